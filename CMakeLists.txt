@@ -1,0 +1,27 @@
+cmake_minimum_required(VERSION 3.25)
+project(rondo VERSION 0.1.0 DESCRIPTION "Tensor programs across devices" LANGUAGES CXX)
+
+option(RONDO_BUILD_APPS "Build the rondo command and the other programs" ${PROJECT_IS_TOP_LEVEL})
+option(RONDO_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(RONDO_WARNINGS_AS_ERRORS "Stop the build at a warning" OFF)
+
+if(PROJECT_IS_TOP_LEVEL)
+  if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+  endif()
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+  set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+endif()
+
+include(scripts/cmake/dependencies.cmake)
+include(scripts/cmake/settings.cmake)
+
+add_subdirectory(src)
+if(RONDO_BUILD_APPS)
+  add_subdirectory(apps)
+endif()
+if(RONDO_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,98 @@
+// The definition of an op, and the registry in which graphs find ops by name.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <limits>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "rondo/attributes.hpp"
+#include "rondo/kernel.hpp"
+
+namespace rondo {
+
+struct CollectiveCall;
+
+/// One member of a node, as an op's rules see it.
+struct Inference {
+  const Attributes& attributes;
+  std::span<const TensorType> inputs;
+  /// As in KernelContext.
+  std::size_t rank = 0;
+  std::size_t ranks = 1;
+  /// For a state op, the type of this member's copy of the variable.
+  const TensorType* variable = nullptr;
+};
+
+enum class VariableAccess { none, reads, updates, replaces };
+
+struct KernelEntry {
+  DeviceKind device = DeviceKind::cpu;
+  /// The dtypes of the first result that it serves, or of the input that the op names.
+  std::vector<DType> dtypes;
+  KernelFactory make;
+};
+
+/// All that there is to know about an op. A rule throws an Error that says what is wrong with the
+/// node; Rondo adds which node, and where.
+struct OpDefinition {
+  static constexpr std::size_t any_number = std::numeric_limits<std::size_t>::max();
+
+  std::string name;
+  /// One sentence, for the reference.
+  std::string summary;
+  std::size_t min_inputs = 0;
+  std::size_t max_inputs = 0;
+  std::vector<AttributeSchema> attributes;
+
+  /// Gives the dtype of each result, and so their number. It must not look at the inputs' shapes.
+  /// Without one, the inputs must share a dtype, which the one result has too.
+  std::function<std::vector<DType>(const Inference&)> dtype_rule;
+  /// Sets the shape of each result, whose dtype is set. It is called only when every input's rank
+  /// is known, but extents may be unknown: it refuses what is wrong for certain, and is called
+  /// again as the node runs. Without one, each result has the first input's shape.
+  std::function<void(const Inference&, std::span<TensorType> results)> shape_rule;
+  /// Nanoseconds on one core, roughly, for known shapes. It decides whether a node is worth handing
+  /// to another thread. Without one, the cost follows the number of elements.
+  std::function<double(const Inference&, std::span<const TensorType> results)> cost;
+
+  std::vector<KernelEntry> kernels;
+  /// The input whose dtype picks the kernel, where the first result's does not.
+  std::optional<std::size_t> kernel_dtype_input;
+
+  /// Whether it makes sense only on a group.
+  bool needs_group = false;
+  /// A state op has an attribute `variable`, and runs where that is.
+  VariableAccess variable_access = VariableAccess::none;
+  /// Whether its one result is a tensor that the run is given. It then has no kernel.
+  bool is_feed = false;
+  /// Set for an op that the rendezvous carries out, in place of kernels.
+  std::function<void(const Attributes&, CollectiveCall&)> collective;
+};
+
+/// Ops by name, in any letter case. Copies are independent. Many threads may read one at once.
+class OpRegistry {
+ public:
+  /// A registry that holds the built-in ops.
+  static OpRegistry builtin();
+
+  /// Throws `invalid_argument` if the name is taken.
+  void add(OpDefinition op);
+
+  /// Throws `not_found`, with the nearest name.
+  [[nodiscard]] const std::shared_ptr<const OpDefinition>& find(std::string_view name) const;
+
+  /// In alphabetical order.
+  [[nodiscard]] std::span<const std::shared_ptr<const OpDefinition>> ops() const noexcept {
+    return ops_;
+  }
+
+ private:
+  std::vector<std::shared_ptr<const OpDefinition>> ops_;
+};
+
+}  // namespace rondo

@@ -1,0 +1,57 @@
+// How Rondo reports failure: as a Status where it is a value, as an Error where it is thrown.
+#pragma once
+
+#include <exception>
+#include <memory>
+#include <string>
+#include <string_view>
+
+namespace rondo {
+
+enum class Code {
+  ok,
+  invalid_argument,
+  not_found,
+  failed_precondition,
+  out_of_range,
+  deadlock,
+  deadline_exceeded,
+  cancelled,
+  resource_exhausted,
+  unavailable,
+  unimplemented,
+  internal,
+};
+
+std::string_view name_of(Code code) noexcept;
+
+/// Success, or a code with a message. Immutable, cheap to copy, and safe to share among threads.
+class Status {
+ public:
+  Status() noexcept = default;
+  Status(Code code, std::string message);
+
+  [[nodiscard]] bool ok() const noexcept { return code_ == Code::ok; }
+  [[nodiscard]] Code code() const noexcept { return code_; }
+  [[nodiscard]] const std::string& message() const noexcept;
+
+ private:
+  Code code_ = Code::ok;
+  std::shared_ptr<const std::string> message_;
+};
+
+/// The one exception that Rondo throws.
+class Error : public std::exception {
+ public:
+  explicit Error(Status status) noexcept : status_(std::move(status)) {}
+  Error(Code code, std::string message) : status_(code, std::move(message)) {}
+
+  [[nodiscard]] const Status& status() const noexcept { return status_; }
+  [[nodiscard]] Code code() const noexcept { return status_.code(); }
+  [[nodiscard]] const char* what() const noexcept override;
+
+ private:
+  Status status_;
+};
+
+}  // namespace rondo

@@ -1,0 +1,103 @@
+// A contiguous, row-major array of one dtype.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <span>
+#include <utility>
+
+#include "rondo/dtype.hpp"
+#include "rondo/shape.hpp"
+
+namespace rondo {
+
+class Buffer;
+
+/// The most that one tensor may hold. More is `resource_exhausted`.
+inline constexpr std::int64_t max_tensor_bytes = std::int64_t{1} << 36;
+
+/// Copies share their elements, which live as long as any copy does, past the runtime's end too.
+/// Copies may be used from different threads. Write only to a tensor that you have just made, or
+/// that `is_unique`: Rondo relies on a value never changing under its readers.
+class Tensor {
+ public:
+  /// No tensor at all, which is not the same as one without elements.
+  Tensor() noexcept = default;
+  /// Host memory whose elements are not yet set.
+  Tensor(DType dtype, const Shape& shape);
+
+  /// A copy of `elements`, which must number as many as `shape` holds.
+  template <class T>
+  static Tensor of(const Shape& shape, std::span<const T> elements) {
+    Tensor tensor(dtype_of<T>, {static_cast<std::int64_t>(elements.size())});
+    std::copy(elements.begin(), elements.end(), tensor.mutable_elements<T>().begin());
+    return tensor.reshaped(shape);
+  }
+  template <class T>
+  static Tensor of(const Shape& shape, std::initializer_list<T> elements) {
+    return of(shape, std::span<const T>(elements));
+  }
+  template <class T>
+  static Tensor scalar(T element) {
+    return of<T>({}, {element});
+  }
+
+  Tensor(const Tensor& other) noexcept;
+  Tensor(Tensor&& other) noexcept;
+  Tensor& operator=(const Tensor& other) noexcept;
+  Tensor& operator=(Tensor&& other) noexcept;
+  ~Tensor() { reset(); }
+
+  /// Lets go of the elements.
+  void reset() noexcept {
+    if (buffer_ != nullptr) release(std::exchange(buffer_, nullptr));
+    data_ = nullptr;
+    count_ = 0;
+  }
+
+  explicit operator bool() const noexcept { return buffer_ != nullptr; }
+  [[nodiscard]] const TensorType& type() const noexcept { return type_; }
+  [[nodiscard]] DType dtype() const noexcept { return type_.dtype; }
+  [[nodiscard]] const Shape& shape() const noexcept { return type_.shape; }
+  [[nodiscard]] std::int64_t count() const noexcept { return count_; }
+  [[nodiscard]] std::size_t bytes() const noexcept {
+    return static_cast<std::size_t>(count_) * size_of(dtype());
+  }
+
+  /// Aligned to the size of an element.
+  [[nodiscard]] const std::byte* data() const noexcept { return data_; }
+  [[nodiscard]] std::byte* mutable_data() noexcept { return data_; }
+
+  /// Throw `invalid_argument` unless T is the dtype's.
+  template <class T>
+  [[nodiscard]] std::span<const T> elements() const {
+    if (dtype_of<T> != dtype()) refuse_dtype(dtype_of<T>);
+    return {reinterpret_cast<const T*>(data_), static_cast<std::size_t>(count_)};
+  }
+  template <class T>
+  [[nodiscard]] std::span<T> mutable_elements() {
+    return {reinterpret_cast<T*>(data_), elements<T>().size()};
+  }
+
+  /// Whether no other tensor shares these elements.
+  [[nodiscard]] bool is_unique() const noexcept;
+
+  /// The same elements under a shape of the same count.
+  [[nodiscard]] Tensor reshaped(const Shape& shape) const;
+  /// The elements from `offset` on, shared, as many as `shape` holds.
+  [[nodiscard]] Tensor view(std::int64_t offset, const Shape& shape) const;
+
+ private:
+  friend class Buffer;
+  static void release(Buffer* buffer) noexcept;
+  [[noreturn]] void refuse_dtype(DType wanted) const;
+
+  Buffer* buffer_ = nullptr;
+  std::byte* data_ = nullptr;
+  std::int64_t count_ = 0;
+  TensorType type_;
+};
+
+}  // namespace rondo

@@ -1,0 +1,24 @@
+# The libraries that Rondo builds on. Each version is the oldest that works.
+
+find_package(Threads REQUIRED)
+find_package(Boost 1.81 CONFIG REQUIRED)
+find_package(TBB 2021.8 CONFIG REQUIRED)
+find_package(hwy CONFIG REQUIRED)
+find_package(fmt CONFIG REQUIRED)
+find_package(spdlog CONFIG REQUIRED)
+find_package(yaml-cpp CONFIG REQUIRED)
+find_package(ZLIB REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+
+# yaml-cpp names its target without a namespace before 0.8.
+if(NOT TARGET yaml-cpp::yaml-cpp)
+  add_library(yaml-cpp::yaml-cpp ALIAS yaml-cpp)
+endif()
+
+# oneDNN's own package file demands the OpenCL headers, which its CPU engine does not need.
+find_path(RONDO_DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.h REQUIRED)
+find_library(RONDO_DNNL_LIBRARY dnnl REQUIRED)
+add_library(rondo_dnnl UNKNOWN IMPORTED)
+set_target_properties(rondo_dnnl PROPERTIES
+  IMPORTED_LOCATION ${RONDO_DNNL_LIBRARY}
+  INTERFACE_INCLUDE_DIRECTORIES ${RONDO_DNNL_INCLUDE_DIR})

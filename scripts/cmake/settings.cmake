@@ -1,0 +1,23 @@
+# Compiler settings for Rondo's own targets. None of them reaches a user's.
+
+function(rondo_settings target)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  set_target_properties(${target} PROPERTIES
+    CXX_EXTENSIONS OFF
+    CXX_SCAN_FOR_MODULES OFF
+    COMPILE_WARNING_AS_ERROR ${RONDO_WARNINGS_AS_ERRORS})
+  target_compile_options(${target} PRIVATE
+    -Wall -Wextra -Wshadow
+    # Options structs are meant to be given in part.
+    -Wno-missing-field-initializers
+    # A fused multiply-add would make the bits depend on the instruction set.
+    -ffp-contract=off
+    # GCC 12 reports an overlap inside std::string that is not there.
+    $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+endfunction()
+
+# Lets a target include the headers under src/.
+function(rondo_use_internals target)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(${target} PRIVATE Boost::headers fmt::fmt hwy::hwy)
+endfunction()

@@ -1,0 +1,51 @@
+// The counted storage behind tensors, and the interface by which a device supplies it.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+#include "rondo/tensor.hpp"
+
+namespace rondo {
+
+/// Only Tensor touches the count.
+class Buffer {
+ public:
+  /// What allocators align elements to: a cache line, and the widest vector.
+  static constexpr std::size_t alignment = 64;
+
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+
+  /// Makes the first tensor over `data`. When the last is gone, `recycle` is called.
+  [[nodiscard]] Tensor adopt(std::byte* data, const TensorType& type) noexcept;
+
+ protected:
+  Buffer() = default;
+  ~Buffer() = default;
+
+ private:
+  friend class Tensor;
+  virtual void recycle() noexcept = 0;
+
+  std::atomic<std::size_t> owners_ = 0;
+};
+
+class Allocator {
+ public:
+  /// Throws `resource_exhausted`. Safe from any thread.
+  [[nodiscard]] virtual Tensor allocate(const TensorType& type) = 0;
+
+ protected:
+  ~Allocator() = default;
+};
+
+/// Throws `resource_exhausted` if the extents that are known pass `max_tensor_bytes`. An extent of
+/// zero counts as one here, so that no product of extents can overflow.
+void check_size(const TensorType& type);
+
+/// The bytes of a tensor of that type. Throws if it has too many, or a shape that is not known.
+std::size_t checked_bytes(const TensorType& type);
+
+}  // namespace rondo

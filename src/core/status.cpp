@@ -1,0 +1,58 @@
+#include "rondo/status.hpp"
+
+#include <array>
+#include <new>
+
+#include "core/fail.hpp"
+
+namespace rondo {
+
+std::string_view name_of(Code code) noexcept {
+  constexpr std::array names{"ok",
+                             "invalid_argument",
+                             "not_found",
+                             "failed_precondition",
+                             "out_of_range",
+                             "deadlock",
+                             "deadline_exceeded",
+                             "cancelled",
+                             "resource_exhausted",
+                             "unavailable",
+                             "unimplemented",
+                             "internal"};
+  return names[static_cast<std::size_t>(code)];
+}
+
+Status::Status(Code code, std::string message)
+    : code_(code), message_(std::make_shared<const std::string>(std::move(message))) {}
+
+const std::string& Status::message() const noexcept {
+  static const std::string none;
+  return message_ ? *message_ : none;
+}
+
+const char* Error::what() const noexcept { return status_.message().c_str(); }
+
+void throw_formatted(Code code, fmt::string_view format, fmt::format_args arguments) {
+  throw Error(code, fmt::vformat(format, arguments));
+}
+
+Status caught_status() {
+  try {
+    throw;
+  } catch (const Error& error) {
+    return error.status().ok() ? Status(Code::internal, error.what()) : error.status();
+  } catch (const std::bad_alloc&) {
+    return {Code::resource_exhausted, "out of memory"};
+  } catch (const std::exception& error) {
+    return {Code::internal, error.what()};
+  } catch (...) {
+    return {Code::internal, "something was thrown that is not a std::exception"};
+  }
+}
+
+Status with_context(std::string_view context, const Status& status) {
+  return {status.code(), fmt::format("{}: {}", context, status.message())};
+}
+
+}  // namespace rondo

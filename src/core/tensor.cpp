@@ -1,0 +1,116 @@
+#include "rondo/tensor.hpp"
+
+#include <new>
+
+#include "core/buffer.hpp"
+#include "core/fail.hpp"
+
+namespace rondo {
+namespace {
+
+// One allocation, with the elements straight after this header.
+class alignas(Buffer::alignment) HostBuffer final : public Buffer {
+ public:
+  static Tensor make(const TensorType& type) {
+    const std::size_t bytes = sizeof(HostBuffer) + checked_bytes(type);
+    void* memory = ::operator new(bytes, std::align_val_t{alignment}, std::nothrow);
+    if (memory == nullptr) fail(Code::resource_exhausted, "no memory for {}", to_string(type));
+    auto* buffer = new (memory) HostBuffer;
+    return buffer->adopt(static_cast<std::byte*>(memory) + sizeof(HostBuffer), type);
+  }
+
+ private:
+  void recycle() noexcept override {
+    this->~HostBuffer();
+    ::operator delete(this, std::align_val_t{alignment});
+  }
+};
+
+}  // namespace
+
+void check_size(const TensorType& type) {
+  auto bytes = static_cast<std::int64_t>(size_of(type.dtype));
+  for (const std::int64_t extent : type.shape) {
+    if (extent > 1 && (__builtin_mul_overflow(bytes, extent, &bytes) || bytes > max_tensor_bytes)) {
+      fail(Code::resource_exhausted, "{} is past the limit of {} GiB for one tensor",
+           to_string(type), max_tensor_bytes >> 30);
+    }
+  }
+}
+
+std::size_t checked_bytes(const TensorType& type) {
+  if (!type.shape.is_known()) refuse("a tensor cannot have the shape {}", to_string(type.shape));
+  check_size(type);
+  return static_cast<std::size_t>(type.shape.count()) * size_of(type.dtype);
+}
+
+Tensor Buffer::adopt(std::byte* data, const TensorType& type) noexcept {
+  // Relaxed: no other thread can know of this buffer yet.
+  owners_.store(1, std::memory_order_relaxed);
+  Tensor tensor;
+  tensor.buffer_ = this;
+  tensor.data_ = data;
+  tensor.count_ = type.shape.count();
+  tensor.type_ = type;
+  return tensor;
+}
+
+Tensor::Tensor(DType dtype, const Shape& shape) : Tensor(HostBuffer::make({dtype, shape})) {}
+
+Tensor::Tensor(const Tensor& other) noexcept
+    : buffer_(other.buffer_), data_(other.data_), count_(other.count_), type_(other.type_) {
+  // Relaxed: `other` keeps the buffer alive, and nothing is published here.
+  if (buffer_ != nullptr) buffer_->owners_.fetch_add(1, std::memory_order_relaxed);
+}
+
+Tensor::Tensor(Tensor&& other) noexcept { *this = std::move(other); }
+
+Tensor& Tensor::operator=(const Tensor& other) noexcept { return *this = Tensor(other); }
+
+Tensor& Tensor::operator=(Tensor&& other) noexcept {
+  Buffer* const buffer = std::exchange(other.buffer_, nullptr);
+  std::byte* const data = std::exchange(other.data_, nullptr);
+  const std::int64_t count = std::exchange(other.count_, 0);
+  reset();
+  buffer_ = buffer;
+  data_ = data;
+  count_ = count;
+  type_ = other.type_;
+  return *this;
+}
+
+void Tensor::release(Buffer* buffer) noexcept {
+  // The release half pairs with the acquire here and in is_unique: a reader's last use of the
+  // elements comes before they are written or recycled.
+  if (buffer->owners_.fetch_sub(1, std::memory_order_acq_rel) == 1) buffer->recycle();
+}
+
+bool Tensor::is_unique() const noexcept {
+  return buffer_ != nullptr && buffer_->owners_.load(std::memory_order_acquire) == 1;
+}
+
+Tensor Tensor::reshaped(const Shape& shape) const {
+  if (shape.count() != count_) {
+    refuse("{} cannot take the shape {}", to_string(type_), to_string(shape));
+  }
+  return view(0, shape);
+}
+
+Tensor Tensor::view(std::int64_t offset, const Shape& shape) const {
+  const std::int64_t count = shape.count();
+  if (!shape.is_known() || offset < 0 || count > count_ - offset) {
+    fail(Code::out_of_range, "{} has no part {} at element {}", to_string(type_), to_string(shape),
+         offset);
+  }
+  Tensor part = *this;
+  part.data_ += static_cast<std::size_t>(offset) * size_of(dtype());
+  part.count_ = count;
+  part.type_.shape = shape;
+  return part;
+}
+
+void Tensor::refuse_dtype(DType wanted) const {
+  refuse("{} cannot be read as {}", to_string(type_), name_of(wanted));
+}
+
+}  // namespace rondo

@@ -1,0 +1,7 @@
+#include "rondo/version.hpp"
+
+namespace rondo {
+
+std::string_view version() noexcept { return RONDO_VERSION; }
+
+}  // namespace rondo

@@ -1,0 +1,28 @@
+#include "rondo/attributes.hpp"
+
+#include "core/fail.hpp"
+
+namespace rondo {
+
+void Attributes::set(std::string_view name, Attribute value) {
+  for (Entry& entry : entries_) {
+    if (entry.first == name) {
+      entry.second = std::move(value);
+      return;
+    }
+  }
+  entries_.emplace_back(name, std::move(value));
+}
+
+const Attribute* Attributes::find(std::string_view name) const noexcept {
+  for (const Entry& entry : entries_) {
+    if (entry.first == name) return &entry.second;
+  }
+  return nullptr;
+}
+
+void Attributes::refuse_name(std::string_view name) {
+  fail(Code::not_found, "there is no attribute \"{}\" of the type asked for", name);
+}
+
+}  // namespace rondo

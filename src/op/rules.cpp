@@ -1,0 +1,148 @@
+#include "op/rules.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+
+#include "core/buffer.hpp"
+#include "core/fail.hpp"
+#include "core/text.hpp"
+
+namespace rondo {
+namespace {
+
+std::string_view describe(AttributeKind kind) {
+  constexpr std::array<std::string_view, std::variant_size_v<Attribute>> names{
+      "a flag",   "an integer",        "a number", "text",    "a dtype",   "a list of integers",
+      "a tensor", "a list of tensors", "a device", "a group", "a variable"};
+  return names[static_cast<std::size_t>(kind)];
+}
+
+Attribute checked_value(const AttributeSchema& schema, const Attribute& value) {
+  const auto kind = static_cast<AttributeKind>(value.index());
+  if (const auto* integer = std::get_if<std::int64_t>(&value)) {
+    if (schema.kind == AttributeKind::number) return static_cast<double>(*integer);
+    if (schema.kind == AttributeKind::flag && (*integer == 0 || *integer == 1))
+      return *integer == 1;
+  }
+  if (kind != schema.kind) {
+    refuse("attribute \"{}\" must be {}, not {}", schema.name, describe(schema.kind),
+           describe(kind));
+  }
+  const auto is_missing = [](const Tensor& tensor) { return !tensor; };
+  if ((kind == AttributeKind::tensor && is_missing(std::get<Tensor>(value))) ||
+      (kind == AttributeKind::tensors &&
+       std::ranges::any_of(std::get<Tensors>(value), is_missing))) {
+    refuse("attribute \"{}\" holds no tensor", schema.name);
+  }
+  if (schema.choices.empty()) return value;
+  const auto& text = std::get<std::string>(value);
+  for (const std::string& choice : schema.choices) {
+    if (equal_in_any_case(choice, text)) return choice;
+  }
+  refuse("attribute \"{}\" cannot be \"{}\"; it is one of {}", schema.name, text,
+         fmt::join(schema.choices, ", "));
+}
+
+void check_input_count(const OpDefinition& op, std::size_t count) {
+  if (count >= op.min_inputs && count <= op.max_inputs) return;
+  if (op.min_inputs == op.max_inputs) {
+    refuse("it takes {}, not {}", counted(op.min_inputs, "input"), count);
+  }
+  if (count < op.min_inputs) {
+    refuse("it takes at least {}, not {}", counted(op.min_inputs, "input"), count);
+  }
+  refuse("it takes at most {}, not {}", counted(op.max_inputs, "input"), count);
+}
+
+}  // namespace
+
+const AttributeSchema& attribute_schema(const OpDefinition& op, std::string_view name) {
+  const auto found = std::ranges::find(op.attributes, name, &AttributeSchema::name);
+  if (found != op.attributes.end()) return *found;
+  if (op.attributes.empty()) refuse("unknown attribute \"{}\"; {} takes none", name, op.name);
+  NearestName nearest(name);
+  for (const AttributeSchema& schema : op.attributes) nearest.offer(schema.name);
+  refuse("unknown attribute \"{}\"{}", name, nearest.suggestion());
+}
+
+Attributes checked_attributes(const OpDefinition& op, const Attributes& given) {
+  for (const auto& [name, value] : given) attribute_schema(op, name);
+  Attributes checked;
+  for (const AttributeSchema& schema : op.attributes) {
+    if (const Attribute* value = given.find(schema.name)) {
+      checked.set(schema.name, checked_value(schema, *value));
+    } else if (schema.fallback) {
+      checked.set(schema.name, checked_value(schema, *schema.fallback));
+    } else if (!schema.optional) {
+      refuse("attribute \"{}\" is missing; it must be {}", schema.name, describe(schema.kind));
+    }
+  }
+  return checked;
+}
+
+DType common_dtype(std::span<const TensorType> inputs) {
+  if (inputs.empty()) refuse("an op without inputs needs a dtype rule");
+  for (const TensorType& input : inputs) {
+    if (input.dtype != inputs[0].dtype) {
+      refuse("its inputs are {} and {}; use Cast to give them one dtype", to_string(inputs[0]),
+             to_string(input));
+    }
+  }
+  return inputs[0].dtype;
+}
+
+std::vector<TensorType> infer_results(const OpDefinition& op, const Inference& node) {
+  check_input_count(op, node.inputs.size());
+  std::vector<TensorType> results;
+  if (op.dtype_rule) {
+    for (const DType dtype : op.dtype_rule(node)) results.push_back({dtype, {}});
+  } else {
+    results.push_back({common_dtype(node.inputs), {}});
+  }
+  if (results.empty()) refuse("it would have no results");
+  infer_shapes(op, node, results);
+  return results;
+}
+
+void infer_shapes(const OpDefinition& op, const Inference& node, std::span<TensorType> results) {
+  const bool ranked = std::ranges::all_of(
+      node.inputs, [](const TensorType& input) { return input.shape.has_rank(); });
+  for (TensorType& result : results) {
+    result.shape = !ranked                                ? Shape::unranked()
+                   : op.shape_rule || node.inputs.empty() ? Shape{}
+                                                          : node.inputs[0].shape;
+  }
+  if (ranked && op.shape_rule) op.shape_rule(node, results);
+  for (const TensorType& result : results) check_size(result);
+}
+
+DType kernel_dtype(const OpDefinition& op, std::span<const TensorType> inputs,
+                   std::span<const TensorType> results) {
+  return op.kernel_dtype_input ? inputs[*op.kernel_dtype_input].dtype : results[0].dtype;
+}
+
+const KernelEntry& find_kernel(const OpDefinition& op, DeviceKind device, DType dtype) {
+  const auto serves = [](const KernelEntry& entry, DType wanted) {
+    return std::ranges::find(entry.dtypes, wanted) != entry.dtypes.end();
+  };
+  const auto is_served = [&](DType wanted) {
+    return std::ranges::any_of(op.kernels,
+                               [&](const auto& entry) { return serves(entry, wanted); });
+  };
+  for (const KernelEntry& entry : op.kernels) {
+    if (entry.device == device && serves(entry, dtype)) return entry;
+  }
+  if (is_served(dtype)) {
+    fail(Code::unimplemented, "there is no {} kernel for {}", name_of(device), name_of(dtype));
+  }
+  std::vector<std::string_view> served;
+  for (const DType other : all_dtypes) {
+    if (is_served(other)) served.push_back(name_of(other));
+  }
+  refuse("it is not defined for {}; use Cast to get one of {}", name_of(dtype),
+         fmt::join(served, ", "));
+}
+
+}  // namespace rondo

@@ -1,0 +1,30 @@
+// Loops over contiguous elements that both ops and collectives use. Each look-up gives the loop for
+// the best instruction set that this machine has. Pointers need only the alignment of an element,
+// and `out` may be exactly an input of the same element size, but may not overlap one otherwise.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "rondo/dtype.hpp"
+
+namespace rondo {
+
+enum class Arithmetic { add, subtract, multiply, divide, min, max };
+
+/// Which operand, if either, is one element that stands for all.
+enum class Repeated { neither, left, right };
+
+using BinaryLoop = void (*)(const std::byte* left, const std::byte* right, std::byte* out,
+                            std::int64_t count);
+using UnaryLoop = void (*)(const std::byte* in, std::byte* out, std::int64_t count);
+
+/// Integers wrap, and a zero divisor throws. Min and max give NaN if either operand is NaN.
+/// For bool there are only min and max; the others are null.
+BinaryLoop arithmetic_loop(Arithmetic operation, DType dtype,
+                           Repeated repeated = Repeated::neither);
+
+/// Converts as the `Cast` op does.
+UnaryLoop cast_loop(DType from, DType to);
+
+}  // namespace rondo
