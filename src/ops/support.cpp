@@ -1,0 +1,90 @@
+#include "ops/support.hpp"
+
+#include <algorithm>
+#include <iterator>
+#include <utility>
+
+#include "core/fail.hpp"
+
+namespace rondo::ops {
+namespace {
+
+DTypes dtypes_where(bool (*is_wanted)(DType)) {
+  DTypes dtypes;
+  std::ranges::copy_if(all_dtypes, std::back_inserter(dtypes), is_wanted);
+  return dtypes;
+}
+
+}  // namespace
+
+DTypes float_dtypes() { return dtypes_where(is_float); }
+DTypes integer_dtypes() { return dtypes_where(is_integer); }
+DTypes number_dtypes() {
+  return dtypes_where([](DType dtype) { return dtype != DType::boolean; });
+}
+DTypes every_dtype() { return {all_dtypes.begin(), all_dtypes.end()}; }
+
+AttributeSchema required(std::string name, AttributeKind kind) {
+  return {.name = std::move(name), .kind = kind};
+}
+
+AttributeSchema omissible(std::string name, AttributeKind kind) {
+  return {.name = std::move(name), .kind = kind, .optional = true};
+}
+
+AttributeSchema defaulted(std::string name, Attribute fallback) {
+  const auto kind = static_cast<AttributeKind>(fallback.index());
+  return {.name = std::move(name), .kind = kind, .fallback = std::move(fallback)};
+}
+
+KernelEntry cpu_kernel(DTypes dtypes, KernelFactory make) {
+  return {DeviceKind::cpu, std::move(dtypes), std::move(make)};
+}
+
+KernelEntry cpu_kernel(DTypes dtypes, Kernel kernel) {
+  return {DeviceKind::cpu, std::move(dtypes),
+          [kernel = std::move(kernel)](const Attributes&) { return kernel; }};
+}
+
+DTypes dtype_from_attribute(const Inference& node) { return {node.attributes.get<DType>("dtype")}; }
+
+std::size_t checked_axis(std::int64_t axis, const Shape& shape) {
+  const auto rank = static_cast<std::int64_t>(shape.rank());
+  if (rank == 0) refuse("a scalar has no axis {}; use Reshape to give it one", axis);
+  if (axis < -rank || axis >= rank) {
+    refuse("the shape {} has no axis {}; give one from {} to {}", to_string(shape), axis, -rank,
+           rank - 1);
+  }
+  return static_cast<std::size_t>(axis < 0 ? axis + rank : axis);
+}
+
+Shape broadcast_shapes(const Shape& left, const Shape& right) {
+  const bool left_is_longer = left.rank() >= right.rank();
+  const Shape& shorter = left_is_longer ? right : left;
+  Shape result = left_is_longer ? left : right;
+  const std::size_t skipped = result.rank() - shorter.rank();
+  for (std::size_t axis = 0; axis < shorter.rank(); ++axis) {
+    std::int64_t& extent = result[skipped + axis];
+    const std::int64_t other = shorter[axis];
+    if (other == extent || other == 1) continue;
+    if (extent == 1 || extent == unknown_extent) {
+      extent = other;
+    } else if (other != unknown_extent) {
+      refuse(
+          "the shapes {} and {} do not broadcast; counted from the end, extents must be equal "
+          "or 1, but {} meets {}",
+          to_string(left), to_string(right), left_is_longer ? extent : other,
+          left_is_longer ? other : extent);
+    }
+  }
+  return result;
+}
+
+AroundAxis around_axis(const Shape& shape, std::size_t axis) noexcept {
+  AroundAxis parts{.extent = shape[axis]};
+  for (std::size_t before = 0; before < axis; ++before) parts.outer *= shape[before];
+  for (std::size_t after = axis + 1; after < shape.rank(); ++after) parts.inner *= shape[after];
+  return parts;
+}
+
+}  // namespace rondo::ops

@@ -1,0 +1,66 @@
+// What the definitions of the built-in ops share: lists of dtypes, schemas, axes and broadcasting.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "rondo/op.hpp"
+
+namespace rondo::ops {
+
+using DTypes = std::vector<DType>;
+
+DTypes float_dtypes();
+DTypes integer_dtypes();
+/// All but bool.
+DTypes number_dtypes();
+DTypes every_dtype();
+
+AttributeSchema required(std::string name, AttributeKind kind);
+/// One that a node may leave out, and that then has no value.
+AttributeSchema omissible(std::string name, AttributeKind kind);
+/// Its kind is that of `fallback`.
+AttributeSchema defaulted(std::string name, Attribute fallback);
+
+/// A kernel that is made from a node's attributes.
+KernelEntry cpu_kernel(DTypes dtypes, KernelFactory make);
+/// A kernel that needs no attribute.
+KernelEntry cpu_kernel(DTypes dtypes, Kernel kernel);
+
+/// A dtype rule for one result whose dtype is the node's attribute `dtype`.
+DTypes dtype_from_attribute(const Inference& node);
+
+/// `axis` as an index into `shape`; a negative one counts from the end. Throws `invalid_argument`
+/// if there is no such axis.
+std::size_t checked_axis(std::int64_t axis, const Shape& shape);
+
+/// The shape to which NumPy broadcasts both. Throws `invalid_argument` if they cannot fit, whatever
+/// their unknown extents turn out to be.
+Shape broadcast_shapes(const Shape& left, const Shape& right);
+
+/// A known shape seen as three axes: all those before one axis, that axis, and all those after it.
+struct AroundAxis {
+  std::int64_t outer = 1;
+  std::int64_t extent = 1;
+  std::int64_t inner = 1;
+};
+AroundAxis around_axis(const Shape& shape, std::size_t axis) noexcept;
+
+/// The elements of a tensor whose dtype the kernel knows already.
+template <class T>
+const T* data_of(const Tensor& tensor) noexcept {
+  return reinterpret_cast<const T*>(tensor.data());
+}
+template <class T>
+T* mutable_data_of(Tensor& tensor) noexcept {
+  return reinterpret_cast<T*>(tensor.mutable_data());
+}
+
+/// Bytes an element, signed as counts and offsets are.
+constexpr std::int64_t width_of(DType dtype) noexcept {
+  return static_cast<std::int64_t>(size_of(dtype));
+}
+
+}  // namespace rondo::ops
