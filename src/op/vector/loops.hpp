@@ -1,6 +1,8 @@
 // Loops over contiguous elements that both ops and collectives use. Each look-up gives the loop for
-// the best instruction set that this machine has. Pointers need only the alignment of an element,
-// and `out` may be exactly an input of the same element size, but may not overlap one otherwise.
+// the best instruction set that this machine has, or null for a dtype on which it has no meaning.
+// Pointers need only the alignment of an element, and `out` may be exactly an input of the same
+// element size, but may not overlap one otherwise. An element's result has the same bits at every
+// instruction set and at every place in an array. f16 and bf16 compute in f32 and round once.
 #pragma once
 
 #include <cstddef>
@@ -18,13 +20,46 @@ enum class Repeated { neither, left, right };
 using BinaryLoop = void (*)(const std::byte* left, const std::byte* right, std::byte* out,
                             std::int64_t count);
 using UnaryLoop = void (*)(const std::byte* in, std::byte* out, std::int64_t count);
+using SelectLoop = void (*)(const std::byte* condition, const std::byte* if_true,
+                            const std::byte* if_false, std::byte* out, std::int64_t count);
 
-/// Integers wrap, and a zero divisor throws. Min and max give NaN if either operand is NaN.
-/// For bool there are only min and max; the others are null.
+/// Integers wrap, and a zero divisor throws. Min and max give NaN if either operand is NaN, and
+/// take -0 to be less than 0. For bool there are only min and max; the others are null.
 BinaryLoop arithmetic_loop(Arithmetic operation, DType dtype,
                            Repeated repeated = Repeated::neither);
 
 /// Converts as the `Cast` op does.
 UnaryLoop cast_loop(DType from, DType to);
+
+// For floats. In f32 each is within 3 units in the last place, over the whole range.
+UnaryLoop exp_loop(DType dtype);
+UnaryLoop log_loop(DType dtype);
+UnaryLoop sqrt_loop(DType dtype);
+UnaryLoop sigmoid_loop(DType dtype);
+UnaryLoop tanh_loop(DType dtype);
+UnaryLoop erf_loop(DType dtype);
+
+/// For numbers. Floats have the special cases of C's `pow`. Integers wrap; a negative power is cut
+/// toward zero, and throws if the base is zero.
+BinaryLoop power_loop(DType dtype);
+
+// For numbers. Integers wrap, and NaN stays NaN.
+UnaryLoop negate_loop(DType dtype);
+UnaryLoop abs_loop(DType dtype);
+UnaryLoop relu_loop(DType dtype);
+
+/// For bool.
+UnaryLoop not_loop(DType dtype);
+
+/// For floats: the left operand where the right one is above zero, and zero elsewhere.
+BinaryLoop relu_gradient_loop(DType dtype);
+
+// These write bool, which is false if either operand is NaN. Only the first also reads bool.
+BinaryLoop equal_loop(DType dtype);
+BinaryLoop less_loop(DType dtype);
+BinaryLoop greater_loop(DType dtype);
+
+/// For every dtype. The condition is bool.
+SelectLoop select_loop(DType dtype);
 
 }  // namespace rondo
