@@ -5,6 +5,10 @@ namespace rondo {
 
 OpRegistry OpRegistry::builtin() {
   OpRegistry registry;
+  ops::add_unary_ops(registry);
+  ops::add_binary_ops(registry);
+  ops::add_state_ops(registry);
+  ops::add_random_ops(registry);
   return registry;
 }
 

@@ -5,4 +5,9 @@
 
 namespace rondo::ops {
 
+void add_unary_ops(OpRegistry& registry);
+void add_binary_ops(OpRegistry& registry);
+void add_state_ops(OpRegistry& registry);
+void add_random_ops(OpRegistry& registry);
+
 }  // namespace rondo::ops

@@ -1,0 +1,31 @@
+// Making an op from a contiguous loop: broadcasting, splitting over the pool, and the cost.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "op/vector/loops.hpp"
+#include "ops/support.hpp"
+
+namespace rondo::ops {
+
+/// Nanoseconds an element, roughly.
+using CostEach = double (*)(DType);
+/// The cost of a loop that does little but move its elements.
+double streaming_cost(DType dtype) noexcept;
+
+/// An op with one input for each operand of the loop, and NumPy's broadcasting. A loop is looked up
+/// when a graph is planned, by the dtype of the last input.
+template <class Loop>
+OpDefinition elementwise_op(std::string name, std::string summary, const DTypes& dtypes,
+                            Loop (*find_loop)(DType), CostEach cost_each = streaming_cost);
+
+/// Runs the loop over the kernel's inputs to give its result.
+template <class Loop>
+Kernel elementwise_kernel(Loop loop, double nanoseconds_each);
+
+/// A shape rule for two inputs that may not broadcast.
+void equal_shapes(const Inference& node, std::span<TensorType> results);
+
+}  // namespace rondo::ops
