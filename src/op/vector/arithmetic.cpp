@@ -18,7 +18,7 @@ namespace {
 template <class Vector>
 HWY_INLINE Vector unless_after_nan(Vector left, Vector right) {
   if constexpr (std::is_floating_point_v<hn::TFromV<Vector>>) {
-    return hn::IfThenZeroElse(hn::Ne(left, left), right);
+    return hn::IfThenElseZero(hn::Eq(left, left), right);
   } else {
     return right;
   }
