@@ -1,7 +1,4 @@
 // Ops that combine two tensors element by element, and Where, which chooses between two.
-#include <string>
-#include <utility>
-
 #include "core/fail.hpp"
 #include "op/rules.hpp"
 #include "ops/elementwise.hpp"
@@ -16,7 +13,7 @@ BinaryLoop loop_of(DType dtype) {
 }
 
 double division_cost(DType dtype) { return is_integer(dtype) ? 2 : 2 * streaming_cost(dtype); }
-double power_cost(DType dtype) { return is_float(dtype) && dtype != DType::f64 ? 2 : 10; }
+double power_cost(DType dtype) { return is_float(dtype) && dtype != DType::f64 ? 4 : 10; }
 
 OpDefinition without_broadcasting(OpDefinition op) {
   op.shape_rule = equal_shapes;

@@ -109,7 +109,19 @@ class RowWalk {
   std::size_t rank_ = 0;
 };
 
-// Kept apart so that the path for small tensors has no large frame to set up.
+// The two paths below are kept out of line, so that the one for scalars has no frame to set up.
+
+// For inputs that each have one element, or as many as the result.
+template <class Loop>
+[[gnu::noinline]] void run_one_row(Loop loop, const Inputs<arity<Loop>>& inputs, Tensor& result) {
+  std::array<Operand, arity<Loop>> operands;
+  for (std::size_t index = 0; index < inputs.size(); ++index) {
+    const Tensor& input = *inputs[index];
+    operands[index] = {input.data(), width_of(input.dtype()), input.count() == 1};
+  }
+  run_repeating(loop, operands, result.mutable_data(), width_of(result.dtype()), result.count());
+}
+
 template <class Loop>
 [[gnu::noinline]] void run_rows(KernelContext& context, Loop loop, double nanoseconds_each,
                                 const Inputs<arity<Loop>>& inputs, Tensor& result) {
@@ -136,15 +148,24 @@ double streaming_cost(DType dtype) noexcept {
 template <class Loop>
 Kernel elementwise_kernel(Loop loop, double nanoseconds_each) {
   return [loop, nanoseconds_each](KernelContext& context) {
-    constexpr double never_worth_splitting = 1000;
+    // Not even the dearest loop is worth splitting at this count.
+    constexpr std::int64_t few = 256;
     Inputs<arity<Loop>> inputs;
-    for (std::size_t index = 0; index < inputs.size(); ++index)
+    for (std::size_t index = 0; index < inputs.size(); ++index) {
       inputs[index] = &context.input(index);
+    }
     Tensor& result = context.allocate_result_in_place(0);
     const std::int64_t count = result.count();
-    if (static_cast<double>(count) * nanoseconds_each < never_worth_splitting &&
-        std::ranges::all_of(inputs, [count](const Tensor* in) { return in->count() == count; })) {
+    bool all_whole = count <= few;
+    bool all_whole_or_single = all_whole;
+    for (const Tensor* input : inputs) {
+      all_whole &= input->count() == count;
+      all_whole_or_single &= input->count() == count || input->count() == 1;
+    }
+    if (all_whole) {
       std::apply([&](auto... in) { loop(in->data()..., result.mutable_data(), count); }, inputs);
+    } else if (all_whole_or_single) {
+      run_one_row(loop, inputs, result);
     } else {
       run_rows(context, loop, nanoseconds_each, inputs, result);
     }
@@ -152,10 +173,10 @@ Kernel elementwise_kernel(Loop loop, double nanoseconds_each) {
 }
 
 template <class Loop>
-OpDefinition elementwise_op(std::string name, std::string summary, const DTypes& dtypes,
+OpDefinition elementwise_op(std::string_view name, std::string_view summary, const DTypes& dtypes,
                             Loop (*find_loop)(DType), CostEach cost_each) {
-  OpDefinition op{.name = std::move(name),
-                  .summary = std::move(summary),
+  OpDefinition op{.name = std::string(name),
+                  .summary = std::string(summary),
                   .min_inputs = arity<Loop>,
                   .max_inputs = arity<Loop>,
                   .shape_rule = broadcast_inputs,
@@ -172,12 +193,12 @@ OpDefinition elementwise_op(std::string name, std::string summary, const DTypes&
 }
 
 template Kernel elementwise_kernel(UnaryLoop, double);
-template OpDefinition elementwise_op(std::string, std::string, const DTypes&, UnaryLoop (*)(DType),
-                                     CostEach);
-template OpDefinition elementwise_op(std::string, std::string, const DTypes&, BinaryLoop (*)(DType),
-                                     CostEach);
-template OpDefinition elementwise_op(std::string, std::string, const DTypes&, SelectLoop (*)(DType),
-                                     CostEach);
+template OpDefinition elementwise_op(std::string_view, std::string_view, const DTypes&,
+                                     UnaryLoop (*)(DType), CostEach);
+template OpDefinition elementwise_op(std::string_view, std::string_view, const DTypes&,
+                                     BinaryLoop (*)(DType), CostEach);
+template OpDefinition elementwise_op(std::string_view, std::string_view, const DTypes&,
+                                     SelectLoop (*)(DType), CostEach);
 
 void equal_shapes(const Inference& node, std::span<TensorType> results) {
   const Shape& left = node.inputs[0].shape;

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 #include <span>
-#include <string>
+#include <string_view>
 
 #include "op/vector/loops.hpp"
 #include "ops/support.hpp"
@@ -18,7 +18,7 @@ double streaming_cost(DType dtype) noexcept;
 /// An op with one input for each operand of the loop, and NumPy's broadcasting. A loop is looked up
 /// when a graph is planned, by the dtype of the last input.
 template <class Loop>
-OpDefinition elementwise_op(std::string name, std::string summary, const DTypes& dtypes,
+OpDefinition elementwise_op(std::string_view name, std::string_view summary, const DTypes& dtypes,
                             Loop (*find_loop)(DType), CostEach cost_each = streaming_cost);
 
 /// Runs the loop over the kernel's inputs to give its result.

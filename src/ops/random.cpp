@@ -6,6 +6,7 @@
 #include <limits>
 #include <numbers>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "core/fail.hpp"
@@ -148,11 +149,11 @@ void shape_from_attribute(const Inference& node, std::span<TensorType> results) 
 }
 
 template <class Distribution>
-OpDefinition random_op(std::string name, std::string summary, std::string zero_by_default,
+OpDefinition random_op(std::string_view name, std::string_view summary, std::string zero_by_default,
                        std::string one_by_default) {
   return {
-      .name = std::move(name),
-      .summary = std::move(summary),
+      .name = std::string(name),
+      .summary = std::string(summary),
       .attributes = {defaulted("dtype", DType::f32), required("shape", AttributeKind::integers),
                      defaulted(std::move(zero_by_default), 0.0),
                      defaulted(std::move(one_by_default), 1.0), defaulted("seed", std::int64_t{0})},

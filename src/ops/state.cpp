@@ -1,6 +1,7 @@
 // Ops on variables. A value once given never changes under its reader, so an update writes in place
 // only when nothing else holds the variable's tensor, and otherwise replaces it.
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "core/fail.hpp"

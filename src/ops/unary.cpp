@@ -1,7 +1,6 @@
 // Ops that take one tensor, element by element.
 #include <algorithm>
 #include <string>
-#include <utility>
 
 #include "core/fail.hpp"
 #include "ops/elementwise.hpp"
@@ -87,9 +86,8 @@ void add_unary_ops(OpRegistry& registry) {
   registry.add(elementwise_op(
       "Relu", "Gives 0 where x is at most 0, and x elsewhere, NaN included.", numbers, relu_loop));
 
-  const auto add_function = [&](std::string name, std::string summary, UnaryLoop (*find)(DType)) {
-    registry.add(
-        elementwise_op(std::move(name), std::move(summary), float_dtypes(), find, function_cost));
+  const auto add_function = [&](const char* name, const char* summary, UnaryLoop (*find)(DType)) {
+    registry.add(elementwise_op(name, summary, float_dtypes(), find, function_cost));
   };
   add_function("Exp", "Gives e to the power x.", exp_loop);
   add_function("Log", "Gives the natural logarithm: -inf at zero, and NaN below it.", log_loop);

@@ -122,7 +122,7 @@ void select(const std::byte* condition, const std::byte* if_true, const std::byt
 
 template <class Function>
 UnaryLoop find_unary(DType dtype) {
-  return visit_dtype(dtype, [dtype]<class T>(std::type_identity<T>) -> UnaryLoop {
+  return visit_dtype(dtype, []<class T>(std::type_identity<T>) -> UnaryLoop {
     if constexpr (std::is_same_v<T, bool>) {
       return nullptr;
     } else if constexpr (Half<T>) {
@@ -130,7 +130,7 @@ UnaryLoop find_unary(DType dtype) {
     } else if constexpr (std::is_same_v<Function, Negate>) {
       return map_one<Wrapping<T>, Negate>;
     } else if constexpr (std::is_unsigned_v<T>) {
-      return cast_loop(dtype, dtype);
+      return cast_loop(dtype_of<T>, dtype_of<T>);
     } else {
       return map_one<T, Function>;
     }

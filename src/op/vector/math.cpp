@@ -377,7 +377,7 @@ UnaryLoop tanh_loop(DType dtype) { return HWY_DYNAMIC_DISPATCH(find_tanh)(dtype)
 UnaryLoop erf_loop(DType dtype) { return HWY_DYNAMIC_DISPATCH(find_erf)(dtype); }
 
 BinaryLoop power_loop(DType dtype) {
-  return visit_dtype(dtype, [dtype]<class T>(std::type_identity<T>) -> BinaryLoop {
+  return visit_dtype(dtype, [=]<class T>(std::type_identity<T>) -> BinaryLoop {
     if constexpr (is_integer(dtype_of<T>) || std::is_same_v<T, double>) {
       return power_plainly<T>;
     } else {
