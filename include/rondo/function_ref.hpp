@@ -17,7 +17,7 @@ class FunctionRef<Result(Arguments...)> {
     requires(!std::is_same_v<Callable, FunctionRef> &&
              std::is_invocable_r_v<Result, const Callable&, Arguments...>)
   FunctionRef(const Callable& callable) noexcept
-      : callable_(&callable), call_([](const void* erased, Arguments... arguments) {
+      : callable_(&callable), call_([](const void* erased, Arguments... arguments) -> Result {
           return static_cast<Result>(
               (*static_cast<const Callable*>(erased))(std::forward<Arguments>(arguments)...));
         }) {}

@@ -7,19 +7,17 @@
 #include <memory>
 #include <optional>
 #include <span>
-#include <string_view>
 #include <vector>
 
 #include "rondo/device.hpp"
 #include "rondo/future.hpp"
 #include "rondo/graph.hpp"
+#include "rondo/log.hpp"
 #include "rondo/tensor.hpp"
 
 namespace rondo {
 
 class Engine;
-
-enum class LogLevel { trace, debug, info, warning, error, off };
 
 struct RuntimeOptions {
   /// The number of CPU devices; 0 gives one a thread.
@@ -30,9 +28,8 @@ struct RuntimeOptions {
   std::size_t threads = 0;
   /// Bytes that the devices may hold together; 0 gives the machine's memory.
   std::size_t memory_limit = 0;
-  /// Gets each message of `log_level` or above, one call at a time, on any thread. It must not
-  /// call the runtime. Rondo itself prints nothing.
-  std::function<void(LogLevel, std::string_view)> log;
+  /// Gets each message of `log_level` or above.
+  LogSink log;
   LogLevel log_level = LogLevel::warning;
 };
 

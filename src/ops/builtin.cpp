@@ -5,6 +5,8 @@ namespace rondo {
 
 OpRegistry OpRegistry::builtin() {
   OpRegistry registry;
+  ops::add_input_op(registry);
+  ops::add_collective_ops(registry);
   ops::add_unary_ops(registry);
   ops::add_binary_ops(registry);
   ops::add_state_ops(registry);

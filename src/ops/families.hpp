@@ -5,6 +5,9 @@
 
 namespace rondo::ops {
 
+void add_input_op(OpRegistry& registry);
+void add_collective_ops(OpRegistry& registry);
+
 void add_unary_ops(OpRegistry& registry);
 void add_binary_ops(OpRegistry& registry);
 void add_state_ops(OpRegistry& registry);

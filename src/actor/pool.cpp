@@ -1,0 +1,118 @@
+#include "actor/pool.hpp"
+
+#include <oneapi/tbb/global_control.h>
+#include <oneapi/tbb/parallel_for.h>
+#include <oneapi/tbb/task_arena.h>
+#include <oneapi/tbb/task_group.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cfenv>
+#include <limits>
+#include <utility>
+
+namespace rondo {
+namespace {
+
+thread_local const Scheduler* running_pool = nullptr;
+
+class Pool final : public Scheduler {
+ public:
+  explicit Pool(std::size_t threads)
+      : arena_(static_cast<int>(threads), threads > 1 ? 1 : 0), caller_slot_free_(threads > 1) {
+    // TBB gives each task the floating-point mode that its context has captured.
+    std::fenv_t hosts_mode;
+    std::fegetenv(&hosts_mode);
+    std::fesetenv(FE_DFL_ENV);
+    context_.capture_fp_settings();
+    arena_.initialize();
+    std::fesetenv(&hosts_mode);
+  }
+  ~Pool() noexcept override = default;
+
+  void spawn(Task& task) noexcept override {
+    // Relaxed, like the decrement: the count only decides whether to make a wake-up certain.
+    unfinished_.fetch_add(1, std::memory_order_relaxed);
+    const auto body = [this, &task] { run(task); };
+    if (is_inside()) {
+      tasks_.run(body);
+    } else {
+      arena_.enqueue(tasks_.defer(body));
+    }
+  }
+
+  void for_each(std::int64_t count, FunctionRef<void(std::int64_t)> body) override {
+    tbb::this_task_arena::isolate([&] {
+      tbb::parallel_for(std::int64_t{0}, count, [&](std::int64_t index) {
+        const NoWaiting no_waiting;
+        body(index);
+      });
+    });
+  }
+
+  [[nodiscard]] bool is_inside() const noexcept override { return running_pool == this; }
+
+  Turn next_turn() noexcept override {
+    return {.messages = 64, .steps = std::numeric_limits<std::size_t>::max()};
+  }
+
+  void wait(detail::FutureCore& future) override {
+    // TBB would block a second caller until the first one's wait ended, however late that is.
+    // The acquire and release only keep the callers' turns apart.
+    if (!caller_slot_free_.exchange(false, std::memory_order_acquire)) {
+      return park_until_ready(future);
+    }
+    arena_.execute([&] { work_until_ready(future); });
+    caller_slot_free_.store(true, std::memory_order_release);
+    // TBB may miss the wake-up for a spawned task, trusting that its spawner is still there to run
+    // it. This caller no longer is, and an enqueued task always wakes a worker.
+    if (unfinished_.load(std::memory_order_relaxed) != 0) arena_.enqueue(tasks_.defer([] {}));
+  }
+
+  void finish() override { tasks_.wait(); }
+
+ private:
+  void run(Task& task) noexcept {
+    const NoWaiting no_waiting;
+    const Scheduler* const outer = std::exchange(running_pool, this);
+    task.run(task);
+    running_pool = outer;
+    unfinished_.fetch_sub(1, std::memory_order_relaxed);
+  }
+
+  // A wait for a task that is never run steals other work, and then sleeps, until it is dropped.
+  static void work_until_ready(detail::FutureCore& future) {
+    tbb::task_group_context context(tbb::task_group_context::isolated);
+    tbb::task_group group(context);
+    struct Gate : detail::FutureCore::Listener {
+      tbb::task_handle handle;
+    } gate;
+    gate.handle = group.defer([] {});
+    gate.notify = [](detail::FutureCore::Listener& listener) noexcept {
+      const tbb::task_handle dropped = std::move(static_cast<Gate&>(listener).handle);
+    };
+    if (!future.listen(gate)) gate.notify(gate);
+    group.wait();
+  }
+
+  tbb::task_arena arena_;
+  // Isolated, so that a host that cancels its own TBB work cancels none of this.
+  tbb::task_group_context context_{tbb::task_group_context::isolated};
+  tbb::task_group tasks_{context_};
+  std::atomic<std::size_t> unfinished_ = 0;
+  std::atomic<bool> caller_slot_free_;
+};
+
+}  // namespace
+
+std::size_t pool_threads(std::size_t wanted) {
+  const std::size_t allowed =
+      tbb::global_control::active_value(tbb::global_control::max_allowed_parallelism);
+  return wanted == 0 ? allowed : std::min(wanted, allowed);
+}
+
+std::shared_ptr<Scheduler> make_pool(std::size_t threads) {
+  return std::make_shared<Pool>(threads);
+}
+
+}  // namespace rondo

@@ -1,0 +1,19 @@
+// The one pool on which all of a runtime's work runs: a TBB arena that a waiting caller joins.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+#include "actor/scheduler.hpp"
+
+namespace rondo {
+
+/// The threads that a pool asked for `wanted` gets: no more than TBB allows the process, and for
+/// 0, as many as that.
+std::size_t pool_threads(std::size_t wanted);
+
+/// At most `threads` run tasks at once, and always in the default floating-point mode. With two or
+/// more, one of the places is kept for a caller that waits.
+std::shared_ptr<Scheduler> make_pool(std::size_t threads);
+
+}  // namespace rondo

@@ -1,0 +1,54 @@
+// The seam between Rondo's logic and threads. The pool is its one form in the product; a simulator
+// puts a seed in its place.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "core/waiter.hpp"
+#include "rondo/function_ref.hpp"
+
+namespace rondo {
+
+/// A piece of work, or a message, that lives inside its owner, so that passing it on allocates
+/// nothing. It is in one place at a time, and may be used again as soon as `run` has been entered.
+struct Task {
+  using Function = void (*)(Task&) noexcept;
+
+  Function run = nullptr;
+  /// For whichever list holds it. A scheduler leaves it alone.
+  Task* next = nullptr;
+};
+
+/// How much a thread does in one go, before it hands the rest back to the scheduler.
+struct Turn {
+  /// With none, a sender never drains a mailbox itself.
+  std::size_t messages = 0;
+  /// Nodes of a graph, or steps of an algorithm. At least one.
+  std::size_t steps = 1;
+};
+
+/// Every call is safe from any thread.
+class Scheduler : public detail::Waiter {
+ public:
+  virtual void spawn(Task& task) noexcept = 0;
+
+  /// Calls `body`, which must not throw, for each index below `count`, and returns when all have
+  /// ended. Call it only from a task. The thread takes no other work meanwhile.
+  virtual void for_each(std::int64_t count, FunctionRef<void(std::int64_t)> body) = 0;
+
+  /// Whether this thread is running one of the scheduler's tasks, and so may do arithmetic.
+  [[nodiscard]] virtual bool is_inside() const noexcept = 0;
+
+  [[nodiscard]] virtual Turn next_turn() noexcept = 0;
+
+  /// Returns when no task is left.
+  virtual void finish() = 0;
+
+  void spawn(Task& task, Task::Function run) noexcept {
+    task.run = run;
+    spawn(task);
+  }
+};
+
+}  // namespace rondo

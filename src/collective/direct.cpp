@@ -1,0 +1,31 @@
+// Direct all-reduce. Each of the first few ranks *owns* a slice of the tensor: it reads that slice
+// of every input, combines them in rank order, and writes the result to every output. No two touch
+// the same elements, so none waits for another. A small tensor has one owner.
+
+#include <algorithm>
+
+#include "collective/algorithm.hpp"
+#include "core/split.hpp"
+
+namespace rondo {
+namespace {
+
+std::size_t owners(const Layout& layout) {
+  return std::clamp<std::size_t>(static_cast<std::size_t>(layout.count / layout.least_slice), 1,
+                                 layout.ranks);
+}
+
+std::int64_t step_count(const Layout& layout, std::size_t rank) {
+  return rank < owners(layout) ? 1 : 0;
+}
+
+Step step(const Layout& layout, std::size_t rank, std::int64_t /*index*/) {
+  const Part slice = part_of(layout.count, owners(layout), rank);
+  return {.action = Step::Action::fold_all, .begin = slice.begin, .count = slice.count};
+}
+
+}  // namespace
+
+const Algorithm direct_all_reduce{"direct", step_count, step};
+
+}  // namespace rondo

@@ -1,0 +1,69 @@
+// The moving of data for an instance whose members are all there and agree. Each rank goes through
+// its steps as a task; one that must wait for a peer leaves its thread, and the peer restarts it.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <deque>
+#include <span>
+#include <vector>
+
+#include "collective/algorithm.hpp"
+#include "collective/local_access.hpp"
+#include "collective/member.hpp"
+#include "core/recycler.hpp"
+#include "core/spin_lock.hpp"
+
+namespace rondo {
+
+/// Tests shrink these, so that small tensors take the long paths.
+struct CollectiveTuning {
+  std::size_t segment_bytes = std::size_t{256} << 10;
+  std::size_t least_slice_bytes = std::size_t{16} << 10;
+};
+
+class Exchange {
+ public:
+  /// At its end it gives itself to `home`.
+  Exchange(Scheduler& scheduler, Recycler<Exchange>& home) noexcept
+      : scheduler_(scheduler), home_(home), access_(scheduler) {}
+
+  /// Takes the members, in rank order, gives them their outputs and chooses the algorithm. If it
+  /// throws, nothing has been written, and the members are still the caller's to end.
+  void prepare(std::span<Member* const> members, const CollectiveTuning& tuning);
+
+  /// Runs, and then ends every member. `here` is the rank whose data this thread has in its cache.
+  static void start(std::unique_ptr<Exchange> exchange, std::size_t here) noexcept;
+
+ private:
+  struct alignas(Buffer::alignment) Rank : Task {
+    Exchange* exchange = nullptr;
+    std::size_t rank = 0;
+    std::int64_t steps = 0;
+    /// Guards the two below, for peers. The rank itself may read `ended_steps` freely.
+    SpinLock lock;
+    std::int64_t ended_steps = 0;
+    /// Ranks that wait for this one to end another step.
+    Task* followers = nullptr;
+  };
+
+  static void resume(Task& task) noexcept;
+  void advance(Rank& self) noexcept;
+  /// If the peer is not that far yet, leaves `self` for it to restart.
+  static bool must_wait(Rank& self, Rank& peer, std::int64_t steps) noexcept;
+  void publish(Rank& self, std::int64_t ended_steps) noexcept;
+  void leave(std::size_t rank) noexcept;
+
+  Scheduler& scheduler_;
+  Recycler<Exchange>& home_;
+  LocalAccess access_;
+  std::vector<Member*> members_;
+  /// As many as the largest group that this object has served.
+  std::deque<Rank> ranks_;
+  const Algorithm* algorithm_ = nullptr;
+  Layout layout_;
+  bool is_small_ = false;
+  std::atomic<std::size_t> unfinished_ = 0;
+};
+
+}  // namespace rondo

@@ -1,0 +1,49 @@
+// Peer access within one address space: a step reads the peer's own buffer, with no copy between.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "collective/member.hpp"
+#include "collective/peer_access.hpp"
+#include "op/vector/loops.hpp"
+
+namespace rondo {
+
+class LocalAccess final : public PeerAccess {
+ public:
+  explicit LocalAccess(Scheduler& scheduler) noexcept : scheduler_(scheduler) {}
+
+  /// The members, in rank order, have agreed and have their outputs. Throws if there is no memory.
+  void open(std::span<Member* const> members, const Algorithm& algorithm);
+  void close() noexcept;
+
+  void perform(std::size_t rank, const Step& step) override;
+
+ private:
+  [[nodiscard]] std::byte* address(std::size_t rank, Area area, std::int64_t element);
+  /// Those elements in the dtype of a partial: where they lie, or widened into `spare`.
+  const std::byte* operand(std::size_t rank, Area area, std::int64_t element, std::int64_t count,
+                           std::byte* spare);
+  /// Makes a complete reduction, in `total`, the result in `out`.
+  void finish(std::byte* total, std::byte* out, std::int64_t count) const;
+
+  void copy(std::size_t rank, const Step& step, std::int64_t done, std::int64_t count);
+  void fold(std::size_t rank, const Step& step, std::int64_t done, std::int64_t count);
+  void fold_all(std::size_t rank, const Step& step, std::int64_t done, std::int64_t count);
+
+  Scheduler& scheduler_;
+  std::span<Member* const> members_;
+  std::size_t element_bytes_ = 1;
+  std::size_t partial_bytes_ = 1;
+  /// One a rank for f16 and bf16. Other dtypes keep their partials in the output.
+  std::vector<Tensor> wide_partials_;
+  BinaryLoop combine_ = nullptr;
+  /// For a mean only.
+  BinaryLoop divide_ = nullptr;
+  /// For f16 and bf16 only.
+  UnaryLoop widen_ = nullptr;
+  UnaryLoop narrow_ = nullptr;
+};
+
+}  // namespace rondo

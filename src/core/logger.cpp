@@ -1,0 +1,46 @@
+#include "core/logger.hpp"
+
+#include <spdlog/logger.h>
+#include <spdlog/sinks/base_sink.h>
+
+#include <mutex>
+
+namespace rondo {
+namespace {
+
+static_assert(static_cast<int>(LogLevel::trace) == spdlog::level::trace &&
+              static_cast<int>(LogLevel::error) == spdlog::level::err);
+
+class HostSink final : public spdlog::sinks::base_sink<std::mutex> {
+ public:
+  explicit HostSink(LogSink host) : sink_(std::move(host)) {}
+
+ private:
+  void sink_it_(const spdlog::details::log_msg& message) override {
+    try {
+      sink_(static_cast<LogLevel>(message.level), {message.payload.data(), message.payload.size()});
+    } catch (...) {
+      // A sink's failure is ignored: there is nowhere left to report it.
+    }
+  }
+  void flush_() override {}
+
+  LogSink sink_;
+};
+
+}  // namespace
+
+Logger::Logger(LogSink sink, LogLevel level)
+    : level_(sink ? level : LogLevel::off),
+      logger_(
+          std::make_shared<spdlog::logger>("rondo", std::make_shared<HostSink>(std::move(sink)))) {
+  logger_->set_level(spdlog::level::trace);
+}
+
+void Logger::write_formatted(LogLevel level, fmt::string_view format,
+                             fmt::format_args arguments) const {
+  const std::string text = fmt::vformat(format, arguments);
+  logger_->log(static_cast<spdlog::level::level_enum>(level), spdlog::string_view_t(text));
+}
+
+}  // namespace rondo

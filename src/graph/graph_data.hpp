@@ -1,0 +1,69 @@
+// What a Graph holds: nodes that are placed and checked, with their types.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/collective.hpp"
+#include "rondo/graph.hpp"
+
+namespace rondo {
+
+struct Node {
+  std::string name;
+  std::string origin;
+  std::shared_ptr<const OpDefinition> op;
+  Attributes attributes;
+  Placement placement;
+  std::vector<ValueRef> inputs;
+  std::vector<ValueRef> after;
+  /// For a state op.
+  std::optional<Variable> variable;
+  /// For an op that the rendezvous carries out.
+  std::optional<CollectiveCall> call;
+};
+
+/// As `train.yaml:14:5: Add "sum"`.
+std::string describe(const Node& node);
+/// The same, followed by ` on cpu:1`.
+std::string describe(const Node& node, Device device);
+
+/// The types of one node's results on each of its members. Members that agree, as most do, share.
+class NodeTypes {
+ public:
+  /// Gives the next member's.
+  void push_back(std::span<const TensorType> results);
+
+  [[nodiscard]] std::size_t result_count() const noexcept { return result_count_; }
+  [[nodiscard]] std::span<const TensorType> of(std::size_t rank) const noexcept {
+    const std::size_t first = types_.size() == result_count_ ? 0 : rank * result_count_;
+    return std::span(types_).subspan(first, result_count_);
+  }
+
+ private:
+  std::vector<TensorType> types_;
+  std::size_t result_count_ = 0;
+  std::size_t members_ = 0;
+};
+
+struct GraphData {
+  std::string name;
+  Group devices;
+  std::vector<Node> nodes;
+  /// One a node, as far as they are known without the feeds.
+  std::vector<NodeTypes> types;
+  /// The nodes that are fed, in order.
+  std::vector<std::size_t> feeds;
+  std::vector<ValueRef> outputs;
+
+  static const std::shared_ptr<const GraphData>& of(const Graph& graph) noexcept {
+    return graph.data_;
+  }
+  Graph freeze() && { return Graph(std::make_shared<const GraphData>(std::move(*this))); }
+};
+
+}  // namespace rondo

@@ -1,0 +1,66 @@
+// A device as an actor. Its mailbox takes the start of a partition, the arrival of a tensor, the
+// end of a collective and the passing of a variable's turn; each hands ready nodes to the executor.
+#pragma once
+
+#include <deque>
+#include <mutex>
+#include <unordered_map>
+
+#include "actor/mailbox.hpp"
+#include "core/buffer.hpp"
+#include "rondo/variable.hpp"
+
+namespace rondo {
+
+/// A place in the line for a variable.
+struct Claim : Task {
+  Claim* behind = nullptr;
+};
+
+/// One device's copy of a variable.
+struct VariableCopy {
+  /// Held by the one kernel that is using the two below. No kernel waits while it holds it.
+  std::mutex mutex;
+  /// Empty until it is initialised.
+  Tensor value;
+  /// A failed run updated some of the copies and not others, and this one is not yet replaced.
+  bool uneven = false;
+
+  /// The line of ordered runs, whose first has the turn. Only the actor's handlers touch it.
+  Claim* first = nullptr;
+  Claim* last = nullptr;
+
+  /// Gives whether `claim` has the turn at once.
+  bool join_line(Claim& claim) noexcept;
+  /// Ends the present turn, and gives the claim that has the next, if any.
+  Claim* pass_turn() noexcept;
+};
+
+class alignas(Buffer::alignment) DeviceActor {
+ public:
+  DeviceActor(Device device, Scheduler& scheduler, Allocator& allocator) noexcept
+      : device_(device), allocator_(allocator), mailbox_(scheduler) {}
+
+  [[nodiscard]] Device device() const noexcept { return device_; }
+  [[nodiscard]] Allocator& allocator() const noexcept { return allocator_; }
+  [[nodiscard]] Mailbox& mailbox() noexcept { return mailbox_; }
+
+  /// This device's copy, which the first call makes. Safe from any thread.
+  VariableCopy& copy_of(const Variable& variable);
+
+ private:
+  struct Owned {
+    explicit Owned(Variable declared) : variable(std::move(declared)) {}
+    /// Keeps the map's key from being used again.
+    Variable variable;
+    VariableCopy copy;
+  };
+
+  Device device_;
+  Allocator& allocator_;
+  Mailbox mailbox_;
+  std::mutex variables_mutex_;
+  std::unordered_map<const VariableOptions*, Owned> variables_;
+};
+
+}  // namespace rondo

@@ -1,0 +1,70 @@
+// What stands behind a Runtime: its devices, rendezvous and plans, and the runs in flight.
+#pragma once
+
+#include <boost/unordered/unordered_flat_map.hpp>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "collective/rendezvous.hpp"
+#include "core/logger.hpp"
+#include "rondo/runtime.hpp"
+#include "runtime/device_actor.hpp"
+#include "runtime/memory.hpp"
+#include "runtime/plan_cache.hpp"
+
+namespace rondo {
+
+class Engine : public std::enable_shared_from_this<Engine> {
+ public:
+  /// Without a scheduler, it makes a pool.
+  explicit Engine(const RuntimeOptions& options, std::shared_ptr<Scheduler> scheduler = {},
+                  CollectiveTuning tuning = {});
+  ~Engine();
+
+  /// For tests and the simulator, which make an engine of their own or look inside one.
+  static Runtime wrap(std::shared_ptr<Engine> engine) { return Runtime(std::move(engine)); }
+  static Engine& of(const Runtime& runtime) noexcept { return *runtime.engine_; }
+
+  [[nodiscard]] const Group& devices() const noexcept { return devices_; }
+  [[nodiscard]] Scheduler& scheduler() const noexcept { return *scheduler_; }
+  [[nodiscard]] std::shared_ptr<detail::Waiter> waiter() const noexcept { return scheduler_; }
+  [[nodiscard]] Rendezvous& rendezvous() noexcept { return rendezvous_; }
+  [[nodiscard]] Memory& memory() noexcept { return *memory_; }
+
+  Future<Outputs> run(const Graph& graph, std::vector<Tensor> feeds, const RunOptions& options);
+  void prepare(const Graph& graph, std::span<const TensorType> feeds);
+
+  /// A run calls it as it ends, before its future settles.
+  void forget(std::uint64_t id, const Status& outcome) noexcept;
+
+  /// Refuses new runs, cancels those in flight and waits for them. False if this thread may not
+  /// wait.
+  [[nodiscard]] bool shut_down();
+
+ private:
+  std::shared_ptr<Executable> executable_for(const Graph& graph, const std::vector<Tensor>& feeds);
+  std::shared_ptr<Executable> compile(const Graph& graph, std::span<const TensorType> feeds);
+  void launch(RunRequest& request);
+  void cancel(std::uint64_t id, const Status& cause);
+
+  Logger logger_;
+  std::shared_ptr<Scheduler> scheduler_;
+  Group devices_;
+  std::shared_ptr<Memory> memory_;
+  std::deque<DeviceActor> actors_;
+  Rendezvous rendezvous_;
+  PlanCache plans_;
+  std::atomic<std::uint64_t> next_id_ = 0;
+
+  /// Held while a run is posted to its devices, so that all of them see runs in one order.
+  std::mutex start_mutex_;
+  /// Guards the rest. Nothing is called under it.
+  std::mutex runs_mutex_;
+  boost::unordered_flat_map<std::uint64_t, Run*> runs_;
+  bool closing_ = false;
+  std::optional<Promise<void>> drained_;
+};
+
+}  // namespace rondo

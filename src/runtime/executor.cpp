@@ -1,0 +1,217 @@
+// The walk over a run's jobs. A thread keeps the jobs that it makes ready on its own device and
+// runs them in a loop; it turns to the pool only where another thread would gain by taking some.
+
+#include <utility>
+
+#include "core/fail.hpp"
+#include "runtime/engine.hpp"
+#include "runtime/kernel_call.hpp"
+#include "runtime/run.hpp"
+
+namespace rondo {
+
+/// Cheap jobs go first, so that a collective starts as soon as its input is there.
+class Run::ReadyJobs {
+ public:
+  explicit ReadyJobs(Run& run) noexcept : run_(run) {}
+
+  [[nodiscard]] bool empty() const noexcept { return cheap_ == nullptr && costly_ == nullptr; }
+
+  void add(Task& job) noexcept {
+    job.next =
+        std::exchange(run_.plan_.jobs[run_.index_of(job)].is_costly ? costly_ : cheap_, &job);
+  }
+
+  /// It must not be empty.
+  Index take() noexcept {
+    if (cheap_ == nullptr) return take_costly();
+    if (unshared_nanoseconds_ > share_every_nanoseconds) share();
+    const Index index = run_.index_of(*std::exchange(cheap_, cheap_->next));
+    unshared_nanoseconds_ += run_.plan_.jobs[index].nanoseconds;
+    return index;
+  }
+
+  /// Gives every job to the pool. The run may be gone after it.
+  void give_up() noexcept {
+    Task* const cheap = std::exchange(cheap_, nullptr);
+    share_costly();
+    if (cheap != nullptr) run_.spawn_jobs(*cheap);
+  }
+
+ private:
+  static constexpr float share_every_nanoseconds = 25'000;
+
+  // Keeps the one that was written first.
+  Index take_costly() noexcept {
+    Task** first = &costly_;
+    for (Task** link = &costly_; *link != nullptr; link = &(*link)->next) {
+      if (run_.index_of(**link) < run_.index_of(**first)) first = link;
+    }
+    const Index index = run_.index_of(*std::exchange(*first, (*first)->next));
+    share_costly();
+    return index;
+  }
+
+  void share_costly() noexcept {
+    while (costly_ != nullptr) {
+      Task& job = *std::exchange(costly_, costly_->next);
+      job.next = nullptr;
+      run_.spawn_jobs(job);
+    }
+  }
+
+  // Many cheap jobs add up. Every so often half of them, and all that they keep waiting, are
+  // offered.
+  void share() noexcept {
+    unshared_nanoseconds_ = 0;
+    share_costly();
+    Task* middle = cheap_;
+    for (const Task* ahead = cheap_->next; ahead != nullptr && ahead->next != nullptr;
+         ahead = ahead->next->next) {
+      middle = middle->next;
+    }
+    if (middle->next != nullptr) run_.spawn_jobs(*std::exchange(middle->next, nullptr));
+  }
+
+  Run& run_;
+  Task* cheap_ = nullptr;
+  Task* costly_ = nullptr;
+  float unshared_nanoseconds_ = 0;
+};
+
+Index Run::index_of(const Task& job) const noexcept {
+  return static_cast<Index>(&static_cast<const JobState&>(job) - jobs_.data());
+}
+
+bool Run::satisfy(Index job) noexcept {
+  const Index dependencies = plan_.jobs[job].dependencies;
+  if (dependencies == 1) return true;
+  std::atomic<Index>& ended = jobs_[job].ended_dependencies;
+  // Pairs with itself: the thread that runs the job sees what each dependency wrote.
+  if (ended.fetch_add(1, std::memory_order_acq_rel) + 1 != dependencies) return false;
+  ended.store(0, std::memory_order_relaxed);
+  return true;
+}
+
+void Run::spawn_jobs(Task& list) noexcept {
+  scheduler_.spawn(list, [](Task& first) noexcept {
+    Run& self = *static_cast<JobState&>(first).owner;
+    ReadyJobs ready(self);
+    for (Task* job = &first; job != nullptr;) ready.add(*std::exchange(job, job->next));
+    self.drive(ready);
+  });
+}
+
+void Run::drive(ReadyJobs& ready) noexcept {
+  for (std::size_t turn = scheduler_.next_turn().steps; !ready.empty(); --turn) {
+    if (turn == 0) return ready.give_up();
+    const Index index = ready.take();
+    const Job& job = plan_.jobs[index];
+    if (job.kind == Job::Kind::collective) {
+      join_collective(job);
+    } else {
+      perform(index, job);
+      release_values(job);
+      conclude(job, ready);
+    }
+  }
+}
+
+void Run::perform(Index index, const Job& job) noexcept {
+  const bool is_state = job.kind == Job::Kind::state;
+  bool succeeded = false;
+  try {
+    if (!failed()) {
+      if (job.kind == Job::Kind::kernel) {
+        KernelCall(*this, job).invoke();
+      } else if (is_state) {
+        call_with_variable(job);
+      } else if (job.kind == Job::Kind::feed) {
+        slots_[job.results.first].tensor = request_->feeds[job.detail];
+      } else if (job.kind == Job::Kind::transfer) {
+        // CPU devices share an address space, and a shared value is never written.
+        slots_[job.results.first].tensor = slots_[plan_.input_slots[job.inputs.first]].tensor;
+      }
+      succeeded = true;
+    }
+  } catch (...) {
+    fail(with_context(describe(plan_.graph->nodes[job.node], job.device->device()),
+                      caught_status()));
+  }
+  if (is_state) {
+    jobs_[index].took_effect = succeeded;
+    if (const CopyUse& use = plan_.copy_uses[job.detail]; use.last_job == index) end_copy_use(use);
+  }
+}
+
+void Run::join_collective(const Job& job) noexcept {
+  CollectiveMember& member = members_[job.detail];
+  member.key = {scope_, job.node};
+  member.status = failed() ? cause_ : Status();
+  member.input = slots_[plan_.input_slots[job.inputs.first]].tensor;
+  release_values(job);
+  engine_.rendezvous().arrive(member);
+}
+
+void Run::collective_ended(Member& member) noexcept {
+  static constexpr auto resume = [](Task& task) noexcept {
+    auto& ended = static_cast<CollectiveMember&>(task);
+    Run& self = *ended.owner;
+    const Job& job = self.plan_.jobs[ended.job];
+    if (!ended.status.ok()) self.fail(ended.status);
+    const Index slot = job.results.first;
+    if (self.plan_.slots[slot].readers != 0) self.slots_[slot].tensor = std::move(ended.output);
+    ended.output.reset();
+    ReadyJobs ready(self);
+    self.conclude(job, ready);
+    if (!ready.empty()) self.drive(ready);
+  };
+  const auto& ended = static_cast<CollectiveMember&>(member);
+  ended.owner->plan_.jobs[ended.job].device->mailbox().post(member, [](Task& message) noexcept {
+    static_cast<CollectiveMember&>(message).owner->scheduler_.spawn(message, resume);
+  });
+}
+
+bool Run::is_last_reader(Index slot) const noexcept {
+  // Pairs with the increment in release_values: the other readers have finished reading.
+  return slots_[slot].ended_readers.load(std::memory_order_acquire) + 1 ==
+         plan_.slots[slot].readers;
+}
+
+void Run::release_values(const Job& job) noexcept {
+  for (const Index slot : job.inputs.of(plan_.input_slots)) {
+    const Index readers = plan_.slots[slot].readers;
+    SlotState& state = slots_[slot];
+    if (readers == Slot::kept) continue;
+    if (readers > 1) {
+      if (state.ended_readers.fetch_add(1, std::memory_order_acq_rel) + 1 != readers) continue;
+      state.ended_readers.store(0, std::memory_order_relaxed);
+    }
+    state.tensor.reset();
+  }
+  for (Index slot = job.results.first; slot < job.results.first + job.results.count; ++slot) {
+    if (plan_.slots[slot].readers == 0) slots_[slot].tensor.reset();
+  }
+}
+
+void Run::conclude(const Job& job, ReadyJobs& ready) noexcept {
+  DeviceActor* const here = job.device;
+  if (job.successors.count == 0) {
+    if (!drop_hold()) return;
+    request_->executable->last_device.store(here, std::memory_order_relaxed);
+    return end();
+  }
+  for (const Index successor : job.successors.of(plan_.successors)) {
+    if (!satisfy(successor)) continue;
+    DeviceActor* const there = plan_.jobs[successor].device;
+    if (there == here) {
+      ready.add(jobs_[successor]);
+    } else {
+      there->mailbox().post(jobs_[successor], [](Task& arrived) noexcept {
+        static_cast<JobState&>(arrived).owner->spawn_jobs(arrived);
+      });
+    }
+  }
+}
+
+}  // namespace rondo

@@ -1,0 +1,44 @@
+// One call of a kernel in a run: the executor's form of KernelContext.
+#pragma once
+
+#include "rondo/kernel.hpp"
+#include "runtime/run.hpp"
+
+namespace rondo {
+
+class Run::KernelCall final : public KernelContext {
+ public:
+  KernelCall(Run& run, const Job& job, Tensor* variable = nullptr) noexcept
+      : run_(run), job_(job), variable_(variable) {}
+
+  /// Runs the kernel, and checks that it gave what its op's rules promised.
+  void invoke();
+
+  [[nodiscard]] std::size_t input_count() const noexcept override { return job_.inputs.count; }
+  [[nodiscard]] const Tensor& input(std::size_t index) const noexcept override;
+  [[nodiscard]] const TensorType& result_type(std::size_t index) const noexcept override;
+  Tensor& allocate_result(std::size_t index) override;
+  Tensor& allocate_result_in_place(std::size_t index) override;
+  void set_result(std::size_t index, Tensor tensor) override;
+  Tensor allocate(DType dtype, const Shape& shape) override;
+  Tensor& variable() override;
+  [[nodiscard]] std::size_t rank() const noexcept override { return job_.rank; }
+  [[nodiscard]] std::size_t ranks() const noexcept override { return node().placement.size(); }
+  [[nodiscard]] std::uint64_t random_stream() const noexcept override;
+  void shard(std::int64_t count, double nanoseconds_each,
+             FunctionRef<void(std::int64_t, std::int64_t)> body) override;
+
+ private:
+  [[nodiscard]] const Node& node() const noexcept { return run_.plan_.graph->nodes[job_.node]; }
+  Tensor& result(std::size_t index);
+  void invoke_dynamic();
+  void call_and_check();
+
+  Run& run_;
+  const Job& job_;
+  Tensor* variable_;
+  /// For a dynamic job, the types for this call's inputs.
+  const TensorType* inferred_ = nullptr;
+};
+
+}  // namespace rondo

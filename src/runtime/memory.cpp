@@ -1,0 +1,159 @@
+#include "runtime/memory.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <bit>
+#include <mutex>
+#include <new>
+#include <utility>
+
+#include "core/fail.hpp"
+
+namespace rondo {
+namespace {
+
+// Sizes go up in four steps for each doubling: 64, 80, 96, 112, 128, 160 and so on.
+constexpr std::size_t capacity_of(std::size_t size_class) {
+  return (4 + size_class % 4) << (4 + size_class / 4);
+}
+
+constexpr std::size_t size_class_of(std::size_t bytes) {
+  if (bytes <= 64) return 0;
+  const std::size_t shift = std::bit_width(bytes - 1) - 3U;
+  return (shift - 4) * 4 + ((bytes - 1) >> shift) - 3;
+}
+
+static_assert(size_class_of(65) == 1 && size_class_of(128) == 4 && size_class_of(129) == 5);
+static_assert(capacity_of(size_class_of(max_tensor_bytes)) == max_tensor_bytes);
+
+// A device that keeps this much more than it has ever had in use is keeping sizes that have gone
+// out of use.
+constexpr std::size_t surplus_bytes = std::size_t{32} << 20;
+
+std::size_t machine_memory() {
+  return static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) *
+         static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+}
+
+}  // namespace
+
+// The elements lie straight after it.
+class alignas(Buffer::alignment) Memory::Block final : public Buffer {
+ public:
+  Block(std::shared_ptr<Memory> memory, Shelf& shelf, std::size_t its_class) noexcept
+      : size_class(its_class), memory_(std::move(memory)), shelf_(shelf) {}
+
+  std::byte* elements() noexcept { return reinterpret_cast<std::byte*>(this + 1); }
+
+  void destroy() noexcept {
+    // Relaxed, as everywhere: the total orders nothing else.
+    memory_->held_.fetch_sub(capacity_of(size_class), std::memory_order_relaxed);
+    this->~Block();
+    ::operator delete(this, std::align_val_t{alignment});
+  }
+
+  const std::size_t size_class;
+  Block* next = nullptr;
+
+ private:
+  void recycle() noexcept override { shelf_.take_back(*this); }
+
+  std::shared_ptr<Memory> memory_;
+  Shelf& shelf_;
+};
+
+Memory::Memory(std::size_t devices, std::size_t limit)
+    : limit_(limit != 0 ? limit : machine_memory()) {
+  while (shelves_.size() < devices) shelves_.emplace_back(*this);
+}
+
+std::size_t Memory::bytes_in_use() noexcept {
+  std::size_t total = 0;
+  for (Shelf& shelf : shelves_) total += shelf.bytes_in_use();
+  return total;
+}
+
+void Memory::close() noexcept {
+  for (Shelf& shelf : shelves_) shelf.clear(true);
+}
+
+bool Memory::reserve(std::size_t bytes) noexcept {
+  std::size_t held = held_.load(std::memory_order_relaxed);
+  while (bytes <= limit_ - held) {
+    if (held_.compare_exchange_weak(held, held + bytes, std::memory_order_relaxed)) return true;
+  }
+  return false;
+}
+
+Tensor Memory::Shelf::allocate(const TensorType& type) {
+  const std::size_t size_class = size_class_of(checked_bytes(type));
+  const std::size_t capacity = capacity_of(size_class);
+  std::unique_lock lock(lock_);
+  Block* block = free_[size_class];
+  if (block != nullptr) {
+    free_[size_class] = block->next;
+    kept_ -= capacity;
+  } else {
+    const bool has_surplus = kept_ + in_use_ > 2 * most_in_use_ + surplus_bytes;
+    lock.unlock();
+    if (has_surplus) clear();
+    block = &make_block(size_class, type);
+    lock.lock();
+  }
+  in_use_ += capacity;
+  most_in_use_ = std::max(most_in_use_, in_use_);
+  lock.unlock();
+  return block->adopt(block->elements(), type);
+}
+
+Memory::Block& Memory::Shelf::make_block(std::size_t size_class, const TensorType& type) {
+  const std::size_t capacity = capacity_of(size_class);
+  if (!memory_.reserve(capacity)) {
+    for (Shelf& shelf : memory_.shelves_) shelf.clear();
+    if (!memory_.reserve(capacity)) {
+      fail(Code::resource_exhausted,
+           "{} needs {} bytes, but {} of the memory limit of {} are in use", to_string(type),
+           capacity, memory_.bytes_in_use(), memory_.limit_);
+    }
+  }
+  void* memory =
+      ::operator new(sizeof(Block) + capacity, std::align_val_t{Buffer::alignment}, std::nothrow);
+  if (memory == nullptr) {
+    memory_.held_.fetch_sub(capacity, std::memory_order_relaxed);
+    fail(Code::resource_exhausted, "the system has no memory for {}", to_string(type));
+  }
+  return *new (memory) Block(memory_.shared_from_this(), *this, size_class);
+}
+
+void Memory::Shelf::take_back(Block& block) noexcept {
+  {
+    const std::lock_guard lock(lock_);
+    in_use_ -= capacity_of(block.size_class);
+    if (!closed_) {
+      kept_ += capacity_of(block.size_class);
+      block.next = std::exchange(free_[block.size_class], &block);
+      return;
+    }
+  }
+  // This may end the Memory, and this shelf with it.
+  block.destroy();
+}
+
+void Memory::Shelf::clear(bool for_good) noexcept {
+  std::unique_lock lock(lock_);
+  closed_ = closed_ || for_good;
+  kept_ = 0;
+  const auto lists = std::exchange(free_, {});
+  lock.unlock();
+  for (Block* block : lists) {
+    while (block != nullptr) std::exchange(block, block->next)->destroy();
+  }
+}
+
+std::size_t Memory::Shelf::bytes_in_use() noexcept {
+  const std::lock_guard lock(lock_);
+  return in_use_;
+}
+
+}  // namespace rondo

@@ -1,0 +1,65 @@
+// The memory of a runtime's CPU devices: an allocator for each, under one limit.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <deque>
+#include <memory>
+
+#include "core/buffer.hpp"
+#include "core/spin_lock.hpp"
+
+namespace rondo {
+
+/// A freed block is kept by its device for the next tensor of about that size, so a warm run asks
+/// nothing of the system. Each block shares the ownership of this object, which lets a tensor
+/// outlive its runtime. Safe from any thread.
+class Memory : public std::enable_shared_from_this<Memory> {
+ public:
+  /// A limit of 0 is the machine's memory.
+  Memory(std::size_t devices, std::size_t limit);
+
+  [[nodiscard]] Allocator& allocator(std::size_t device) noexcept { return shelves_[device]; }
+
+  /// The bytes that tensors hold now.
+  [[nodiscard]] std::size_t bytes_in_use() noexcept;
+
+  /// Frees what is kept, and keeps nothing from now on. The owner must call it.
+  void close() noexcept;
+
+ private:
+  class Block;
+
+  class alignas(Buffer::alignment) Shelf final : public Allocator {
+   public:
+    explicit Shelf(Memory& memory) noexcept : memory_(memory) {}
+
+    Tensor allocate(const TensorType& type) override;
+    void take_back(Block& block) noexcept;
+    void clear(bool for_good = false) noexcept;
+    [[nodiscard]] std::size_t bytes_in_use() noexcept;
+
+   private:
+    Block& make_block(std::size_t size_class, const TensorType& type);
+
+    Memory& memory_;
+    SpinLock lock_;
+    bool closed_ = false;
+    std::size_t in_use_ = 0;
+    std::size_t most_in_use_ = 0;
+    std::size_t kept_ = 0;
+    /// By size class.
+    std::array<Block*, 128> free_{};
+  };
+
+  /// Counts that many bytes as held, if the limit allows.
+  bool reserve(std::size_t bytes) noexcept;
+
+  std::size_t limit_;
+  /// In use or kept, by all devices.
+  std::atomic<std::size_t> held_ = 0;
+  std::deque<Shelf> shelves_;
+};
+
+}  // namespace rondo

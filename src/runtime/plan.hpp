@@ -1,0 +1,130 @@
+// A graph compiled for one runtime and one set of feed shapes: flat arrays that the executor walks
+// by index. It is immutable, so any number of runs share it.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <limits>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "graph/graph_data.hpp"
+#include "runtime/device_actor.hpp"
+
+namespace rondo {
+
+using Index = std::uint32_t;
+
+/// A stretch of one of a plan's arrays.
+struct Stretch {
+  Index first = 0;
+  Index count = 0;
+
+  template <class T>
+  [[nodiscard]] std::span<const T> of(const std::vector<T>& array) const noexcept {
+    return {array.data() + first, count};
+  }
+};
+
+/// One node on one device, or something that the planner put between nodes.
+struct Job {
+  enum class Kind : std::uint8_t {
+    kernel,
+    /// A kernel that has a variable. `detail` is its place in `Plan::copy_uses`.
+    state,
+    /// `detail` is its place in `Plan::collectives`.
+    collective,
+    /// `detail` is its place among the feeds.
+    feed,
+    /// Brings a value from another device.
+    transfer,
+    /// Stands for all the components of a node that an `after` waits for.
+    join,
+  };
+
+  Kind kind = Kind::kernel;
+  /// Whether its result shapes must be worked out as it runs.
+  bool is_dynamic = false;
+  /// Whether it is worth handing to another thread.
+  bool is_costly = false;
+  float nanoseconds = 0;
+  const Kernel* kernel = nullptr;
+  DeviceActor* device = nullptr;
+  /// In `Plan::input_slots`, `Plan::slots` and `Plan::successors`.
+  Stretch inputs;
+  Stretch results;
+  Stretch successors;
+  /// Jobs that must end before it, and one more for its variable's turn.
+  Index dependencies = 0;
+  Index node = 0;
+  Index rank = 0;
+  Index detail = 0;
+};
+
+/// Where one component of one result is held while a run needs it.
+struct Slot {
+  static constexpr Index kept = std::numeric_limits<Index>::max();
+
+  const TensorType* type = nullptr;
+  /// When they have ended its buffer is freed, unless the last of them has written over it.
+  /// An output is `kept` to the end.
+  Index readers = 0;
+};
+
+/// The ops of a graph on one copy of a variable.
+struct CopyUse {
+  VariableCopy* copy = nullptr;
+  Index first_job = 0;
+  Index last_job = 0;
+  /// Its place in `Plan::variable_uses`.
+  Index variable = 0;
+};
+
+/// The ops of a graph on all copies of a variable.
+struct VariableUse {
+  const Variable* variable = nullptr;
+  std::vector<Index> copy_uses;
+  /// The jobs of each node that writes to it.
+  std::vector<Stretch> writers;
+};
+
+/// What one device is told to start.
+struct Partition {
+  DeviceActor* device = nullptr;
+  /// The jobs that wait for nothing.
+  std::vector<Index> roots;
+  std::vector<Index> copy_uses;
+};
+
+/// It points into its graph, and may be used only while that lives.
+struct Plan {
+  const GraphData* graph = nullptr;
+  std::vector<TensorType> feeds;
+  std::vector<NodeTypes> types;
+  std::deque<Kernel> kernels;
+  /// By node: the hash of its name, and for a collective what messages call it.
+  std::vector<std::uint64_t> name_hashes;
+  std::vector<std::string> labels;
+
+  std::vector<Job> jobs;
+  std::vector<Slot> slots;
+  std::vector<Index> input_slots;
+  std::vector<Index> successors;
+  /// The number of jobs that have no successor.
+  Index last_jobs = 0;
+
+  std::vector<Partition> partitions;
+  std::vector<CopyUse> copy_uses;
+  std::vector<VariableUse> variable_uses;
+  /// The jobs that meet at the rendezvous, in the order written.
+  std::vector<Index> collectives;
+  /// For each output, the slot and device of each component.
+  std::vector<std::vector<std::pair<Index, Device>>> outputs;
+};
+
+/// `actor_of` throws for a device that the runtime lacks. Makes the graph's variables.
+Plan make_plan(const GraphData& graph, std::span<const TensorType> feeds,
+               FunctionRef<DeviceActor&(Device)> actor_of);
+
+}  // namespace rondo

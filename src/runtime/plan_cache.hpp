@@ -1,0 +1,46 @@
+// The plans of the graphs that a runtime has run lately, by graph and by the types of its feeds.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+#include <vector>
+
+#include "runtime/run.hpp"
+
+namespace rondo {
+
+/// It keeps no graph alive. Past either bound, what was used longest ago goes. Safe from any
+/// thread.
+class PlanCache {
+ public:
+  static constexpr std::size_t most_graphs = 4096;
+  static constexpr std::size_t most_plans_a_graph = 16;
+
+  /// Null if there is no plan that `fits`.
+  std::shared_ptr<Executable> find(const GraphData& graph, FunctionRef<bool(const Plan&)> fits);
+
+  void insert(const std::shared_ptr<const GraphData>& graph,
+              std::shared_ptr<Executable> executable);
+
+  void clear();
+
+ private:
+  struct Entry {
+    std::weak_ptr<const GraphData> graph;
+    /// The latest used first.
+    std::vector<std::shared_ptr<Executable>> plans;
+    std::uint64_t last_use = 0;
+  };
+
+  void make_room();
+
+  std::mutex mutex_;
+  std::unordered_map<const GraphData*, Entry> entries_;
+  std::uint64_t uses_ = 0;
+  std::size_t next_sweep_ = 0;
+};
+
+}  // namespace rondo

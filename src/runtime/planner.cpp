@@ -1,0 +1,280 @@
+#include <algorithm>
+#include <boost/unordered/unordered_flat_map.hpp>
+#include <numeric>
+#include <utility>
+
+#include "core/fail.hpp"
+#include "core/hash.hpp"
+#include "graph/inference.hpp"
+#include "graph/placement.hpp"
+#include "op/rules.hpp"
+#include "runtime/plan.hpp"
+
+namespace rondo {
+namespace {
+
+// Below this, another thread would spend longer fetching a job than running it.
+constexpr double costly_nanoseconds = 10'000;
+constexpr double nanoseconds_a_job = 40;
+constexpr double nanoseconds_a_byte = 0.02;
+
+template <class Container>
+Index count_of(const Container& container) {
+  return static_cast<Index>(container.size());
+}
+
+bool all_known(std::span<const TensorType> types) {
+  return std::ranges::all_of(types, [](const TensorType& type) { return type.shape.is_known(); });
+}
+
+double cost_of(const OpDefinition& op, const Inference& member,
+               std::span<const TensorType> results) {
+  if (op.cost) return op.cost(member, results);
+  if (member.inputs.empty() && op.variable_access == VariableAccess::reads) return 0;
+  double bytes = 0;
+  for (const auto& types : {member.inputs, results}) {
+    for (const TensorType& type : types) bytes += static_cast<double>(checked_bytes(type));
+  }
+  return bytes * nanoseconds_a_byte;
+}
+
+class Planner {
+ public:
+  Planner(const GraphData& graph, std::span<const TensorType> feeds,
+          FunctionRef<DeviceActor&(Device)> actor_of)
+      : graph_(graph), actor_of_(actor_of) {
+    plan_.graph = &graph;
+    plan_.feeds.assign(feeds.begin(), feeds.end());
+    plan_.types = infer_graph(graph, feeds);
+  }
+
+  Plan build() && {
+    for (const Node& node : graph_.nodes) {
+      try {
+        add_node(node);
+      } catch (...) {
+        throw Error(with_context(describe(node), caught_status()));
+      }
+    }
+    for (const ValueRef& output : graph_.outputs) add_output(output);
+    link_jobs();
+    return std::move(plan_);
+  }
+
+ private:
+  // What one member of a node reads and waits for.
+  struct Needs {
+    std::vector<Index> slots;
+    std::vector<Index> jobs;
+  };
+
+  void add_node(const Node& node) {
+    // Transfers and joins come first, so that the node's own jobs lie together.
+    const auto devices = node.placement.devices();
+    std::vector<Needs> needs;
+    needs.reserve(devices.size());
+    for (const Device device : devices) needs.push_back(needs_of(node, device));
+
+    const Stretch jobs{count_of(plan_.jobs), count_of(devices)};
+    node_kernels_.clear();
+    for (Index rank = 0; rank < jobs.count; ++rank) add_member(node, rank, needs[rank]);
+    if (node.variable && node.op->variable_access != VariableAccess::reads) {
+      plan_.variable_uses[variable_use(*node.variable)].writers.push_back(jobs);
+    }
+    if (node.op->is_feed) ++feeds_;
+    first_jobs_.push_back(jobs.first);
+    plan_.name_hashes.push_back(hash_text(node.name));
+    plan_.labels.push_back(node.call ? describe(node) : "");
+  }
+
+  Needs needs_of(const Node& node, Device device) {
+    Needs needs;
+    for (const ValueRef& input : node.inputs) {
+      const Index slot = slot_on(device, slot_of(input, device));
+      needs.slots.push_back(slot);
+      needs.jobs.push_back(producers_[slot]);
+    }
+    for (const ValueRef& earlier : node.after) {
+      const auto rank = component_for(graph_, earlier, device);
+      needs.jobs.push_back(rank ? first_jobs_[earlier.node] + static_cast<Index>(*rank)
+                                : join_of(earlier.node));
+    }
+    return needs;
+  }
+
+  void add_member(const Node& node, Index rank, const Needs& needs) {
+    const Device device = node.placement.devices()[rank];
+    const Index node_index = count_of(first_jobs_);
+    const std::span<const TensorType> results = plan_.types[node_index].of(rank);
+    Job job{.device = &actor_of_(device), .node = node_index, .rank = rank};
+    if (node.op->is_feed) {
+      job.kind = Job::Kind::feed;
+      job.detail = feeds_;
+    } else if (node.call) {
+      job.kind = Job::Kind::collective;
+      job.detail = count_of(plan_.collectives);
+      plan_.collectives.push_back(count_of(plan_.jobs));
+    } else {
+      choose_kernel(job, node, needs, results);
+    }
+    const Index added = add_job(job, needs, results);
+    if (node.variable) order_on_variable(added, *node.variable);
+  }
+
+  void choose_kernel(Job& job, const Node& node, const Needs& needs,
+                     std::span<const TensorType> results) {
+    std::vector<TensorType> inputs;
+    inputs.reserve(needs.slots.size());
+    for (const Index slot : needs.slots) inputs.push_back(*plan_.slots[slot].type);
+    const Device device = job.device->device();
+    const KernelEntry& entry =
+        find_kernel(*node.op, device.kind, kernel_dtype(*node.op, inputs, results));
+    const Kernel*& kernel = node_kernels_[&entry];
+    if (kernel == nullptr) kernel = &plan_.kernels.emplace_back(entry.make(node.attributes));
+    job.kernel = kernel;
+
+    job.is_dynamic = !all_known(inputs) || !all_known(results);
+    const TensorType variable =
+        node.variable ? variable_type(*node.variable, device) : TensorType{};
+    const Inference member{node.attributes, inputs, job.rank, node.placement.size(),
+                           node.variable ? &variable : nullptr};
+    const double cost = job.is_dynamic ? costly_nanoseconds : cost_of(*node.op, member, results);
+    job.nanoseconds = static_cast<float>(std::min(nanoseconds_a_job + cost, 1e12));
+    job.is_costly = cost >= costly_nanoseconds;
+  }
+
+  Index add_job(Job job, const Needs& needs, std::span<const TensorType> results) {
+    const Index index = count_of(plan_.jobs);
+    if (plan_.input_slots.size() + edges_.size() + plan_.slots.size() > 16 * max_placed_nodes) {
+      fail(Code::resource_exhausted, "the graph has too many inputs and results to plan");
+    }
+    job.inputs = {count_of(plan_.input_slots), count_of(needs.slots)};
+    for (const Index slot : needs.slots) {
+      plan_.input_slots.push_back(slot);
+      ++plan_.slots[slot].readers;
+    }
+    job.results = {count_of(plan_.slots), count_of(results)};
+    for (const TensorType& result : results) {
+      plan_.slots.push_back({.type = &result});
+      producers_.push_back(index);
+    }
+    for (const Index earlier : needs.jobs) edges_.emplace_back(earlier, index);
+    plan_.jobs.push_back(job);
+    return index;
+  }
+
+  Index slot_of(const ValueRef& value, Device device) const {
+    const Job& job = plan_.jobs[first_jobs_[value.node] + component_read(graph_, value, device)];
+    return job.results.first + static_cast<Index>(value.result);
+  }
+
+  // A value moves to a device once, however many nodes read it there.
+  Index slot_on(Device device, Index slot) {
+    DeviceActor* const actor = &actor_of_(device);
+    const Index producer = producers_[slot];
+    if (plan_.jobs[producer].device == actor) return slot;
+    const auto [entry, is_new] = transfers_.try_emplace({slot, actor}, count_of(plan_.slots));
+    if (is_new) {
+      add_job({.kind = Job::Kind::transfer, .device = actor, .node = plan_.jobs[producer].node},
+              {{slot}, {producer}}, {plan_.slots[slot].type, 1});
+    }
+    return entry->second;
+  }
+
+  // One job between two groups keeps the edges linear in their sizes.
+  Index join_of(std::size_t node) {
+    const auto [entry, is_new] = joins_.try_emplace(node, count_of(plan_.jobs));
+    if (is_new) {
+      Needs needs{.jobs = std::vector<Index>(graph_.nodes[node].placement.size())};
+      std::iota(needs.jobs.begin(), needs.jobs.end(), first_jobs_[node]);
+      add_job({.kind = Job::Kind::join,
+               .device = plan_.jobs[first_jobs_[node]].device,
+               .node = static_cast<Index>(node)},
+              needs, {});
+    }
+    return entry->second;
+  }
+
+  Index variable_use(const Variable& variable) {
+    const auto [entry, is_new] =
+        variable_uses_.try_emplace(&variable.options(), count_of(plan_.variable_uses));
+    if (is_new) plan_.variable_uses.push_back({.variable = &variable});
+    return entry->second;
+  }
+
+  // The first op on a copy waits for the run's turn, and each later one for the one before.
+  void order_on_variable(Index index, const Variable& variable) {
+    Job& job = plan_.jobs[index];
+    VariableCopy* const copy = &job.device->copy_of(variable);
+    const auto [entry, is_new] = copy_uses_.try_emplace(copy, count_of(plan_.copy_uses));
+    job.kind = Job::Kind::state;
+    job.detail = entry->second;
+    if (is_new) {
+      const Index use = variable_use(variable);
+      plan_.copy_uses.push_back({copy, index, index, use});
+      plan_.variable_uses[use].copy_uses.push_back(job.detail);
+      partition_of(job).copy_uses.push_back(job.detail);
+      ++job.dependencies;
+    } else {
+      edges_.emplace_back(std::exchange(plan_.copy_uses[job.detail].last_job, index), index);
+    }
+  }
+
+  Partition& partition_of(const Job& job) {
+    const auto [entry, is_new] = partitions_.try_emplace(job.device, plan_.partitions.size());
+    if (is_new) plan_.partitions.push_back({.device = job.device});
+    return plan_.partitions[entry->second];
+  }
+
+  void add_output(const ValueRef& output) {
+    auto& components = plan_.outputs.emplace_back();
+    const Placement placement = placement_of(graph_, output);
+    for (const Device device : placement.devices()) {
+      components.emplace_back(slot_of(output, device), device);
+      plan_.slots[components.back().first].readers = Slot::kept;
+    }
+  }
+
+  void link_jobs() {
+    std::ranges::sort(edges_);
+    edges_.erase(std::ranges::unique(edges_).begin(), edges_.end());
+    for (const auto& [earlier, later] : edges_) {
+      Stretch& successors = plan_.jobs[earlier].successors;
+      if (successors.count++ == 0) successors.first = count_of(plan_.successors);
+      plan_.successors.push_back(later);
+      ++plan_.jobs[later].dependencies;
+    }
+    for (Index index = 0; index < plan_.jobs.size(); ++index) {
+      const Job& job = plan_.jobs[index];
+      if (job.dependencies == 0) partition_of(job).roots.push_back(index);
+      if (job.successors.count == 0) ++plan_.last_jobs;
+    }
+  }
+
+  template <class Key, class Value>
+  using Map = boost::unordered_flat_map<Key, Value>;
+
+  const GraphData& graph_;
+  FunctionRef<DeviceActor&(Device)> actor_of_;
+  Plan plan_;
+  Index feeds_ = 0;
+  /// By node, and by slot.
+  std::vector<Index> first_jobs_;
+  std::vector<Index> producers_;
+  std::vector<std::pair<Index, Index>> edges_;
+  Map<const KernelEntry*, const Kernel*> node_kernels_;
+  Map<std::pair<Index, DeviceActor*>, Index> transfers_;
+  Map<std::size_t, Index> joins_;
+  Map<const VariableOptions*, Index> variable_uses_;
+  Map<const VariableCopy*, Index> copy_uses_;
+  Map<const DeviceActor*, std::size_t> partitions_;
+};
+
+}  // namespace
+
+Plan make_plan(const GraphData& graph, std::span<const TensorType> feeds,
+               FunctionRef<DeviceActor&(Device)> actor_of) {
+  return Planner(graph, feeds, actor_of).build();
+}
+
+}  // namespace rondo

@@ -1,0 +1,148 @@
+#include "runtime/run.hpp"
+
+#include <algorithm>
+#include <mutex>
+
+#include "core/fail.hpp"
+#include "runtime/engine.hpp"
+
+namespace rondo {
+
+Executable::Executable(Plan planned) : plan(std::move(planned)) {}
+
+Executable::~Executable() = default;
+
+Run::Run(Engine& engine, const Plan& plan)
+    : engine_(engine),
+      scheduler_(engine.scheduler()),
+      plan_(plan),
+      jobs_(plan.jobs.size()),
+      slots_(plan.slots.size()),
+      starts_(plan.partitions.size()),
+      claims_(plan.copy_uses.size()),
+      variables_(plan.variable_uses.size()),
+      members_(plan.collectives.size()) {
+  for (JobState& job : jobs_) job.owner = this;
+  for (PartitionStart& start : starts_) start.owner = this;
+  for (CopyClaim& claim : claims_) claim.owner = this;
+  for (std::size_t index = 0; index < members_.size(); ++index) {
+    CollectiveMember& member = members_[index];
+    member.owner = this;
+    member.job = plan.collectives[index];
+    const Job& job = plan.jobs[member.job];
+    const Node& node = plan.graph->nodes[job.node];
+    member.group = node.placement.group();
+    member.rank = job.rank;
+    member.call = &*node.call;
+    member.label = plan.labels[job.node];
+    member.allocator = &job.device->allocator();
+    member.ended = collective_ended;
+  }
+}
+
+void Run::open(RunRequest request) noexcept {
+  request_.emplace(std::move(request));
+  if (!members_.empty()) scope_ = engine_.rendezvous().new_scope();
+  cause_ = {};
+  // Relaxed: whoever learns of the run does so through a lock or a mailbox.
+  failed_.store(false, std::memory_order_relaxed);
+  holds_.store(1 + plan_.last_jobs + (request_->ordered ? claims_.size() : 0),
+               std::memory_order_relaxed);
+}
+
+void Run::start() noexcept {
+  // A thread runs first what it spawned last. So the device whose data it has just used goes last,
+  // and tends to stay on one core from run to run. Relaxed: it is only a hint.
+  const DeviceActor* const warm = request_->executable->last_device.load(std::memory_order_relaxed);
+  const auto& partitions = plan_.partitions;
+  const auto last = static_cast<std::size_t>(
+      std::ranges::find(partitions, warm, &Partition::device) - partitions.begin());
+  for (std::size_t later = 1; later <= partitions.size(); ++later) {
+    const std::size_t index = (last + later) % partitions.size();
+    partitions[index].device->mailbox().post(starts_[index], [](Task& message) noexcept {
+      auto& start = static_cast<PartitionStart&>(message);
+      Run& self = *start.owner;
+      self.start_partition(
+          self.plan_.partitions[static_cast<std::size_t>(&start - self.starts_.data())]);
+    });
+  }
+}
+
+void Run::start_partition(const Partition& partition) noexcept {
+  Task* ready = nullptr;
+  const auto add = [&](Index job) { jobs_[job].next = std::exchange(ready, &jobs_[job]); };
+  for (const Index root : partition.roots) add(root);
+  // Satisfying a job may let another thread take the run to its end, but only the last of these
+  // can.
+  const Index* const end = partition.copy_uses.data() + partition.copy_uses.size();
+  for (const Index* use = partition.copy_uses.data(); use != end; ++use) {
+    const Index job = plan_.copy_uses[*use].first_job;
+    if (claim_turn(*use) && satisfy(job)) add(job);
+  }
+  if (ready != nullptr) spawn_jobs(*ready);
+}
+
+bool Run::try_hold() noexcept {
+  // Relaxed: the caller found the run under the engine's lock.
+  std::size_t holds = holds_.load(std::memory_order_relaxed);
+  while (holds != 0 && !holds_.compare_exchange_weak(holds, holds + 1, std::memory_order_relaxed)) {
+  }
+  return holds != 0;
+}
+
+bool Run::drop_hold() noexcept {
+  // Pairs with itself: all that the run did comes before its end.
+  return holds_.fetch_sub(1, std::memory_order_acq_rel) == 1;
+}
+
+void Run::let_go() noexcept {
+  // The end calls the host's callbacks, which must not run in a handler or under a lock.
+  if (drop_hold())
+    scheduler_.spawn(*this, [](Task& task) noexcept { static_cast<Run&>(task).end(); });
+}
+
+bool Run::failed() const noexcept {
+  // Pairs with the release in fail, which publishes the cause.
+  return failed_.load(std::memory_order_acquire);
+}
+
+void Run::fail(const Status& cause) noexcept {
+  const std::lock_guard lock(cause_lock_);
+  if (failed()) return;
+  cause_ = cause;
+  failed_.store(true, std::memory_order_release);
+}
+
+Outputs Run::take_outputs() {
+  Outputs outputs(plan_.outputs.size());
+  for (std::size_t index = 0; index < outputs.size(); ++index) {
+    outputs[index].reserve(plan_.outputs[index].size());
+    for (const auto& [slot, device] : plan_.outputs[index]) {
+      outputs[index].push_back({device, slots_[slot].tensor});
+    }
+  }
+  return outputs;
+}
+
+void Run::end() noexcept {
+  const Status status =
+      failed() ? Status(cause_.code(), cause_.message() + describe_changes()) : Status();
+  Outputs outputs = status.ok() ? take_outputs() : Outputs();
+  for (const auto& output : plan_.outputs) {
+    for (const auto& component : output) slots_[component.first].tensor.reset();
+  }
+  RunRequest request = *std::exchange(request_, std::nullopt);
+  request.feeds.clear();
+
+  // All is put away before the future settles, so that its callback can start a warm run.
+  Engine& engine = engine_;
+  engine.forget(request.id, status);
+  request.executable->spare_runs.give(std::unique_ptr<Run>(this));
+  if (status.ok()) {
+    request.promise.set_value(std::move(outputs));
+  } else {
+    request.promise.set_error(status);
+  }
+}
+
+}  // namespace rondo

@@ -1,0 +1,30 @@
+#include "rondo/runtime.hpp"
+
+#include "runtime/engine.hpp"
+
+namespace rondo {
+
+Runtime::Runtime(const RuntimeOptions& options) : engine_(std::make_shared<Engine>(options)) {}
+
+Runtime::Runtime(std::shared_ptr<Engine> engine) noexcept : engine_(std::move(engine)) {}
+
+Runtime::~Runtime() {
+  // A task cannot wait for its own pool. Leaking is then the one way not to hang or crash.
+  if (!engine_->shut_down())
+    std::ignore = std::make_unique<std::shared_ptr<Engine>>(engine_).release();
+}
+
+const Group& Runtime::devices() const noexcept { return engine_->devices(); }
+
+Future<Outputs> Runtime::run(const Graph& graph, std::vector<Tensor> feeds,
+                             const RunOptions& options) {
+  return engine_->run(graph, std::move(feeds), options);
+}
+
+void Runtime::prepare(const Graph& graph, std::span<const TensorType> feeds) {
+  engine_->prepare(graph, feeds);
+}
+
+std::shared_ptr<detail::Waiter> Runtime::waiter() const noexcept { return engine_->waiter(); }
+
+}  // namespace rondo

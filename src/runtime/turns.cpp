@@ -1,0 +1,97 @@
+// A run's use of variables. An ordered run joins the line at each copy when its partition starts.
+// It leaves all the lines of a variable together, once its last op on every copy has fired, so the
+// next run never sees an update that has reached only some members without being told.
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <mutex>
+
+#include "core/fail.hpp"
+#include "runtime/kernel_call.hpp"
+#include "runtime/run.hpp"
+
+namespace rondo {
+
+bool Run::claim_turn(Index copy_use) noexcept {
+  return !request_->ordered || plan_.copy_uses[copy_use].copy->join_line(claims_[copy_use]);
+}
+
+void Run::call_with_variable(const Job& job) {
+  const Node& node = plan_.graph->nodes[job.node];
+  VariableCopy& copy = *plan_.copy_uses[job.detail].copy;
+  const std::lock_guard lock(copy.mutex);
+  if (node.op->variable_access != VariableAccess::replaces && (copy.uneven || !copy.value)) {
+    rondo::fail(Code::failed_precondition, "variable \"{}\" {}; give it a value with Assign",
+                node.variable->options().name,
+                copy.uneven ? "was updated on only some of its members by a run that failed"
+                            : "is not initialised");
+  }
+  KernelCall(*this, job, &copy.value).invoke();
+  copy.uneven = false;
+}
+
+void Run::end_copy_use(const CopyUse& use) noexcept {
+  const VariableUse& variable = plan_.variable_uses[use.variable];
+  VariableState& state = variables_[use.variable];
+  // Pairs with itself: the last to come sees what became of every copy.
+  if (state.ended_copies.fetch_add(1, std::memory_order_acq_rel) + 1 != variable.copy_uses.size()) {
+    return;
+  }
+  state.ended_copies.store(0, std::memory_order_relaxed);
+  judge_writes(use.variable);
+  if (!request_->ordered) return;
+  for (const Index each : variable.copy_uses) {
+    plan_.jobs[plan_.copy_uses[each].first_job].device->mailbox().post(claims_[each], pass_turn);
+  }
+}
+
+void Run::judge_writes(Index variable_use) noexcept {
+  const VariableUse& variable = plan_.variable_uses[variable_use];
+  VariableState& state = variables_[variable_use];
+  state.changed = !variable.writers.empty();
+  state.uneven = false;
+  if (!failed()) return;
+
+  state.changed = false;
+  for (const Stretch& writer : variable.writers) {
+    const auto updated = std::ranges::count_if(writer.of(jobs_), &JobState::took_effect);
+    state.changed = state.changed || updated > 0;
+    state.uneven = state.uneven || (updated > 0 && updated < writer.count);
+  }
+  if (!state.uneven) return;
+  for (const Index each : variable.copy_uses) {
+    VariableCopy& copy = *plan_.copy_uses[each].copy;
+    const std::lock_guard lock(copy.mutex);
+    copy.uneven = true;
+  }
+}
+
+void Run::pass_turn(Task& message) noexcept {
+  const auto use_of = [](const CopyClaim& claim) -> const CopyUse& {
+    return claim.owner->plan_
+        .copy_uses[static_cast<std::size_t>(&claim - claim.owner->claims_.data())];
+  };
+  const auto& claim = static_cast<CopyClaim&>(message);
+  if (const auto* behind = static_cast<CopyClaim*>(use_of(claim).copy->pass_turn())) {
+    Run& next_run = *behind->owner;
+    const Index job = use_of(*behind).first_job;
+    if (next_run.satisfy(job)) {
+      next_run.jobs_[job].next = nullptr;
+      next_run.spawn_jobs(next_run.jobs_[job]);
+    }
+  }
+  claim.owner->let_go();
+}
+
+std::string Run::describe_changes() const {
+  std::vector<std::string> changes;
+  for (std::size_t index = 0; index < variables_.size(); ++index) {
+    if (!variables_[index].changed) continue;
+    changes.push_back(fmt::format("\"{}\"{}", plan_.variable_uses[index].variable->options().name,
+                                  variables_[index].uneven ? " on only some members" : ""));
+  }
+  return changes.empty() ? "" : fmt::format(" (the run had changed {})", fmt::join(changes, ", "));
+}
+
+}  // namespace rondo
