@@ -1,0 +1,11 @@
+find_package(CLI11 CONFIG REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
+
+file(GLOB command_sources CONFIGURE_DEPENDS rondo/*.cpp)
+add_executable(rondo_command ${command_sources})
+rondo_settings(rondo_command)
+set_target_properties(rondo_command PROPERTIES OUTPUT_NAME rondo)
+target_link_libraries(rondo_command PRIVATE
+  rondo CLI11::CLI11 nlohmann_json::nlohmann_json fmt::fmt Threads::Threads)
+# This file runs once, and optimising CLI11 would double the time that it takes to compile.
+set_source_files_properties(rondo/arguments.cpp PROPERTIES COMPILE_OPTIONS -O0)

@@ -1,0 +1,35 @@
+// The command line of `rondo`.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "rondo/runtime.hpp"
+
+namespace rondo::command {
+
+struct Arguments {
+  enum class Action { run, check, show_text };
+
+  Action action = Action::run;
+  /// The help or the version, for `show_text`.
+  std::string text;
+  std::string file;
+  std::vector<std::pair<std::string, std::string>> params;
+  std::size_t threads = 0;
+  LogLevel log_level = LogLevel::info;
+  bool json = false;
+};
+
+/// Throws `invalid_argument` for a mistake. `words` start with the command's own name.
+Arguments parse_arguments(std::span<const char* const> words);
+
+/// Whether `--json` is there, even among words that cannot be parsed.
+bool asks_for_json(std::span<const char* const> words);
+
+std::string_view name_of(LogLevel level) noexcept;
+
+}  // namespace rondo::command

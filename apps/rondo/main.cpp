@@ -1,0 +1,84 @@
+// The `rondo` command: checks and runs program files.
+#include <fmt/core.h>
+
+#include <csignal>
+#include <new>
+
+#include "arguments.hpp"
+#include "console.hpp"
+#include "interrupt.hpp"
+#include "output.hpp"
+#include "rondo/program.hpp"
+
+namespace rondo::command {
+namespace {
+
+enum class Exit { done = 0, failed = 1, refused = 2 };
+
+ProgramResult run(const Program& program, const Arguments& arguments, const std::stop_token& stop,
+                  Exit& on_error) {
+  Console console;
+  const auto log = [&](LogLevel level, std::string_view message) {
+    console.print_line(fmt::format("rondo: {}: {}", name_of(level), message));
+  };
+  Runtime runtime({.devices = program.devices(),
+                   .threads = arguments.threads,
+                   .log = log,
+                   .log_level = arguments.log_level});
+  ProgramRunOptions options{.stop = stop};
+  if (arguments.log_level <= LogLevel::info) {
+    options.progress = [&](const Progress& progress) { console.show(progress); };
+  }
+  const Future<ProgramResult> result = program.run(runtime, std::move(options));
+  on_error = Exit::failed;
+  return result.get();
+}
+
+// Keeps `on_error` at the status that an exception would now deserve.
+void carry_out(const Arguments& arguments, Exit& on_error) {
+  if (arguments.action == Arguments::Action::show_text) return print_text(arguments.text);
+  const Interrupt interrupt;
+  const Program program =
+      Program::load(arguments.file, {.params = arguments.params, .stop = interrupt.token()});
+  if (arguments.action == Arguments::Action::check) {
+    on_error = Exit::failed;
+    return print_text(arguments.json ? "{\"ok\": true}\n" : arguments.file + ": ok\n");
+  }
+  const ProgramResult result = run(program, arguments, interrupt.token(), on_error);
+  arguments.json ? print_json(result) : print_summary(result);
+}
+
+Status attempt(std::span<const char* const> words, Exit& on_error) {
+  try {
+    carry_out(parse_arguments(words), on_error);
+    return {};
+  } catch (const Error& error) {
+    return error.status();
+  } catch (const std::bad_alloc&) {
+    return {Code::resource_exhausted, "out of memory"};
+  } catch (const std::exception& error) {
+    return {Code::internal, error.what()};
+  }
+}
+
+Exit main(std::span<const char* const> words) {
+  // A reader that has gone away then shows as a failed write, which is reported.
+  std::signal(SIGPIPE, SIG_IGN);
+  Exit on_error = Exit::refused;
+  const Status status = attempt(words, on_error);
+  if (status.ok()) return Exit::done;
+  Console().print_line(fmt::format("rondo: {}: {}", name_of(status.code()), status.message()));
+  try {
+    if (asks_for_json(words)) print_json(status);
+  } catch (const Error&) {
+    // A second failure is ignored: the first is on standard error already.
+  }
+  return status.code() == Code::cancelled ? Exit::failed : on_error;
+}
+
+}  // namespace
+}  // namespace rondo::command
+
+int main(int count, char** words) {
+  return static_cast<int>(rondo::command::main({words, static_cast<std::size_t>(count)}));
+}

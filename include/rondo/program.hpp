@@ -1,0 +1,99 @@
+// Program files: devices, variables, data sets, graphs and the order to run them in, as YAML.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "rondo/device.hpp"
+#include "rondo/future.hpp"
+#include "rondo/op.hpp"
+#include "rondo/runtime.hpp"
+
+namespace rondo {
+
+struct ProgramDefinition;
+
+struct LoadOptions {
+  /// Names of declared params, each with the YAML of its new value. The last for a name holds.
+  std::vector<std::pair<std::string, std::string>> params;
+  OpRegistry registry = OpRegistry::builtin();
+  /// A request makes the load throw `cancelled`.
+  std::stop_token stop;
+};
+
+struct Metric {
+  std::string name;
+  double value = 0;
+};
+
+/// How far an entry of the program's `run` list has got.
+struct Progress {
+  /// The entry's first graph, whose runs are the steps.
+  std::string graph;
+  std::int64_t step = 0;
+  std::int64_t steps = 0;
+  /// The epoch under way, from 1. Both are 0 for an entry without `epochs`.
+  std::int64_t epoch = 0;
+  std::int64_t epochs = 0;
+  /// Whether every graph of the entry has finished that epoch.
+  bool epoch_ended = false;
+  /// Over the first graph's epoch so far; 0 if it has no data set.
+  double samples_per_second = 0;
+  double seconds_left = 0;
+  /// Those of the entry's graphs, each over its latest epoch so far.
+  std::vector<Metric> metrics;
+};
+
+struct ProgramRunOptions {
+  /// Called when an epoch ends, and otherwise about ten times a second: one call at a time, on any
+  /// thread. The next step waits for it.
+  std::function<void(const Progress&)> progress;
+  /// A request cancels the run, also while its data files are being read.
+  std::stop_token stop;
+};
+
+struct NamedOutput {
+  std::string name;
+  std::vector<Component> components;
+};
+
+struct ProgramResult {
+  /// From the last run of each graph that ran, in the file's order.
+  std::vector<NamedOutput> outputs;
+  std::vector<Metric> metrics;
+};
+
+/// A program that has passed every check that needs no data. Immutable, cheap to copy, and safe to
+/// share among threads and runtimes.
+class Program {
+ public:
+  /// Throws an Error that gives the line and column at fault. It opens no data file.
+  static Program load(const std::filesystem::path& file, const LoadOptions& options = {});
+  /// As `load`, if `file` held `text`: messages give that name, and relative paths start beside it.
+  static Program parse(std::string_view text, const std::filesystem::path& file = "program",
+                       const LoadOptions& options = {});
+
+  /// What the runtime must have: see `RuntimeOptions::devices`.
+  [[nodiscard]] const Group& devices() const noexcept;
+
+  /// Reads the data files and plans the graphs on the calling thread, and throws if that fails.
+  /// Then it starts the `run` list, whose failures come through the future.
+  ///
+  /// The variables belong to `runtime`, so a second run there starts from what the first left.
+  Future<ProgramResult> run(Runtime& runtime, ProgramRunOptions options = {}) const;
+
+ private:
+  explicit Program(std::shared_ptr<const ProgramDefinition> definition) noexcept
+      : definition_(std::move(definition)) {}
+
+  std::shared_ptr<const ProgramDefinition> definition_;
+};
+
+}  // namespace rondo

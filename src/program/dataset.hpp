@@ -1,0 +1,36 @@
+// A data set in memory, and the order in which an epoch visits its rows.
+#pragma once
+
+#include <cstdint>
+#include <stop_token>
+#include <vector>
+
+#include "core/split.hpp"
+#include "program/definition.hpp"
+
+namespace rondo {
+
+/// Immutable. The declaration must outlive it.
+class LoadedDataset {
+ public:
+  /// Throws an Error that names the field and the file if one is not as declared.
+  LoadedDataset(const Dataset& declared, const std::stop_token& stop);
+
+  [[nodiscard]] const Tensor& field(std::size_t index) const noexcept { return fields_[index]; }
+  [[nodiscard]] std::int64_t rows() const noexcept { return fields_.front().shape()[0]; }
+  [[nodiscard]] std::int64_t batches() const noexcept {
+    return block_count(rows(), declared_.batch);
+  }
+
+  /// Which places of an epoch's order make up a batch. The last may be short.
+  [[nodiscard]] Part batch(std::int64_t index) const noexcept;
+
+  /// Every row number once, as i64. It depends on the seed and the epoch alone.
+  [[nodiscard]] Tensor order(std::int64_t epoch) const;
+
+ private:
+  const Dataset& declared_;
+  std::vector<Tensor> fields_;
+};
+
+}  // namespace rondo

@@ -1,0 +1,101 @@
+// A program as plain data, once it is read and checked. Its parts refer to each other by index.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "rondo/graph.hpp"
+
+namespace rondo {
+
+/// One file of a data set. Its first axis counts the rows.
+struct Field {
+  std::string name;
+  std::string origin;
+  std::filesystem::path file;
+  /// The type of one row.
+  TensorType row;
+  /// If set, every element is a label from 0 up to this, which is left out.
+  std::optional<std::int64_t> classes;
+};
+
+struct Dataset {
+  std::string name;
+  std::vector<Field> fields;
+  std::int64_t batch = 1;
+  /// Without one, every epoch takes the rows in the files' order.
+  std::optional<std::uint64_t> shuffle_seed;
+};
+
+/// What a run is given for one Input node of its graph.
+struct Feed {
+  enum class Kind {
+    /// An Input that the file itself has.
+    input,
+    /// All the rows of `field`.
+    field,
+    /// The numbers of the batch's rows.
+    rows,
+    batch_size,
+    step,
+    progress,
+  };
+
+  Kind kind = Kind::input;
+  DType dtype = DType::i64;
+  std::size_t field = 0;
+  /// The node's place, op and name, as messages start.
+  std::string subject;
+};
+
+struct ProgramGraph {
+  std::string name;
+  /// Its outputs are those of `outputs`, then those of `metrics`, then the conditions of `until`.
+  Graph graph;
+  std::vector<Feed> feeds;
+  /// The names by which results are reported.
+  std::vector<std::string> outputs;
+  std::vector<std::string> metrics;
+  std::optional<std::size_t> dataset;
+  bool changes_variables = false;
+};
+
+struct Condition {
+  /// The place and the node, as messages start.
+  std::string subject;
+  /// Among the outputs of the lane's one graph.
+  std::size_t output = 0;
+};
+
+/// Runs that follow one another: in each round, each graph takes a turn.
+struct Lane {
+  std::vector<std::size_t> graphs;
+  std::int64_t rounds = 1;
+  /// Whether a turn lasts to the end of the graph's epoch, and not just for one run.
+  bool by_epoch = false;
+  /// The round in which the first graph has run this often is the last.
+  std::optional<std::int64_t> steps;
+  std::optional<Condition> until;
+
+  [[nodiscard]] bool is_skipped() const noexcept { return rounds == 0 || steps == 0; }
+};
+
+/// Its lanes run side by side, and no graph is in two of them.
+struct RunEntry {
+  std::string origin;
+  std::vector<Lane> lanes;
+};
+
+struct ProgramDefinition {
+  Group devices;
+  std::vector<Dataset> datasets;
+  std::vector<ProgramGraph> graphs;
+  /// An entry starts when the one before it has ended.
+  std::vector<RunEntry> schedule;
+};
+
+}  // namespace rondo

@@ -1,0 +1,50 @@
+// A program file as a tree of Values: first as written, then with merges and params worked in.
+#pragma once
+
+#include <cstddef>
+#include <deque>
+#include <memory>
+#include <memory_resource>
+#include <span>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "program/value.hpp"
+
+namespace rondo {
+
+inline constexpr std::size_t max_program_bytes = std::size_t{64} << 20;
+inline constexpr std::size_t max_nesting = 64;
+/// Counted with aliases and params written out. Text counts once more for every 16 bytes.
+inline constexpr std::size_t max_values = std::size_t{1} << 23;
+
+/// Owns the contents of Values.
+class Document {
+ public:
+  /// Makes `items` the contents of `value`.
+  template <class T>
+  void store(Value& value, std::span<const T> items) {
+    value.contents = arena_.allocate(items.size_bytes(), alignof(T));
+    value.size = static_cast<std::uint32_t>(items.size());
+    std::uninitialized_copy(items.begin(), items.end(), static_cast<T*>(value.contents));
+  }
+
+  const Source* keep(Source source) { return &sources_.emplace_back(std::move(source)); }
+
+ private:
+  std::pmr::monotonic_buffer_resource arena_;
+  std::deque<Source> sources_;
+};
+
+/// Reads one YAML document. An alias shares the contents of its anchor, so the tree may be far
+/// larger than the text: only `expand` may walk it.
+Value parse_yaml(Document& document, std::string_view text, Source source,
+                 const std::stop_token& stop);
+
+/// Carries out merges, puts params in their places, and holds the whole to the limits.
+void expand(Document& document, Value& root,
+            std::span<const std::pair<std::string, std::string>> overrides);
+
+}  // namespace rondo

@@ -1,0 +1,197 @@
+// Running a program's schedule. No thread is in charge: whichever finishes a run starts the next.
+#include <atomic>
+#include <deque>
+#include <mutex>
+
+#include "core/fail.hpp"
+#include "program/lane_runner.hpp"
+#include "program/stop.hpp"
+#include "rondo/program.hpp"
+
+namespace rondo {
+namespace {
+
+class Execution : public std::enable_shared_from_this<Execution> {
+ public:
+  Execution(std::shared_ptr<const ProgramDefinition> program, Runtime& runtime,
+            ProgramRunOptions options)
+      : program_(std::move(program)),
+        runtime_(runtime),
+        options_(std::move(options)),
+        datasets_(program_->datasets.size()) {
+    prepare_graphs();
+    if (!options_.progress) return;
+    report_ = [this](const Progress& progress) {
+      const std::scoped_lock lock(report_mutex_);
+      options_.progress(progress);
+    };
+  }
+
+  Future<ProgramResult> start() {
+    const std::function<void()> cancel = [weak = weak_from_this()] {
+      if (const auto self = weak.lock()) self->stop({Code::cancelled, "the program was cancelled"});
+    };
+    promise_ = runtime_.promise<ProgramResult>(cancel);
+    on_stop_.emplace(options_.stop, cancel);
+    Future<ProgramResult> future = promise_.future();
+    run_entries();
+    return future;
+  }
+
+ private:
+  struct ActiveLane {
+    explicit ActiveLane(LaneRunner lane_runner) : runner(std::move(lane_runner)) {}
+
+    LaneRunner runner;
+    /// Written under the mutex, by the thread that is driving the lane.
+    std::optional<Future<Outputs>> run;
+    /// The thread that starts a run and the one that finishes it both set this, and the second
+    /// drives the lane on. So a run that ends at once makes a loop and not a recursion.
+    std::atomic<bool> met = false;
+  };
+
+  // A graph that never runs needs neither its data nor a plan.
+  void prepare_graphs() {
+    std::vector<bool> runs(program_->graphs.size());
+    for (const RunEntry& entry : program_->schedule) {
+      for (const Lane& lane : entry.lanes) {
+        if (lane.is_skipped()) continue;
+        for (const std::size_t graph : lane.graphs) runs[graph] = true;
+      }
+    }
+    for (const ProgramGraph& graph : program_->graphs) {
+      const bool will_run = runs[graphs_.size()];
+      graphs_.emplace_back(graph, will_run && graph.dataset ? &load(*graph.dataset) : nullptr);
+      throw_if_stopped(options_.stop);
+      if (will_run) graphs_.back().prepare(runtime_);
+    }
+  }
+
+  const LoadedDataset& load(std::size_t index) {
+    std::optional<LoadedDataset>& dataset = datasets_[index];
+    if (!dataset) dataset.emplace(program_->datasets[index], options_.stop);
+    return *dataset;
+  }
+
+  // Goes on until an entry has to wait. The last of its lanes to end then calls this again.
+  void run_entries() noexcept {
+    while (open_next_entry()) {
+      for (ActiveLane& lane : lanes_) {
+        if (drive(lane)) leave();
+      }
+      if (!leave()) return;
+    }
+    settle();
+  }
+
+  bool open_next_entry() noexcept try {
+    const std::scoped_lock lock(mutex_);
+    lanes_.clear();
+    if (!failure_.ok() || next_entry_ == program_->schedule.size()) return false;
+    const std::vector<Lane>& lanes = program_->schedule[next_entry_++].lanes;
+    for (const Lane& lane : lanes) {
+      lanes_.emplace_back(LaneRunner(lane, graphs_, lanes.size() == 1, report_));
+    }
+    // The one more is run_entries itself, which must not have the lanes cleared under it.
+    unfinished_ = lanes.size() + 1;
+    return true;
+  } catch (...) {
+    stop(caught_status());
+    return false;
+  }
+
+  // Whether the caller was the last of its entry. Each acquire pairs with the others' releases, so
+  // the last sees all that they did.
+  bool leave() noexcept { return unfinished_.fetch_sub(1, std::memory_order_acq_rel) == 1; }
+
+  // Whether the caller came second. Its acquire pairs with the first one's release.
+  static bool meet(ActiveLane& lane) noexcept {
+    return lane.met.exchange(true, std::memory_order_acq_rel);
+  }
+
+  // True if the lane has ended. False if a callback now has it, and the caller must leave it alone.
+  bool drive(ActiveLane& lane) noexcept try {
+    while (true) {
+      if (lane.run) lane.runner.finish(*lane.run);
+      if (!publish(lane, std::nullopt) || lane.runner.done()) return true;
+      const Future<Outputs> run = lane.runner.start(runtime_);
+      if (!publish(lane, run)) run.cancel();
+      // Relaxed: on_ready publishes it to the callback.
+      lane.met.store(false, std::memory_order_relaxed);
+      run.on_ready([self = shared_from_this(), &lane] {
+        if (meet(lane) && self->drive(lane) && self->leave()) self->run_entries();
+      });
+      if (!meet(lane)) return false;
+    }
+  } catch (...) {
+    stop(caught_status());
+    return true;
+  }
+
+  // Shows `stop` what to cancel. False if it has been called already.
+  bool publish(ActiveLane& lane, std::optional<Future<Outputs>> run) {
+    const std::scoped_lock lock(mutex_);
+    lane.run.swap(run);
+    return failure_.ok();
+  }
+
+  // Only the first cause is kept: the later ones are mostly the cancellations that it brings about.
+  void stop(Status cause) {
+    std::vector<Future<Outputs>> runs;
+    {
+      const std::scoped_lock lock(mutex_);
+      if (!failure_.ok()) return;
+      failure_ = std::move(cause);
+      for (const ActiveLane& lane : lanes_) {
+        if (lane.run) runs.push_back(*lane.run);
+      }
+    }
+    for (const Future<Outputs>& run : runs) run.cancel();
+  }
+
+  void settle() noexcept try {
+    if (const std::scoped_lock lock(mutex_); !failure_.ok()) throw Error(failure_);
+    ProgramResult result;
+    Throughput training;
+    for (const GraphRunner& graph : graphs_) {
+      graph.report_outputs(result.outputs);
+      graph.report_metrics(result.metrics);
+      if (!graph.graph().changes_variables) continue;
+      training.samples += graph.total_throughput().samples;
+      training.time += graph.total_throughput().time;
+    }
+    if (training.samples > 0) {
+      result.metrics.push_back({"samples_per_second", training.samples_per_second()});
+    }
+    promise_.set_value(std::move(result));
+  } catch (...) {
+    promise_.set_error(caught_status());
+  }
+
+  std::shared_ptr<const ProgramDefinition> program_;
+  Runtime& runtime_;
+  ProgramRunOptions options_;
+  std::vector<std::optional<LoadedDataset>> datasets_;
+  std::vector<GraphRunner> graphs_;
+  LaneRunner::Report report_;
+  std::mutex report_mutex_;
+  Promise<ProgramResult> promise_;
+  std::size_t next_entry_ = 0;
+  std::atomic<std::size_t> unfinished_ = 0;
+
+  std::mutex mutex_;
+  std::deque<ActiveLane> lanes_;
+  Status failure_;
+
+  std::optional<std::stop_callback<std::function<void()>>> on_stop_;
+};
+
+}  // namespace
+
+Future<ProgramResult> Program::run(Runtime& runtime, ProgramRunOptions options) const try {
+  return std::make_shared<Execution>(definition_, runtime, std::move(options))->start();
+} catch (...) {
+  throw Error(caught_status());
+}
+
+}  // namespace rondo

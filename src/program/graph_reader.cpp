@@ -1,0 +1,304 @@
+#include "program/graph_reader.hpp"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+#include "core/text.hpp"
+#include "op/rules.hpp"
+#include "program/literal.hpp"
+#include "program/stop.hpp"
+
+namespace rondo {
+namespace {
+
+using Kind = Value::Kind;
+
+constexpr std::array<std::string_view, 5> node_keys{"name", "op", "device", "inputs", "after"};
+
+struct FedOp {
+  std::string_view name;
+  Feed::Kind kind;
+  std::string_view summary;
+};
+
+constexpr std::array fed_ops{
+    FedOp{"Batch", Feed::Kind::field, "This member's rows of the current batch, for one field."},
+    FedOp{"BatchSize", Feed::Kind::batch_size, "The number of rows in the whole current batch."},
+    FedOp{"Step", Feed::Kind::step, "How often this graph has run before."},
+    FedOp{"Progress", Feed::Kind::progress, "The fraction of its entry that this graph has run."}};
+
+void splice(std::span<const Value> list, std::vector<const Value*>& nodes) {
+  for (const Value& item : list) {
+    if (item.is(Kind::list)) {
+      splice(item.list(), nodes);
+    } else if (item.is(Kind::mapping)) {
+      nodes.push_back(&item);
+    } else {
+      item.refuse("expected a node, {{name: ..., op: ...}}, not {}", item.describe());
+    }
+  }
+}
+
+// A misspelt key is a likelier cause than a forgotten one, and has a line of its own.
+const Value& required_key(const Value& node, std::string_view wanted) {
+  if (node.find(wanted) == nullptr) {
+    for (const auto& [key, value] : node.mapping()) {
+      if (equal_in_any_case(key.text(), wanted)) {
+        key.refuse("unknown key {}; did you mean \"{}\"?", key.describe(), wanted);
+      }
+    }
+  }
+  return node.at(wanted);
+}
+
+const AttributeSchema& find_attribute(const OpDefinition& op, const Value& key) {
+  if (key.text() == "when") key.refuse("the key \"when\" is reserved");
+  const auto found = std::ranges::find(op.attributes, key.text(), &AttributeSchema::name);
+  if (found != op.attributes.end()) return *found;
+  NearestName nearest(key.text());
+  for (const AttributeSchema& schema : op.attributes) nearest.offer(schema.name);
+  for (const std::string_view known : node_keys) nearest.offer(known);
+  key.refuse("unknown attribute {}{}", key.describe(), nearest.suggestion());
+}
+
+// Checked here as well as in the builder, which knows the line of the node but not of the value.
+std::string read_text(const Value& value, const AttributeSchema& schema) {
+  std::string choices;
+  for (const std::string& choice : schema.choices) {
+    if (equal_in_any_case(choice, value.text())) return choice;
+    choices += (choices.empty() ? "" : ", ") + choice;
+  }
+  if (!choices.empty()) value.refuse("{} is not one of {}", value.describe(), choices);
+  return std::string(value.text());
+}
+
+}  // namespace
+
+GraphText::GraphText(const Value* graph_name, const Value& graph_body)
+    : name(graph_name), body(&graph_body) {
+  if (body->find("nodes") == nullptr) body->refuse("a graph needs the key \"nodes\"");
+  splice(body->list_at("nodes"), nodes);
+}
+
+OpRegistry with_fed_ops(OpRegistry registry) {
+  for (const FedOp& op : fed_ops) {
+    AttributeSchema attribute{.name = "field", .kind = AttributeKind::text};
+    if (op.kind != Feed::Kind::field) {
+      attribute = {.name = "dtype",
+                   .kind = AttributeKind::dtype,
+                   .fallback = op.kind == Feed::Kind::progress ? DType::f32 : DType::i64};
+    }
+    registry.add({.name = std::string(op.name),
+                  .summary = std::string(op.summary),
+                  .attributes = {std::move(attribute)}});
+  }
+  return registry;
+}
+
+GraphReader::GraphReader(const GraphText& text, const Declarations& declarations,
+                         const OpRegistry& registry, const std::stop_token& stop)
+    : text_(text),
+      declarations_(declarations),
+      registry_(registry),
+      name_(text.name != nullptr ? text.name->text() : "main"),
+      builder_(declarations.devices(), text.name != nullptr ? name_ : "", registry) {
+  const Value& body = *text.body;
+  if (body.find("dataset") != nullptr) dataset_ = declarations.dataset(body.at("dataset"));
+  for (const Value* node : text.nodes) {
+    throw_if_stopped(stop);
+    add_node(*node);
+  }
+
+  Names listed("output");
+  for (const Value& output : body.list_at("outputs")) {
+    listed.add(output);
+    output.about("output", output.text(), [&] { add_output(output); });
+    outputs_.push_back((text.name != nullptr ? name_ + '/' : "") + std::string(output.text()));
+  }
+  for (const KeyedValue& metric : body.mapping_at("metrics")) {
+    metric.value.about("metric", metric.key.text(), [&] {
+      if (!dataset_) metric.key.refuse("it is a mean over rows, so its graph needs a \"dataset\"");
+      add_output(metric.value);
+    });
+    metrics_.push_back(fmt::format("{}_{}", name_, metric.key.text()));
+  }
+}
+
+Condition GraphReader::add_condition(const Value& name) {
+  name.about("until", name.text(), [&] {
+    for (const TensorType& type : builder_.types(add_output(name))) {
+      if (type.dtype != DType::boolean || !compatible(type.shape, {})) {
+        name.refuse("it must be a bool scalar, not {}", to_string(type));
+      }
+    }
+  });
+  return {fmt::format("{}: until \"{}\" of graph \"{}\"", name.where(), name.text(), name_),
+          output_count_ - 1};
+}
+
+ProgramGraph GraphReader::finish() && {
+  return {.name = std::move(name_),
+          .graph = std::move(builder_).build(),
+          .feeds = std::move(feeds_),
+          .outputs = std::move(outputs_),
+          .metrics = std::move(metrics_),
+          .dataset = dataset_,
+          .changes_variables = changes_variables_};
+}
+
+void GraphReader::add_node(const Value& node) {
+  const Value& name = required_key(node, "name");
+  if (name.text().find_first_of(":@") != std::string_view::npos) {
+    name.refuse("the node name {} cannot hold \":\" or \"@\"", name.describe());
+  }
+  const OpDefinition& op = read_op(node, name.text());
+  NodeOptions options = node.about(op.name, name.text(), [&] { return read_node(node, op); });
+  node_names_.add(name);
+
+  const auto* fed = std::ranges::find(fed_ops, op.name, &FedOp::name);
+  if (fed != fed_ops.end()) {
+    node.about(op.name, name.text(),
+               [&] { options.attributes = checked_attributes(op, options.attributes); });
+    nodes_.push_back(add_fed_node(node, options, fed->kind));
+    return;
+  }
+  if (op.is_feed) {
+    feeds_.push_back(
+        {.subject = fmt::format("{}: {} \"{}\"", options.origin, op.name, options.name)});
+  }
+  changes_variables_ |= op.variable_access == VariableAccess::updates ||
+                        op.variable_access == VariableAccess::replaces;
+  nodes_.push_back(builder_.add(std::move(options)));
+}
+
+const OpDefinition& GraphReader::read_op(const Value& node, std::string_view name) const {
+  return *node.about("node", name, [&] {
+    const Value& op = required_key(node, "op");
+    return op.here([&] { return registry_.find(op.text()).get(); });
+  });
+}
+
+NodeOptions GraphReader::read_node(const Value& node, const OpDefinition& op) const {
+  NodeOptions options{
+      .name = std::string(node.at("name").text()), .op = op.name, .origin = node.where()};
+  for (const KeyedValue& entry : node.mapping()) {
+    if (std::ranges::find(node_keys, entry.key.text()) != node_keys.end()) continue;
+    const AttributeSchema& schema = find_attribute(op, entry.key);
+    // A null has no text, so YAML places it at whatever follows.
+    if (entry.value.is(Kind::null)) entry.key.refuse("attribute \"{}\" has no value", schema.name);
+    entry.value.about("attribute", schema.name, [&] {
+      options.attributes.set(schema.name, read_attribute(node, entry.value, schema));
+    });
+  }
+  if (node.find("device") != nullptr)
+    options.placement = declarations_.placement(node.at("device"));
+  for (const Value& input : node.list_at("inputs")) options.inputs.push_back(read_reference(input));
+  for (const Value& other : node.list_at("after")) options.after.push_back(read_reference(other));
+  return options;
+}
+
+Attribute GraphReader::read_attribute(const Value& node, const Value& value,
+                                      const AttributeSchema& schema) const {
+  // clang-format off
+  switch (schema.kind) {
+    case AttributeKind::flag: return read_flag(value);
+    case AttributeKind::integer: return read_integer(value);
+    case AttributeKind::number: return read_number(value);
+    case AttributeKind::text: return read_text(value, schema);
+    case AttributeKind::dtype: return read_dtype(value);
+    case AttributeKind::integers: return read_integers(value);
+    case AttributeKind::tensor: return read_tensor(value, read_dtype(node.at("dtype")));
+    case AttributeKind::tensors: return read_tensors(value, read_dtype(node.at("dtype")));
+    case AttributeKind::device: return declarations_.device(value.text(), value);
+    case AttributeKind::group: return declarations_.group(value);
+    case AttributeKind::variable: break;
+  }
+  // clang-format on
+  return declarations_.variable(value);
+}
+
+// A reference is written name[:result][@device].
+ValueRef GraphReader::read_reference(const Value& written) const {
+  const std::string_view text = written.text();
+  const std::string_view value = text.substr(0, text.find('@'));
+  const std::string_view name = value.substr(0, value.find(':'));
+  if (!node_names_.contains(name)) {
+    for (const Value* below : std::span(text_.nodes).subspan(nodes_.size())) {
+      const Value* other = below->find("name");
+      if (other == nullptr || !other->is(Kind::scalar) || other->text() != name) continue;
+      written.fail(Code::not_found,
+                   "a node can name only nodes above it, and \"{}\" is on line {}; move it up",
+                   name, below->line);
+    }
+  }
+  ValueRef reference = nodes_[node_names_.find(name, written)];
+  if (name.size() < value.size()) {
+    const std::string_view number = value.substr(name.size() + 1);
+    const char* const end = number.data() + number.size();
+    const auto [stop, problem] = std::from_chars(number.data(), end, reference.result);
+    if (problem != std::errc{} || stop != end) {
+      written.refuse("{} is not of the form name, name:1, name@cpu:0 or name:1@cpu:0",
+                     written.describe());
+    }
+  }
+  if (value.size() < text.size()) {
+    reference.component = declarations_.device(text.substr(value.size() + 1), written);
+  }
+  return reference;
+}
+
+ValueRef GraphReader::add_fed_node(const Value& node, const NodeOptions& options, Feed::Kind kind) {
+  const auto* dtype = options.attributes.find<DType>("dtype");
+  node.about(options.op, options.name, [&] {
+    if (!options.inputs.empty()) refuse("it takes no inputs");
+    if (!dataset_ && (kind == Feed::Kind::field || kind == Feed::Kind::batch_size)) {
+      refuse("its graph needs a \"dataset\"");
+    }
+    if (dtype == nullptr || is_float(*dtype)) return;
+    if (kind == Feed::Kind::progress) refuse("it needs a float dtype, not {}", name_of(*dtype));
+    if (*dtype != DType::i64) refuse("it needs i64 or a float dtype, not {}", name_of(*dtype));
+  });
+  if (kind == Feed::Kind::field) return add_batch(node, options);
+  return add_feed(options, {.kind = kind, .dtype = *dtype}, {});
+}
+
+// Every member is fed the whole field and the batch's row numbers, neither of which is copied, and
+// gathers its own share. So the gathering is spread over the devices too.
+ValueRef GraphReader::add_batch(const Value& node, const NodeOptions& options) {
+  const std::size_t index = node.about(
+      options.op, options.name, [&] { return declarations_.field(*dataset_, node.at("field")); });
+  const TensorType& row = declarations_.datasets()[*dataset_].fields[index].row;
+  Integers shape{unknown_extent};
+  for (const std::int64_t extent : row.shape) shape.push_back(extent);
+
+  const auto add = [&](const char* op, std::vector<ValueRef> inputs) {
+    NodeOptions part = options;
+    part.op = op;
+    part.inputs = std::move(inputs);
+    part.attributes = {};
+    return builder_.add(std::move(part));
+  };
+  const ValueRef field =
+      add_feed(options, {.kind = Feed::Kind::field, .dtype = row.dtype, .field = index}, shape);
+  ValueRef rows = add_feed(options, {.kind = Feed::Kind::rows}, {unknown_extent});
+  if (options.placement && options.placement->size() > 1) rows = add("Shard", {rows});
+  return add("Gather", {field, rows});
+}
+
+ValueRef GraphReader::add_feed(const NodeOptions& options, Feed feed, Integers shape) {
+  NodeOptions input = options;
+  input.op = "Input";
+  input.attributes = {{"dtype", feed.dtype}, {"shape", std::move(shape)}};
+  feeds_.push_back(std::move(feed));
+  return builder_.add(std::move(input));
+}
+
+ValueRef GraphReader::add_output(const Value& written) {
+  const ValueRef reference = read_reference(written);
+  builder_.output(reference);
+  ++output_count_;
+  return reference;
+}
+
+}  // namespace rondo

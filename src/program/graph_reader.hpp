@@ -1,0 +1,70 @@
+// Reading the nodes, outputs and metrics of one graph into a GraphBuilder.
+#pragma once
+
+#include <span>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "program/declarations.hpp"
+
+namespace rondo {
+
+/// A graph as the file has it.
+struct GraphText {
+  /// Null for the one whose keys stand at the top level.
+  const Value* name = nullptr;
+  const Value* body = nullptr;
+  /// With each list within the list spliced in.
+  std::vector<const Value*> nodes;
+
+  GraphText(const Value* graph_name, const Value& graph_body);
+};
+
+/// `registry`, and the ops whose values come from the schedule and the data sets. These have only a
+/// schema, since the reader turns each into Inputs.
+OpRegistry with_fed_ops(OpRegistry registry);
+
+/// What it is given must outlive it.
+class GraphReader {
+ public:
+  GraphReader(const GraphText& text, const Declarations& declarations, const OpRegistry& registry,
+              const std::stop_token& stop);
+
+  [[nodiscard]] const std::string& name() const noexcept { return name_; }
+  [[nodiscard]] bool has_dataset() const noexcept { return dataset_.has_value(); }
+
+  /// Makes a run give the bool scalar that `name` refers to.
+  Condition add_condition(const Value& name);
+
+  ProgramGraph finish() &&;
+
+ private:
+  void add_node(const Value& node);
+  const OpDefinition& read_op(const Value& node, std::string_view name) const;
+  NodeOptions read_node(const Value& node, const OpDefinition& op) const;
+  Attribute read_attribute(const Value& node, const Value& value,
+                           const AttributeSchema& schema) const;
+  [[nodiscard]] ValueRef read_reference(const Value& written) const;
+
+  ValueRef add_fed_node(const Value& node, const NodeOptions& options, Feed::Kind kind);
+  ValueRef add_batch(const Value& node, const NodeOptions& options);
+  ValueRef add_feed(const NodeOptions& options, Feed feed, Integers shape);
+  ValueRef add_output(const Value& written);
+
+  const GraphText& text_;
+  const Declarations& declarations_;
+  const OpRegistry& registry_;
+  std::string name_;
+  GraphBuilder builder_;
+  Names node_names_{"node"};
+  std::vector<ValueRef> nodes_;
+  std::vector<Feed> feeds_;
+  std::vector<std::string> outputs_;
+  std::vector<std::string> metrics_;
+  std::size_t output_count_ = 0;
+  std::optional<std::size_t> dataset_;
+  bool changes_variables_ = false;
+};
+
+}  // namespace rondo

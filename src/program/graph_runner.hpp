@@ -1,0 +1,66 @@
+// What one graph carries from each of its runs to the next: its place in the data, its metrics and
+// its latest outputs.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <vector>
+
+#include "program/dataset.hpp"
+#include "rondo/program.hpp"
+
+namespace rondo {
+
+struct Throughput {
+  std::int64_t samples = 0;
+  std::chrono::steady_clock::duration time{};
+
+  [[nodiscard]] double samples_per_second() const noexcept;
+};
+
+/// One run at a time: `finish` follows each `start` that succeeds. What it is given must outlive
+/// it.
+class GraphRunner {
+ public:
+  /// `data` is null for a graph without a data set.
+  GraphRunner(const ProgramGraph& graph, const LoadedDataset* data)
+      : graph_(graph), data_(data), sums_(graph.metrics.size()) {}
+
+  /// Plans the graph for each size of batch. Throws what its runs would be refused with.
+  void prepare(Runtime& runtime) const;
+
+  /// `progress` is the value of the graph's Progress nodes.
+  Future<Outputs> start(Runtime& runtime, double progress, bool ordered);
+  /// `time` is how long the run took, with the work before it.
+  void finish(const Future<Outputs>& run, std::chrono::steady_clock::duration time);
+
+  [[nodiscard]] const ProgramGraph& graph() const noexcept { return graph_; }
+  [[nodiscard]] std::int64_t runs() const noexcept { return runs_; }
+  /// Without a data set, an epoch is one run.
+  [[nodiscard]] std::int64_t runs_an_epoch() const noexcept {
+    return data_ != nullptr ? data_->batches() : 1;
+  }
+  /// The place of the next run in its epoch.
+  [[nodiscard]] std::int64_t batch() const noexcept { return runs_ % runs_an_epoch(); }
+
+  [[nodiscard]] const Throughput& epoch_throughput() const noexcept { return epoch_; }
+  [[nodiscard]] const Throughput& total_throughput() const noexcept { return total_; }
+
+  /// These add nothing if the graph has not run.
+  void report_metrics(std::vector<Metric>& metrics) const;
+  void report_outputs(std::vector<NamedOutput>& outputs) const;
+
+ private:
+  [[nodiscard]] std::vector<Tensor> feeds(const Tensor& rows, double progress) const;
+
+  const ProgramGraph& graph_;
+  const LoadedDataset* data_;
+  std::int64_t runs_ = 0;
+  Tensor order_;
+  std::vector<double> sums_;
+  Throughput epoch_;
+  Throughput total_;
+  std::optional<Future<Outputs>> latest_;
+};
+
+}  // namespace rondo

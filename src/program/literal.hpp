@@ -1,0 +1,31 @@
+// Reading numbers, flags, dtypes and tensors from a program file's text, exactly and in any locale.
+// Each function throws `invalid_argument` with the place and the text of a bad literal.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "program/value.hpp"
+#include "rondo/attributes.hpp"
+
+namespace rondo {
+
+/// `true` or `false` in any letter case, `1` or `0`.
+std::optional<bool> parse_flag(std::string_view text);
+
+bool read_flag(const Value& value);
+/// Any spelling of a whole number will do: `010`, `+2.`, `1e3`.
+std::int64_t read_integer(const Value& value);
+std::int64_t read_at_least(const Value& value, std::int64_t least);
+double read_number(const Value& value);
+DType read_dtype(const Value& value);
+Integers read_integers(const Value& value);
+/// No extent may be negative.
+Shape read_shape(const Value& value);
+
+/// A scalar, or lists within lists. Each float is rounded once, from its decimal text.
+Tensor read_tensor(const Value& value, DType dtype);
+Tensors read_tensors(const Value& value, DType dtype);
+
+}  // namespace rondo

@@ -1,0 +1,146 @@
+// Loading a program: from the file to its text, its tree, and its definition.
+#include "rondo/program.hpp"
+
+#include <cstdio>
+
+#include "program/document.hpp"
+#include "program/file.hpp"
+#include "program/literal.hpp"
+#include "program/schedule_reader.hpp"
+#include "program/stop.hpp"
+
+namespace rondo {
+namespace {
+
+using Kind = Value::Kind;
+
+constexpr int format_version = 1;
+
+// Stops once past the limit, since the file may be a pipe without end.
+std::string read_text(const std::filesystem::path& path, const std::stop_token& stop) {
+  const auto close = [](std::FILE* file) { std::fclose(file); };
+  const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "rbe"), close);
+  if (!file) fail_to_read(path, errno);
+  std::string text;
+  std::string block(std::size_t{1} << 16, '\0');
+  while (text.size() <= max_program_bytes && std::feof(file.get()) == 0) {
+    throw_if_stopped(stop);
+    const std::size_t count = std::fread(block.data(), 1, block.size(), file.get());
+    if (std::ferror(file.get()) != 0) fail_to_read(path, errno);
+    text.append(block, 0, count);
+  }
+  return text;
+}
+
+void check_version(const Value& root) {
+  if (root.find("version") == nullptr) return;
+  const Value& version = root.at("version");
+  const double number = version.about("key", "version", [&] { return read_number(version); });
+  if (number > format_version) {
+    version.fail(Code::unimplemented, "the file is of version {}, and this Rondo reads version {}",
+                 version.text(), format_version);
+  }
+  if (number != format_version) version.refuse("there is no version {}", version.text());
+}
+
+std::vector<GraphText> find_graphs(const Value& root, Names& names) {
+  if (root.find("graphs") == nullptr) {
+    if (root.find("nodes") == nullptr) root.refuse("a program needs \"nodes\" or \"graphs\"");
+    names.add("main");
+    return {GraphText(nullptr, root)};
+  }
+  for (const std::string_view key : {"nodes", "outputs"}) {
+    if (const Value* stray = root.find(key)) {
+      stray->refuse("a program with \"graphs\" has its \"{}\" inside each graph", key);
+    }
+  }
+  std::vector<GraphText> graphs;
+  for (const KeyedValue& graph : root.mapping_at("graphs")) {
+    if (graph.key.text().find('/') != std::string_view::npos) {
+      graph.key.refuse("the graph name {} cannot hold \"/\"", graph.key.describe());
+    }
+    names.add(graph.key);
+    graph.value.about("graph", graph.key.text(), [&] {
+      graph.value.allow_keys({"nodes", "outputs", "dataset", "metrics"});
+      graphs.emplace_back(&graph.key, graph.value);
+    });
+  }
+  return graphs;
+}
+
+// Every reader of a variable must know whether its shape can change, even one above the Assign.
+// What is malformed is passed over here, and reported when its node is read.
+std::unordered_set<std::string_view> find_reshapable(std::span<const GraphText> graphs) {
+  std::unordered_set<std::string_view> names;
+  const auto is_text = [](const Value* value) {
+    return value != nullptr && value->is(Kind::scalar);
+  };
+  for (const GraphText& graph : graphs) {
+    for (const Value* node : graph.nodes) {
+      const Value* validate = node->find("validate_shape");
+      if (!is_text(validate) || parse_flag(validate->text()).value_or(true)) continue;
+      if (const Value* name = node->find("variable"); is_text(name)) names.insert(name->text());
+    }
+  }
+  return names;
+}
+
+// A metric is reported as graph_metric, which two graphs could spell alike.
+void check_metric_names(const ProgramGraph& graph, const Value& place,
+                        std::unordered_set<std::string>& taken) {
+  for (const std::string& metric : graph.metrics) {
+    if (!taken.insert(metric).second) place.refuse("the metric name \"{}\" is taken", metric);
+  }
+}
+
+ProgramDefinition read_definition(const Value& root, const std::filesystem::path& folder,
+                                  const LoadOptions& options) {
+  // A newer file is likely to have newer keys too, and its version is the better thing to report.
+  check_version(root);
+  root.allow_keys({"version", "params", "devices", "groups", "variables", "datasets", "nodes",
+                   "outputs", "graphs", "run"});
+  Names graph_names("graph");
+  const std::vector<GraphText> texts = find_graphs(root, graph_names);
+  const Declarations declarations(root, folder, find_reshapable(texts));
+  const OpRegistry registry = with_fed_ops(options.registry);
+  std::vector<GraphReader> readers;
+  readers.reserve(texts.size());
+  for (const GraphText& text : texts)
+    readers.emplace_back(text, declarations, registry, options.stop);
+
+  ProgramDefinition definition{.devices = declarations.devices(),
+                               .datasets = declarations.datasets(),
+                               .schedule = read_schedule(root, graph_names, readers)};
+  std::unordered_set<std::string> metrics{"samples_per_second"};
+  for (std::size_t index = 0; index < readers.size(); ++index) {
+    definition.graphs.push_back(std::move(readers[index]).finish());
+    check_metric_names(definition.graphs.back(), *texts[index].body, metrics);
+  }
+  return definition;
+}
+
+}  // namespace
+
+Program Program::load(const std::filesystem::path& file, const LoadOptions& options) {
+  return parse(read_text(file, options.stop), file, options);
+}
+
+Program Program::parse(std::string_view text, const std::filesystem::path& file,
+                       const LoadOptions& options) try {
+  Document document;
+  Value root = parse_yaml(document, text, {.name = file.string()}, options.stop);
+  if (root.is(Kind::null)) root.refuse("the file is empty; a program needs devices and nodes");
+  if (!root.is(Kind::mapping)) {
+    root.refuse("a program is a mapping with keys such as devices and nodes, not {}",
+                root.describe());
+  }
+  expand(document, root, options.params);
+  return Program(std::make_shared<const ProgramDefinition>(
+      read_definition(root, file.parent_path(), options)));
+} catch (...) {
+  throw Error(caught_status());
+}
+
+const Group& Program::devices() const noexcept { return definition_->devices; }
+
+}  // namespace rondo

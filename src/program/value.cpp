@@ -1,0 +1,103 @@
+#include "program/value.hpp"
+
+#include <algorithm>
+
+#include "core/text.hpp"
+
+namespace rondo {
+namespace {
+
+// Keeps the place apart, so that subjects can be put between it and the problem.
+struct PlacedError : Error {
+  PlacedError(Code code, const std::string& where, const std::string& problem)
+      : Error(code, where + ": " + problem), place_length(where.size()) {}
+
+  std::size_t place_length;
+};
+
+}  // namespace
+
+std::string_view Value::text() const {
+  if (is(Kind::null)) refuse("the value is missing or null");
+  if (!is(Kind::scalar)) refuse("expected a single value, not {}", describe());
+  return {static_cast<const char*>(contents), size};
+}
+
+std::span<Value> Value::list() const {
+  if (!is(Kind::list) && !is(Kind::null)) refuse("expected a list, [...], not {}", describe());
+  return {static_cast<Value*>(contents), size};
+}
+
+std::span<KeyedValue> Value::mapping() const {
+  if (!is(Kind::mapping) && !is(Kind::null)) {
+    refuse("expected a mapping, {{key: value, ...}}, not {}", describe());
+  }
+  return {static_cast<KeyedValue*>(contents), size};
+}
+
+Value* Value::find(std::string_view key) const {
+  for (KeyedValue& entry : mapping()) {
+    if (entry.key.text() == key) return &entry.value;
+  }
+  return nullptr;
+}
+
+const Value& Value::at(std::string_view key) const {
+  const Value* value = find(key);
+  if (value == nullptr) refuse("the key \"{}\" is missing", key);
+  if (value->is(Kind::null)) value->refuse("the key \"{}\" has no value", key);
+  return *value;
+}
+
+std::span<Value> Value::list_at(std::string_view key) const {
+  const Value* value = find(key);
+  return value != nullptr ? value->about("key", key, [&] { return value->list(); })
+                          : std::span<Value>();
+}
+
+std::span<KeyedValue> Value::mapping_at(std::string_view key) const {
+  const Value* value = find(key);
+  return value != nullptr ? value->about("key", key, [&] { return value->mapping(); })
+                          : std::span<KeyedValue>();
+}
+
+void Value::allow_keys(std::initializer_list<std::string_view> keys) const {
+  for (const auto& [key, value] : mapping()) {
+    if (std::ranges::find(keys, key.text()) != keys.end()) continue;
+    NearestName nearest(key.text());
+    for (const std::string_view allowed : keys) nearest.offer(allowed);
+    key.refuse("unknown key {}{}", key.describe(), nearest.suggestion());
+  }
+}
+
+std::string Value::where() const {
+  std::string place = source->name;
+  if (source->has_lines) place += fmt::format(":{}:{}", line, column);
+  if (!source->param.empty()) place += ": " + source->param;
+  return place;
+}
+
+std::string Value::describe() const {
+  if (!is(Kind::scalar)) return is(Kind::null) ? "null" : is(Kind::list) ? "a list" : "a mapping";
+  const std::string_view all = text();
+  std::size_t shown = 200;
+  if (all.size() <= shown) return fmt::format("\"{}\"", all);
+  // Never cut a UTF-8 sequence in two.
+  while (shown > 0 && (all[shown] & 0xc0) == 0x80) --shown;
+  return fmt::format("\"{}...\"", all.substr(0, shown));
+}
+
+void Value::blame(Code code, const std::string& problem) const {
+  throw PlacedError(code, where(), problem);
+}
+
+void Value::rethrow(const Error& error, std::string_view noun, std::string_view name) const {
+  const std::string subject = noun.empty() ? "" : fmt::format("{} \"{}\": ", noun, name);
+  const std::string& message = error.status().message();
+  const auto* placed = dynamic_cast<const PlacedError*>(&error);
+  if (placed == nullptr) blame(error.code(), subject + message);
+  throw PlacedError(error.code(), message.substr(0, placed->place_length),
+                    subject + message.substr(placed->place_length + 2));
+}
+
+}  // namespace rondo
