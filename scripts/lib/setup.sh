@@ -1,0 +1,75 @@
+# shellcheck shell=bash
+# What the scripts share: installing missing packages, and configuring a build.
+# All of it writes to standard error, which leaves standard output to the program that is run.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+
+# Each is a Debian dependency, as apt reads one.
+build_packages=(
+  'g++ (>= 4:12)' 'cmake (>= 3.25)' ninja-build ccache
+  'libboost-dev (>= 1.81) | libboost1.81-dev' libtbb-dev libdnnl-dev libhwy-dev libspdlog-dev
+  libyaml-cpp-dev zlib1g-dev libcli11-dev nlohmann-json3-dev dataset-fashion-mnist
+)
+# shellcheck disable=SC2034  # These are for the scripts that source this file.
+test_packages=('libcatch2-dev | catch2') lint_packages=(clang-format-19 clang-tidy-19 shellcheck git)
+
+is_installed() {
+  local choices choice name least found
+  IFS='|' read -ra choices <<<"$1"
+  for choice in "${choices[@]}"; do
+    read -r name _ least <<<"${choice//[()]/}"
+    found=$(dpkg-query -W -f '${db:Status-Status} ${Version}\n' "$name" 2>/dev/null | head -n 1) || true
+    if [[ $found == installed* ]] && dpkg --compare-versions "${found#* }" ge "${least:-0}"; then
+      return 0
+    fi
+  done
+  return 1
+}
+
+say_what_to_install() {
+  echo "Rondo needs these, under their Debian names; newer versions will do:"
+  printf '  %s\n' "$@"
+} >&2
+
+# Installs the packages that Rondo builds with, and the ones given, where they are missing.
+install_packages() {
+  local package missing=() as_root=()
+  wanted_packages=("${build_packages[@]}" "$@")
+  command -v apt-get >/dev/null || return 0
+  for package in "${wanted_packages[@]}"; do
+    is_installed "$package" || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+
+  echo "Installing: $(printf '%s, ' "${missing[@]}" | sed 's/, $//')" >&2
+  ((EUID == 0)) || as_root=(sudo)
+  # One broken source in the user's lists need not stop the install.
+  "${as_root[@]}" apt-get update -qq >&2 || true
+  if ! "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get satisfy -y -qq --no-install-recommends --no-remove "${missing[@]}" >&2; then
+    echo "The install failed. If apt would have to remove a package, run it yourself." >&2
+    say_what_to_install "${missing[@]}"
+    exit 1
+  fi
+}
+
+# configure FOLDER [CMAKE OPTION...]
+configure() {
+  local folder=$1 first_time=() log
+  shift
+  if [[ ! -f $folder/CMakeCache.txt ]]; then
+    first_time=(-DRONDO_BUILD_TESTS=OFF)
+    if command -v ninja >/dev/null; then first_time+=(-G Ninja); fi
+    if command -v ccache >/dev/null; then first_time+=(-DCMAKE_CXX_COMPILER_LAUNCHER=ccache); fi
+  fi
+  if ! log=$(cmake -S "$root" -B "$folder" -DCMAKE_BUILD_TYPE=Release "${first_time[@]}" "$@" 2>&1); then
+    echo "$log" >&2
+    say_what_to_install "${wanted_packages[@]}"
+    exit 1
+  fi
+}
+
+# build FOLDER [TARGET]
+build() {
+  cmake --build "$1" --parallel "$(getconf _NPROCESSORS_ONLN)" --target "${2:-all}" >&2
+}

@@ -1,0 +1,77 @@
+#include "actor/pool.hpp"
+
+#include <atomic>
+#include <cfenv>
+#include <thread>
+#include <vector>
+
+#include "support/catch.hpp"
+#include "support/function_task.hpp"
+
+namespace rondo {
+namespace {
+
+TEST_CASE("no more threads run tasks than were asked for, waiting callers included") {
+  const std::size_t threads = pool_threads(GENERATE(1, 2));
+  const auto pool = make_pool(threads);
+  std::atomic<std::size_t> running = 0;
+  std::atomic<int> too_many = 0;
+  struct Work : Task {
+    FunctionRef<void()> body;
+    Promise<void> done;
+  };
+  const auto busy = [&] {
+    pool->for_each(8, [&](std::int64_t) {
+      if (++running > threads) ++too_many;
+      std::this_thread::yield();
+      --running;
+    });
+  };
+  const auto caller = [&] {
+    for (int round = 0; round < 300; ++round) {
+      Work work{{}, busy, Promise<void>({}, pool)};
+      const Future<void> done = work.done.future();
+      pool->spawn(work, [](Task& task) noexcept {
+        auto& self = static_cast<Work&>(task);
+        self.body();
+        Promise<void>(std::move(self.done)).set_value();
+      });
+      done.get();
+    }
+  };
+  std::thread second(caller);
+  std::thread third(caller);
+  caller();
+  second.join();
+  third.join();
+  pool->finish();
+  CHECK(too_many == 0);
+}
+
+TEST_CASE("tasks run in the default floating-point mode, and the caller keeps its own") {
+  std::fesetround(FE_UPWARD);
+  const auto pool = make_pool(pool_threads(2));
+  std::atomic<int> wrong = 0;
+  for (int round = 0; round < 200; ++round) {
+    test::run_as_task(pool, [&] {
+      pool->for_each(16, [&](std::int64_t) {
+        const volatile float tiny = 1e-20F;
+        if (1.0F + tiny != 1.0F) ++wrong;
+      });
+    });
+  }
+  const int callers_mode = std::fegetround();
+  std::fesetround(FE_TONEAREST);
+  CHECK(wrong == 0);
+  CHECK(callers_mode == FE_UPWARD);
+}
+
+TEST_CASE("a wait inside a task is refused at once") {
+  const auto pool = make_pool(1);
+  const Promise<void> never({}, pool);
+  const auto wait = [&] { test::run_as_task(pool, [&] { never.future().get(); }); };
+  test::check_error(test::status_of(wait), Code::failed_precondition, {"may not wait"});
+}
+
+}  // namespace
+}  // namespace rondo
