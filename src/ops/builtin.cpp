@@ -11,6 +11,10 @@ OpRegistry OpRegistry::builtin() {
   ops::add_binary_ops(registry);
   ops::add_state_ops(registry);
   ops::add_random_ops(registry);
+  ops::add_source_ops(registry);
+  ops::add_matrix_ops(registry);
+  ops::add_layout_ops(registry);
+  ops::add_selection_ops(registry);
   return registry;
 }
 

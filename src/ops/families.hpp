@@ -12,5 +12,9 @@ void add_unary_ops(OpRegistry& registry);
 void add_binary_ops(OpRegistry& registry);
 void add_state_ops(OpRegistry& registry);
 void add_random_ops(OpRegistry& registry);
+void add_source_ops(OpRegistry& registry);
+void add_matrix_ops(OpRegistry& registry);
+void add_layout_ops(OpRegistry& registry);
+void add_selection_ops(OpRegistry& registry);
 
 }  // namespace rondo::ops

@@ -48,6 +48,24 @@ KernelEntry cpu_kernel(DTypes dtypes, Kernel kernel) {
 
 DTypes dtype_from_attribute(const Inference& node) { return {node.attributes.get<DType>("dtype")}; }
 
+double view_cost(const Inference& /*node*/, std::span<const TensorType> /*results*/) { return 20; }
+
+double copy_cost(const Inference& node, std::span<const TensorType> results) {
+  constexpr double nanoseconds_a_byte = 0.05;
+  double bytes = 0;
+  for (const TensorType& result : results) {
+    bytes += static_cast<double>(result.shape.count() * width_of(result.dtype));
+  }
+  return view_cost(node, results) + nanoseconds_a_byte * bytes;
+}
+
+Shape checked_extents(const Integers& extents) {
+  for (const std::int64_t extent : extents) {
+    if (extent < 0) refuse("attribute \"shape\" has the extent {}; each must be 0 or more", extent);
+  }
+  return Shape(extents);
+}
+
 std::size_t checked_axis(std::int64_t axis, const Shape& shape) {
   const auto rank = static_cast<std::int64_t>(shape.rank());
   if (rank == 0) refuse("a scalar has no axis {}; use Reshape to give it one", axis);

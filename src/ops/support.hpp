@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -31,6 +32,14 @@ KernelEntry cpu_kernel(DTypes dtypes, Kernel kernel);
 
 /// A dtype rule for one result whose dtype is the node's attribute `dtype`.
 DTypes dtype_from_attribute(const Inference& node);
+
+/// The cost of an op that only shares an input's elements, and of one that copies as many as its
+/// results hold, however large its inputs are.
+double view_cost(const Inference& node, std::span<const TensorType> results);
+double copy_cost(const Inference& node, std::span<const TensorType> results);
+
+/// The attribute `shape` as a Shape. Throws `invalid_argument` for a negative extent.
+Shape checked_extents(const Integers& extents);
 
 /// `axis` as an index into `shape`; a negative one counts from the end. Throws `invalid_argument`
 /// if there is no such axis.

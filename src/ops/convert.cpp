@@ -1,0 +1,47 @@
+#include "ops/convert.hpp"
+
+#include <string>
+
+#include "core/fail.hpp"
+#include "op/vector/loops.hpp"
+#include "ops/support.hpp"
+
+namespace rondo::ops {
+
+Tensor converted(KernelContext& context, const Tensor& tensor, DType dtype) {
+  if (tensor.dtype() == dtype) return tensor;
+  Tensor copy = context.allocate(dtype, tensor.shape());
+  const UnaryLoop cast = cast_loop(tensor.dtype(), dtype);
+  context.shard(tensor.count(), 0.2, [&](std::int64_t begin, std::int64_t end) {
+    cast(tensor.data() + begin * width_of(tensor.dtype()),
+         copy.mutable_data() + begin * width_of(dtype), end - begin);
+  });
+  return copy;
+}
+
+void set_converted_result(KernelContext& context, std::size_t index, const Tensor& tensor) {
+  const TensorType& type = context.result_type(index);
+  context.set_result(index, converted(context, tensor, type.dtype).reshaped(type.shape));
+}
+
+Tensor checked_indices(KernelContext& context, const Tensor& indices, std::int64_t lowest,
+                       std::int64_t extent, std::string_view noun) {
+  Tensor wide = converted(context, indices, DType::i64);
+  // The upper half of u64 has wrapped, and must not pass for an index from the end.
+  const bool may_wrap = indices.dtype() == DType::u64;
+  const auto* values = data_of<std::int64_t>(wide);
+  for (std::int64_t place = 0; place < wide.count(); ++place) {
+    const std::int64_t value = values[place];
+    if (value >= (may_wrap ? 0 : lowest) && value < extent) continue;
+    const std::string text =
+        may_wrap ? std::to_string(static_cast<std::uint64_t>(value)) : std::to_string(value);
+    const std::string allowed = extent == 0
+                                    ? "the axis is empty"
+                                    : fmt::format("it must be from {} to {}", lowest, extent - 1);
+    fail(Code::out_of_range, "{} {} (element {} of {}) is out of range; {}", noun, text, place,
+         to_string(indices.type()), allowed);
+  }
+  return wide;
+}
+
+}  // namespace rondo::ops

@@ -1,0 +1,28 @@
+// Moving a kernel's operands to the dtype in which it computes, and its result back.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+#include "rondo/kernel.hpp"
+
+namespace rondo::ops {
+
+/// The dtype in which sums of `dtype` accumulate.
+constexpr DType accumulator_of(DType dtype) noexcept {
+  return dtype == DType::f16 || dtype == DType::bf16 ? DType::f32 : dtype;
+}
+
+/// `tensor` itself if it has that dtype, or else a copy that is converted as `Cast` converts.
+Tensor converted(KernelContext& context, const Tensor& tensor, DType dtype);
+
+/// Gives `tensor`, converted and reshaped to the type that the op's rules gave, as a result.
+void set_converted_result(KernelContext& context, std::size_t index, const Tensor& tensor);
+
+/// A tensor of any integer dtype as i64. Throws `out_of_range` for a value that is below `lowest`
+/// or not below `extent`, and calls it a `noun`.
+Tensor checked_indices(KernelContext& context, const Tensor& indices, std::int64_t lowest,
+                       std::int64_t extent, std::string_view noun);
+
+}  // namespace rondo::ops

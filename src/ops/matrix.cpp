@@ -1,0 +1,290 @@
+// MatMul and Gemm: their rules, and the cutting of a product into tiles for the pool.
+#include <algorithm>
+#include <cmath>
+
+#include "core/fail.hpp"
+#include "core/split.hpp"
+#include "op/rules.hpp"
+#include "ops/convert.hpp"
+#include "ops/families.hpp"
+#include "ops/product.hpp"
+#include "ops/support.hpp"
+
+namespace rondo::ops {
+namespace {
+
+// Narrow integers wrap to the same bits when they are multiplied as wide ones and then cut.
+DType product_dtype(DType dtype) {
+  return is_integer(dtype) && size_of(dtype) < 4 ? DType::i32 : accumulator_of(dtype);
+}
+
+double product_cost(DType dtype, std::int64_t elements, std::int64_t depth) {
+  const double nanoseconds_a_term = product_dtype(dtype) == DType::f32 ? 0.011 : 0.06;
+  return 100 +
+         static_cast<double>(elements) * (0.1 + nanoseconds_a_term * static_cast<double>(depth));
+}
+
+struct Tile {
+  std::int64_t rows;
+  std::int64_t columns;
+};
+
+// Each tile packs its own copy of the operands, so a cut costs more the smaller the tiles are. A
+// product is halved once as soon as that repays a hand-over, and again only while tiles stay large.
+Tile tile_of(const Product& product) {
+  constexpr double first_cut_nanoseconds = 60'000;
+  constexpr double further_cut_nanoseconds = 600'000;
+  constexpr std::int64_t unit = 16;
+  Tile tile{product.rows, product.columns};
+  double threshold = first_cut_nanoseconds;
+  while (product_cost(product.dtype, tile.rows * tile.columns, product.depth) > threshold) {
+    std::int64_t& longer = tile.rows >= tile.columns ? tile.rows : tile.columns;
+    if (longer < 4 * unit) break;
+    longer = block_count(longer, 2 * unit) * unit;
+    threshold = further_cut_nanoseconds;
+  }
+  return tile;
+}
+
+// Multiplies `count` products of the sizes of `first`, whose results follow one another.
+// `select(index, product)` moves the operands of a copy of `first` to those of product `index`.
+void multiply_all(KernelContext& context, const Product& first, std::int64_t count,
+                  FunctionRef<void(std::int64_t, Product&)> select) {
+  if (first.rows == 0 || first.columns == 0) return;
+  const Tile tile = tile_of(first);
+  const std::int64_t across = block_count(first.columns, tile.columns);
+  const std::int64_t tiles = block_count(first.rows, tile.rows) * across;
+  const std::int64_t width = width_of(first.dtype);
+  const double cost = product_cost(first.dtype, tile.rows * tile.columns, first.depth);
+  context.shard(count * tiles, cost, [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t unit = begin; unit < end; ++unit) {
+      const std::int64_t index = unit / tiles;
+      const std::int64_t row = unit % tiles / across * tile.rows;
+      const std::int64_t column = unit % across * tile.columns;
+      Product part = first;
+      select(index, part);
+      part.rows = std::min(tile.rows, first.rows - row);
+      part.columns = std::min(tile.columns, first.columns - column);
+      if (part.depth > 0) {
+        part.left.data += row * part.left.row_stride * width;
+        part.right.data += column * part.right.column_stride * width;
+      }
+      if (Matrix& addend = part.addend; addend.data != nullptr) {
+        addend.data += (row * addend.row_stride + column * addend.column_stride) * width;
+      }
+      part.out += ((index * first.rows + row) * first.columns + column) * width;
+      multiply(part);
+    }
+  });
+}
+
+void check_depths(std::int64_t left_depth, std::int64_t right_depth, const Inference& node,
+                  std::string_view advice) {
+  if (compatible({left_depth}, {right_depth})) return;
+  refuse("cannot multiply {} by {}: the first has {} columns, but the second has {} rows; {}",
+         to_string(node.inputs[0]), to_string(node.inputs[1]), left_depth, right_depth, advice);
+}
+
+// An operand of MatMul as a stack of matrices. A vector is a row on the left, a column on the
+// right.
+struct Stack {
+  Shape batch;
+  std::int64_t rows;
+  std::int64_t columns;
+};
+
+Stack stack_of(const Shape& shape, bool is_left) {
+  const std::size_t rank = shape.rank();
+  if (rank == 1) return {{}, is_left ? 1 : shape[0], is_left ? shape[0] : 1};
+  return {Shape(std::span(shape.begin(), rank - 2)), shape[rank - 2], shape[rank - 1]};
+}
+
+void matmul_shape(const Inference& node, std::span<TensorType> results) {
+  const Shape& left_shape = node.inputs[0].shape;
+  const Shape& right_shape = node.inputs[1].shape;
+  if (left_shape.rank() == 0 || right_shape.rank() == 0) {
+    refuse("cannot multiply {} by {}: use Mul for a scalar", to_string(node.inputs[0]),
+           to_string(node.inputs[1]));
+  }
+  const Stack left = stack_of(left_shape, true);
+  const Stack right = stack_of(right_shape, false);
+  check_depths(left.columns, right.rows, node, "they must be equal");
+  Shape& shape = results[0].shape;
+  try {
+    shape = broadcast_shapes(left.batch, right.batch);
+  } catch (const Error& error) {
+    refuse("cannot multiply {} by {}: before the last two axes, {}", to_string(node.inputs[0]),
+           to_string(node.inputs[1]), error.what());
+  }
+  if (left_shape.rank() > 1) shape.push_back(left.rows);
+  if (right_shape.rank() > 1) shape.push_back(right.columns);
+}
+
+// The matrix of a stack of shape `own` that meets matrix `index` of the broadcast stack.
+std::int64_t matrix_at(std::int64_t index, const Shape& broadcast, const Shape& own) {
+  std::int64_t place = 0;
+  std::int64_t stride = 1;
+  for (std::size_t back = 1; back <= own.rank(); ++back) {
+    const std::int64_t extent = broadcast[broadcast.rank() - back];
+    if (own[own.rank() - back] != 1) {
+      place += index % extent * stride;
+      stride *= extent;
+    }
+    index /= extent;
+  }
+  return place;
+}
+
+void matmul(KernelContext& context) {
+  const DType dtype = product_dtype(context.input(0).dtype());
+  const Tensor left_tensor = converted(context, context.input(0), dtype);
+  const Tensor right_tensor = converted(context, context.input(1), dtype);
+  Stack left = stack_of(left_tensor.shape(), true);
+  const Stack right = stack_of(right_tensor.shape(), false);
+  // Many matrices by one are a single tall product, which packs that one only once.
+  if (right.batch.count() == 1) left = {{}, left.batch.count() * left.rows, left.columns};
+  const Shape batch = broadcast_shapes(left.batch, right.batch);
+
+  Tensor out = context.allocate(dtype, context.result_type(0).shape);
+  const Product first{.dtype = dtype,
+                      .rows = left.rows,
+                      .columns = right.columns,
+                      .depth = left.columns,
+                      .left = {left_tensor.data(), left.columns, 1},
+                      .right = {right_tensor.data(), right.columns, 1},
+                      .out = out.mutable_data(),
+                      .out_row_stride = right.columns};
+  const std::int64_t depth_bytes = first.depth * width_of(dtype);
+  multiply_all(context, first, batch.count(), [&](std::int64_t index, Product& product) {
+    product.left.data += matrix_at(index, batch, left.batch) * left.rows * depth_bytes;
+    product.right.data += matrix_at(index, batch, right.batch) * right.columns * depth_bytes;
+  });
+  set_converted_result(context, 0, out);
+}
+
+struct GemmOptions {
+  explicit GemmOptions(const Attributes& attributes)
+      : alpha(attributes.get<double>("alpha")),
+        beta(attributes.get<double>("beta")),
+        transpose_left(attributes.get<bool>("transA")),
+        transpose_right(attributes.get<bool>("transB")) {}
+
+  double alpha;
+  double beta;
+  bool transpose_left;
+  bool transpose_right;
+};
+
+DTypes gemm_dtype(const Inference& node) {
+  const DType dtype = common_dtype(node.inputs);
+  for (const std::string_view name : {"alpha", "beta"}) {
+    const double factor = node.attributes.get<double>(name);
+    if (is_integer(dtype) && (factor != std::trunc(factor) || std::abs(factor) >= 0x1p63)) {
+      refuse(
+          "attribute \"{}\" is {}, but for {} it must be a whole number within i64; use Cast "
+          "to multiply floats",
+          name, factor, name_of(dtype));
+    }
+  }
+  return {dtype};
+}
+
+void gemm_shape(const Inference& node, std::span<TensorType> results) {
+  const GemmOptions options(node.attributes);
+  const Shape& left = node.inputs[0].shape;
+  const Shape& right = node.inputs[1].shape;
+  if (left.rank() != 2 || right.rank() != 2) {
+    refuse("cannot multiply {} by {}: both must have 2 axes; use MatMul for other ranks",
+           to_string(node.inputs[0]), to_string(node.inputs[1]));
+  }
+  check_depths(left[options.transpose_left ? 0 : 1], right[options.transpose_right ? 1 : 0], node,
+               "they must be equal once transA and transB are applied");
+  Shape& shape = results[0].shape;
+  shape = {left[options.transpose_left ? 1 : 0], right[options.transpose_right ? 0 : 1]};
+  if (node.inputs.size() < 3) return;
+  const Shape& addend = node.inputs[2].shape;
+  bool fits = addend.rank() <= 2;
+  for (std::size_t back = 1; fits && back <= addend.rank(); ++back) {
+    const std::int64_t extent = addend[addend.rank() - back];
+    fits = extent == 1 || compatible({extent}, {shape[2 - back]});
+  }
+  if (!fits) {
+    refuse("its third input, {}, does not broadcast to the product's shape {}",
+           to_string(node.inputs[2]), to_string(shape));
+  }
+}
+
+Matrix matrix_of(const Tensor& tensor, bool transposed) {
+  const std::int64_t columns = tensor.shape()[1];
+  return transposed ? Matrix{tensor.data(), 1, columns} : Matrix{tensor.data(), columns, 1};
+}
+
+Matrix broadcast_matrix_of(const Tensor& tensor) {
+  const Shape& shape = tensor.shape();
+  const std::int64_t columns = shape.rank() > 0 ? shape[shape.rank() - 1] : 1;
+  return {tensor.data(), shape.rank() == 2 && shape[0] != 1 ? columns : 0, columns != 1 ? 1 : 0};
+}
+
+void gemm(KernelContext& context, const GemmOptions& options) {
+  const DType dtype = product_dtype(context.input(0).dtype());
+  const Tensor left = converted(context, context.input(0), dtype);
+  const Tensor right = converted(context, context.input(1), dtype);
+  // As in BLAS and in ONNX's reference, a beta of zero hides even a NaN in the addend.
+  const bool adds = context.input_count() == 3 && options.beta != 0;
+  const Tensor addend = adds ? converted(context, context.input(2), dtype) : Tensor();
+  Tensor out = context.allocate(dtype, context.result_type(0).shape);
+  const Product product{.dtype = dtype,
+                        .rows = out.shape()[0],
+                        .columns = out.shape()[1],
+                        .depth = left.shape()[options.transpose_left ? 0 : 1],
+                        .left = matrix_of(left, options.transpose_left),
+                        .right = matrix_of(right, options.transpose_right),
+                        .addend = adds ? broadcast_matrix_of(addend) : Matrix{},
+                        .alpha = options.alpha,
+                        .beta = options.beta,
+                        .out = out.mutable_data(),
+                        .out_row_stride = out.shape()[1]};
+  multiply_all(context, product, 1, [](std::int64_t, Product&) {});
+  set_converted_result(context, 0, out);
+}
+
+Kernel gemm_kernel(const Attributes& attributes) {
+  return [options = GemmOptions(attributes)](KernelContext& context) { gemm(context, options); };
+}
+
+}  // namespace
+
+void add_matrix_ops(OpRegistry& registry) {
+  registry.add({
+      .name = "MatMul",
+      .summary = "The matrix product, with NumPy's rules for vectors and stacks of matrices.",
+      .min_inputs = 2,
+      .max_inputs = 2,
+      .shape_rule = matmul_shape,
+      .cost =
+          [](const Inference& node, std::span<const TensorType> results) {
+            const std::int64_t depth = stack_of(node.inputs[0].shape, true).columns;
+            return product_cost(results[0].dtype, results[0].shape.count(), depth);
+          },
+      .kernels = {cpu_kernel(number_dtypes(), matmul)},
+  });
+  registry.add({
+      .name = "Gemm",
+      .summary = "alpha * A * B + beta * C, where A and B may be transposed and C is broadcast.",
+      .min_inputs = 2,
+      .max_inputs = 3,
+      .attributes = {defaulted("alpha", 1.0), defaulted("beta", 1.0), defaulted("transA", false),
+                     defaulted("transB", false)},
+      .dtype_rule = gemm_dtype,
+      .shape_rule = gemm_shape,
+      .cost =
+          [](const Inference& node, std::span<const TensorType> results) {
+            const std::size_t axis = node.attributes.get<bool>("transA") ? 0 : 1;
+            return product_cost(results[0].dtype, results[0].shape.count(),
+                                node.inputs[0].shape[axis]);
+          },
+      .kernels = {cpu_kernel(number_dtypes(), gemm_kernel)},
+  });
+}
+
+}  // namespace rondo::ops

@@ -1,0 +1,148 @@
+#include "ops/strided.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <utility>
+
+#include "core/split.hpp"
+#include "ops/support.hpp"
+
+namespace rondo::ops {
+namespace {
+
+// The strides are in bytes.
+struct Axis {
+  std::int64_t extent = 1;
+  std::int64_t from = 0;
+  std::int64_t to = 0;
+};
+
+// The fewest axes that describe a copy, innermost first. Those past `rank` have an extent of one.
+struct Walk {
+  std::array<Axis, Shape::max_rank> axes;
+  std::size_t rank = 0;
+};
+
+Walk merged(const Shape& shape, std::int64_t width, const Strides& from, const Strides& to) {
+  Walk walk;
+  for (std::size_t index = shape.rank(); index-- > 0;) {
+    if (shape[index] == 1) continue;
+    const Axis axis{shape[index], from[index] * width, to[index] * width};
+    Axis& last = walk.axes[walk.rank == 0 ? 0 : walk.rank - 1];
+    if (walk.rank > 0 && axis.from == last.from * last.extent && axis.to == last.to * last.extent) {
+      last.extent *= axis.extent;
+    } else {
+      walk.axes[walk.rank++] = axis;
+    }
+  }
+  return walk;
+}
+
+template <std::size_t Width>
+void copy_elements(const std::byte* from, std::byte* to, Axis rows, Axis columns) {
+  // The longer side makes the better inner loop, since the whole tile is in the cache.
+  if (rows.extent > columns.extent) std::swap(rows, columns);
+  for (std::int64_t row = 0; row < rows.extent; ++row) {
+    for (std::int64_t column = 0; column < columns.extent; ++column) {
+      std::memcpy(to + row * rows.to + column * columns.to,
+                  from + row * rows.from + column * columns.from, Width);
+    }
+  }
+}
+
+void copy_tile(const std::byte* from, std::byte* to, Axis rows, Axis columns, std::int64_t width) {
+  constexpr std::int64_t shortest_run = 8;
+  if (columns.from == width && columns.to == width && columns.extent >= shortest_run) {
+    for (std::int64_t row = 0; row < rows.extent; ++row) {
+      std::memcpy(to + row * rows.to, from + row * rows.from,
+                  static_cast<std::size_t>(columns.extent * width));
+    }
+    return;
+  }
+  switch (width) {
+    case 1:
+      return copy_elements<1>(from, to, rows, columns);
+    case 2:
+      return copy_elements<2>(from, to, rows, columns);
+    case 4:
+      return copy_elements<4>(from, to, rows, columns);
+    default:
+      return copy_elements<8>(from, to, rows, columns);
+  }
+}
+
+}  // namespace
+
+Strides strides_of(const Shape& shape) noexcept {
+  Strides strides{};
+  std::int64_t stride = 1;
+  for (std::size_t axis = shape.rank(); axis-- > 0;) {
+    strides[axis] = stride;
+    stride *= shape[axis];
+  }
+  return strides;
+}
+
+void copy_strided(KernelContext& context, const Shape& shape, std::int64_t width,
+                  const std::byte* from, const Strides& from_strides, std::byte* to,
+                  const Strides& to_strides) {
+  if (shape.count() == 0) return;
+  Walk walk = merged(shape, width, from_strides, to_strides);
+  const Axis& columns = walk.axes[0];
+  Axis& rows = walk.axes[1];
+
+  // Where the source runs along another axis than the result does, square tiles over those two use
+  // every cache line in full.
+  bool transposes = false;
+  for (std::size_t axis = 1; axis < walk.rank && !transposes; ++axis) {
+    transposes = std::abs(columns.from) > width && walk.axes[axis].from == width;
+    if (transposes) std::swap(rows, walk.axes[axis]);
+  }
+  const std::int64_t tile_elements = transposes ? 1024 : 8192;
+  const std::int64_t fewest_rows = transposes ? std::min<std::int64_t>(rows.extent, 32) : 1;
+  const std::int64_t tile_columns = std::min(columns.extent, tile_elements / fewest_rows);
+  const std::int64_t tile_rows = std::min(rows.extent, tile_elements / tile_columns);
+  const std::int64_t across = block_count(columns.extent, tile_columns);
+  const std::int64_t down = block_count(rows.extent, tile_rows);
+  const std::int64_t planes = shape.count() / (rows.extent * columns.extent);
+
+  const double nanoseconds_each = columns.from == width ? 0.05 * static_cast<double>(width) : 0.5;
+  const double cost = 10 + nanoseconds_each * static_cast<double>(tile_rows * tile_columns);
+  context.shard(planes * down * across, cost, [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t tile = begin; tile < end; ++tile) {
+      const std::int64_t column = tile % across * tile_columns;
+      const std::int64_t row = tile / across % down * tile_rows;
+      std::int64_t from_offset = row * rows.from + column * columns.from;
+      std::int64_t to_offset = row * rows.to + column * columns.to;
+      std::int64_t plane = tile / across / down;
+      for (std::size_t index = 2; index < walk.rank; ++index) {
+        const Axis& axis = walk.axes[index];
+        from_offset += plane % axis.extent * axis.from;
+        to_offset += plane % axis.extent * axis.to;
+        plane /= axis.extent;
+      }
+      copy_tile(from + from_offset, to + to_offset,
+                {std::min(tile_rows, rows.extent - row), rows.from, rows.to},
+                {std::min(tile_columns, columns.extent - column), columns.from, columns.to}, width);
+    }
+  });
+}
+
+Tensor strided_part(KernelContext& context, const Tensor& source, std::int64_t offset,
+                    const Shape& shape, const Strides& strides) {
+  if (shape.count() == 0) return source.view(0, shape);
+  const Strides dense = strides_of(shape);
+  bool is_contiguous = true;
+  for (std::size_t axis = 0; axis < shape.rank(); ++axis) {
+    if (shape[axis] != 1 && strides[axis] != dense[axis]) is_contiguous = false;
+  }
+  if (is_contiguous) return source.view(offset, shape);
+  const std::int64_t width = width_of(source.dtype());
+  Tensor part = context.allocate(source.dtype(), shape);
+  copy_strided(context, shape, width, source.data() + offset * width, strides, part.mutable_data(),
+               dense);
+  return part;
+}
+
+}  // namespace rondo::ops

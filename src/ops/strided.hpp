@@ -1,0 +1,28 @@
+// Copying elements that lie at regular strides, which is all that most layout ops do.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "rondo/kernel.hpp"
+
+namespace rondo::ops {
+
+/// For each axis, the elements from one index to the next. One may be zero or negative.
+using Strides = std::array<std::int64_t, Shape::max_rank>;
+
+/// Those of a contiguous tensor.
+Strides strides_of(const Shape& shape) noexcept;
+
+/// Copies a block of `shape`, whose elements have `width` bytes, split over the pool.
+void copy_strided(KernelContext& context, const Shape& shape, std::int64_t width,
+                  const std::byte* from, const Strides& from_strides, std::byte* to,
+                  const Strides& to_strides);
+
+/// The block of `shape` that starts at element `offset` of `source`: a view if it is contiguous
+/// there, or else a copy.
+Tensor strided_part(KernelContext& context, const Tensor& source, std::int64_t offset,
+                    const Shape& shape, const Strides& strides);
+
+}  // namespace rondo::ops
