@@ -15,6 +15,8 @@ OpRegistry OpRegistry::builtin() {
   ops::add_matrix_ops(registry);
   ops::add_layout_ops(registry);
   ops::add_selection_ops(registry);
+  ops::add_reduce_ops(registry);
+  ops::add_softmax_ops(registry);
   return registry;
 }
 

@@ -16,5 +16,7 @@ void add_source_ops(OpRegistry& registry);
 void add_matrix_ops(OpRegistry& registry);
 void add_layout_ops(OpRegistry& registry);
 void add_selection_ops(OpRegistry& registry);
+void add_reduce_ops(OpRegistry& registry);
+void add_softmax_ops(OpRegistry& registry);
 
 }  // namespace rondo::ops

@@ -1,0 +1,16 @@
+// Reducing one axis of a tensor pairwise, which keeps a float sum accurate at any length.
+#pragma once
+
+#include "op/vector/loops.hpp"
+#include "ops/support.hpp"
+#include "rondo/kernel.hpp"
+
+namespace rondo::ops {
+
+/// Combines the elements of `input`, seen as `parts`, along the middle axis, which may not be
+/// empty. The result has `outer * inner` elements of `dtype`, in which they are combined, and any
+/// shape. It may share the input's. The order of combining depends only on `parts` and the dtypes.
+Tensor fold_axis(KernelContext& context, const Tensor& input, AroundAxis parts,
+                 Arithmetic operation, DType dtype);
+
+}  // namespace rondo::ops

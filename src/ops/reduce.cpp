@@ -1,0 +1,256 @@
+// Ops that reduce a tensor along some of its axes.
+#include <algorithm>
+#include <bitset>
+#include <cmath>
+#include <limits>
+#include <type_traits>
+
+#include "core/fail.hpp"
+#include "ops/convert.hpp"
+#include "ops/families.hpp"
+#include "ops/fold.hpp"
+#include "ops/strided.hpp"
+#include "ops/support.hpp"
+
+namespace rondo::ops {
+namespace {
+
+enum class Reduction { sum, mean, max, min };
+
+using AxisSet = std::bitset<Shape::max_rank>;
+
+AxisSet reduced_axes(std::span<const std::int64_t> axes, bool none_is_none, const Shape& shape) {
+  AxisSet reduced;
+  if (axes.empty() && !none_is_none) return reduced.set();
+  for (const std::int64_t given : axes) {
+    const std::size_t axis = checked_axis(given, shape);
+    if (reduced[axis]) refuse("attribute \"axes\" names axis {} twice", axis);
+    reduced.set(axis);
+  }
+  return reduced;
+}
+
+bool keeps_all_without_axes(const Attributes& attributes) {
+  const auto* flag = attributes.find<bool>("noop_with_empty_axes");
+  return flag != nullptr && *flag;
+}
+
+Shape reduced_shape(const Inference& node, AxisSet reduced) {
+  const Shape& input = node.inputs[0].shape;
+  const bool keeps_axes = node.attributes.get<bool>("keepdims");
+  Shape shape;
+  for (std::size_t axis = 0; axis < input.rank(); ++axis) {
+    if (!reduced[axis] || keeps_axes) shape.push_back(reduced[axis] ? 1 : input[axis]);
+  }
+  return shape;
+}
+
+void reduce_shape(const Inference& node, std::span<TensorType> results) {
+  results[0].shape = reduced_shape(
+      node, reduced_axes(node.attributes.get<Integers>("axes"),
+                         keeps_all_without_axes(node.attributes), node.inputs[0].shape));
+}
+
+template <class T>
+T reduction_of_nothing(Reduction reduction) {
+  using Plain = std::conditional_t<std::is_class_v<T>, float, T>;
+  using Limits = std::numeric_limits<Plain>;
+  if (reduction == Reduction::sum) return T(Plain{});
+  if constexpr (Limits::has_infinity) {
+    if (reduction == Reduction::mean) return T(Limits::quiet_NaN());
+    return T(reduction == Reduction::max ? -Limits::infinity() : Limits::infinity());
+  } else {
+    return reduction == Reduction::max ? Limits::lowest() : Limits::max();
+  }
+}
+
+void reduce_nothing(KernelContext& context, Reduction reduction) {
+  Tensor& result = context.allocate_result(0);
+  if (reduction == Reduction::mean && is_integer(result.dtype()) && result.count() > 0) {
+    refuse("the mean of {} over an empty axis divides by zero; use Cast to a float to get NaN",
+           to_string(context.input(0).type()));
+  }
+  visit_dtype(result.dtype(), [&]<class T>(std::type_identity<T>) {
+    std::fill_n(mutable_data_of<T>(result), result.count(), reduction_of_nothing<T>(reduction));
+  });
+}
+
+// The sums are exact in 128 bits, so the mean is right even where the dtype's own sum would wrap.
+void integer_mean(KernelContext& context, AxisSet reduced) {
+  const Tensor& input = context.input(0);
+  const Strides dense = strides_of(input.shape());
+  Shape shape;
+  Strides strides{};
+  for (const bool wanted : {false, true}) {
+    for (std::size_t axis = 0; axis < input.shape().rank(); ++axis) {
+      if (reduced[axis] != wanted) continue;
+      strides[shape.rank()] = dense[axis];
+      shape.push_back(input.shape()[axis]);
+    }
+  }
+  const Tensor rows = strided_part(context, input, 0, shape, strides);
+  Tensor& result = context.allocate_result(0);
+  const std::int64_t terms = input.count() / result.count();
+  const auto average_rows = [&](std::int64_t begin, std::int64_t end) {
+    visit_dtype(result.dtype(), [&]<class T>(std::type_identity<T>) {
+      if constexpr (is_integer(dtype_of<T>)) {
+        for (std::int64_t row = begin; row < end; ++row) {
+          __int128 sum = 0;
+          for (const T term : std::span(data_of<T>(rows) + row * terms, terms)) sum += term;
+          mutable_data_of<T>(result)[row] = static_cast<T>(sum / terms);
+        }
+      }
+    });
+  };
+  context.shard(result.count(), 5 + 0.5 * static_cast<double>(terms), average_rows);
+}
+
+// In f64, which unlike f32 holds every count exactly.
+template <class T>
+Tensor divided(KernelContext& context, const Tensor& sums, std::int64_t terms) {
+  Tensor means = context.allocate(sums.dtype(), sums.shape());
+  const T* const in = data_of<T>(sums);
+  T* const out = mutable_data_of<T>(means);
+  context.shard(sums.count(), 0.6, [=](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t index = begin; index < end; ++index) {
+      out[index] = static_cast<T>(in[index] / static_cast<double>(terms));
+    }
+  });
+  return means;
+}
+
+void reduce(KernelContext& context, Reduction reduction, AxisSet reduced) {
+  const Tensor& input = context.input(0);
+  if (input.count() == 0) return reduce_nothing(context, reduction);
+  if (reduction == Reduction::mean && is_integer(input.dtype())) {
+    return integer_mean(context, reduced);
+  }
+  const Arithmetic operation = reduction == Reduction::max   ? Arithmetic::max
+                               : reduction == Reduction::min ? Arithmetic::min
+                                                             : Arithmetic::add;
+  const DType dtype = accumulator_of(input.dtype());
+  // Each run of reduced axes is folded as one, the outermost first: its rows are the longest.
+  const Shape& shape = input.shape();
+  Tensor current = input;
+  AroundAxis parts{.inner = input.count()};
+  for (std::size_t axis = 0; axis < shape.rank(); ++axis) {
+    parts.inner /= shape[axis];
+    (reduced[axis] ? parts.extent : parts.outer) *= shape[axis];
+    if (reduced[axis] && (axis + 1 == shape.rank() || !reduced[axis + 1])) {
+      current = fold_axis(context, current, parts, operation, dtype);
+      parts.extent = 1;
+    }
+  }
+  if (const std::int64_t terms = input.count() / current.count();
+      reduction == Reduction::mean && terms > 1) {
+    current = dtype == DType::f32 ? divided<float>(context, current, terms)
+                                  : divided<double>(context, current, terms);
+  }
+  set_converted_result(context, 0, current);
+}
+
+OpDefinition reduction_op(std::string name, std::string summary, Reduction reduction,
+                          DTypes dtypes) {
+  const auto make = [reduction](const Attributes& attributes) -> Kernel {
+    return [reduction, axes = attributes.get<Integers>("axes"),
+            none_is_none = keeps_all_without_axes(attributes)](KernelContext& context) {
+      reduce(context, reduction, reduced_axes(axes, none_is_none, context.input(0).shape()));
+    };
+  };
+  OpDefinition op{.name = std::move(name),
+                  .summary = std::move(summary),
+                  .min_inputs = 1,
+                  .max_inputs = 1,
+                  .attributes = {defaulted("axes", Integers{}), defaulted("keepdims", true)},
+                  .shape_rule = reduce_shape,
+                  .kernels = {cpu_kernel(std::move(dtypes), make)}};
+  // Up to opset 17, ONNX gives this attribute to ReduceSum alone.
+  if (reduction == Reduction::sum)
+    op.attributes.push_back(defaulted("noop_with_empty_axes", false));
+  return op;
+}
+
+void argmax_shape(const Inference& node, std::span<TensorType> results) {
+  const Shape& input = node.inputs[0].shape;
+  const std::size_t axis = checked_axis(node.attributes.get<std::int64_t>("axis"), input);
+  if (input[axis] == 0) {
+    refuse("axis {} of {} is empty, so it has no greatest element", axis,
+           to_string(node.inputs[0]));
+  }
+  results[0].shape = reduced_shape(node, AxisSet().set(axis));
+}
+
+// Finds where each line holds its maximum. If that is NaN, any NaN is a match.
+template <class T>
+void locate(KernelContext& context, const Tensor& values, const Tensor& maxima, AroundAxis parts,
+            bool wants_last) {
+  auto* const out = mutable_data_of<std::int64_t>(context.allocate_result(0));
+  const double cost = 5 + 0.3 * static_cast<double>(parts.extent);
+  context.shard(parts.outer * parts.inner, cost, [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t line = begin; line < end; ++line) {
+      const T* const first =
+          data_of<T>(values) + line / parts.inner * parts.extent * parts.inner + line % parts.inner;
+      const T maximum = data_of<T>(maxima)[line];
+      const auto matches = [maximum](T value) { return value == maximum || std::isnan(value); };
+      std::int64_t place = wants_last ? parts.extent - 1 : 0;
+      while (!matches(first[place * parts.inner])) place += wants_last ? -1 : 1;
+      out[line] = place;
+    }
+  });
+}
+
+void argmax(KernelContext& context, std::int64_t axis, bool wants_last) {
+  const Tensor& input = context.input(0);
+  const AroundAxis parts = around_axis(input.shape(), checked_axis(axis, input.shape()));
+  const Tensor values = converted(context, input, accumulator_of(input.dtype()));
+  const Tensor maxima = fold_axis(context, values, parts, Arithmetic::max, values.dtype());
+  if (values.dtype() == DType::f32)
+    return locate<float>(context, values, maxima, parts, wants_last);
+  if (values.dtype() == DType::f64)
+    return locate<double>(context, values, maxima, parts, wants_last);
+  // Equality does not depend on the sign.
+  switch (size_of(values.dtype())) {
+    case 1:
+      return locate<std::uint8_t>(context, values, maxima, parts, wants_last);
+    case 2:
+      return locate<std::uint16_t>(context, values, maxima, parts, wants_last);
+    case 4:
+      return locate<std::uint32_t>(context, values, maxima, parts, wants_last);
+    default:
+      return locate<std::uint64_t>(context, values, maxima, parts, wants_last);
+  }
+}
+
+Kernel argmax_kernel(const Attributes& attributes) {
+  return [axis = attributes.get<std::int64_t>("axis"),
+          wants_last = attributes.get<bool>("select_last_index")](KernelContext& context) {
+    argmax(context, axis, wants_last);
+  };
+}
+
+}  // namespace
+
+void add_reduce_ops(OpRegistry& registry) {
+  registry.add(reduction_op("ReduceSum", "The sum along the axes, or along all.", Reduction::sum,
+                            number_dtypes()));
+  registry.add(reduction_op("ReduceMean", "The mean along the axes, or along all.", Reduction::mean,
+                            number_dtypes()));
+  registry.add(reduction_op("ReduceMax", "The greatest element along the axes, or along all.",
+                            Reduction::max, every_dtype()));
+  registry.add(reduction_op("ReduceMin", "The least element along the axes, or along all.",
+                            Reduction::min, every_dtype()));
+  registry.add({
+      .name = "ArgMax",
+      .summary = "The index of the greatest element along an axis.",
+      .min_inputs = 1,
+      .max_inputs = 1,
+      .attributes = {defaulted("axis", std::int64_t{0}), defaulted("keepdims", true),
+                     defaulted("select_last_index", false)},
+      .dtype_rule = [](const Inference&) { return DTypes{DType::i64}; },
+      .shape_rule = argmax_shape,
+      .kernels = {cpu_kernel(every_dtype(), argmax_kernel)},
+      .kernel_dtype_input = 0,
+  });
+}
+
+}  // namespace rondo::ops
