@@ -1,0 +1,269 @@
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <spawn.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <bit>
+#include <cmath>
+#include <csignal>
+#include <nlohmann/json.hpp>
+#include <random>
+
+#include "rondo/version.hpp"
+#include "support/catch.hpp"
+#include "support/scratch.hpp"
+
+namespace rondo::test {
+namespace {
+
+using Json = nlohmann::json;
+using Words = std::vector<std::string>;
+
+const std::string main_job = RONDO_SOURCE_DIR "/config/fashion_mnist.yaml";
+
+struct Outcome {
+  /// Negative for the signal that ended the process.
+  int status = 0;
+  std::string out;
+  std::string errors;
+
+  [[nodiscard]] Json json() const { return Json::parse(out); }
+  [[nodiscard]] bool says(std::string_view words) const {
+    return errors.find(words) != std::string::npos;
+  }
+};
+
+class Process {
+ public:
+  /// Standard error goes to a pipe, or to a terminal.
+  explicit Process(Words words, bool terminal = false, const char* out = nullptr) {
+    std::array<int, 2> ends{};
+    if (terminal) {
+      std::array<char, 64> name{};
+      ends[0] = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
+      REQUIRE(unlockpt(ends[0]) == 0);
+      REQUIRE(ptsname_r(ends[0], name.data(), name.size()) == 0);
+      ends[1] = open(name.data(), O_WRONLY | O_NOCTTY | O_CLOEXEC);
+    } else {
+      REQUIRE(pipe2(ends.data(), O_CLOEXEC) == 0);
+    }
+    errors_ = ends[0];
+    words.insert(words.begin(), RONDO_COMMAND);
+    std::vector<char*> pointers(words.size() + 1);
+    std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
+    const std::string out_path = out != nullptr ? out : scratch_.path("out");
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_addopen(&actions, 1, out_path.c_str(), O_WRONLY | O_CREAT, 0600);
+    posix_spawn_file_actions_adddup2(&actions, ends[1], 2);
+    const int problem = posix_spawn(&id_, pointers[0], &actions, nullptr, pointers.data(), environ);
+    posix_spawn_file_actions_destroy(&actions);
+    close(ends[1]);
+    REQUIRE(problem == 0);
+  }
+  Process(const Process&) = delete;
+  Process& operator=(const Process&) = delete;
+  ~Process() {
+    if (id_ != 0 && kill(id_, SIGKILL) == 0) waitpid(id_, nullptr, 0);
+    close(errors_);
+  }
+
+  void send(int signal) const { kill(id_, signal); }
+
+  void await(std::string_view words) {
+    while (!outcome_.says(words)) REQUIRE(read_errors());
+  }
+
+  Outcome finish() {
+    while (read_errors()) {
+    }
+    int status = 0;
+    waitpid(std::exchange(id_, 0), &status, 0);
+    outcome_.status = WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status);
+    outcome_.out = scratch_.read("out");
+    return outcome_;
+  }
+
+ private:
+  bool read_errors() {
+    std::array<char, 4096> block{};
+    const ssize_t count = read(errors_, block.data(), block.size());
+    if (count > 0) outcome_.errors.append(block.data(), static_cast<std::size_t>(count));
+    return count > 0;
+  }
+
+  Scratch scratch_;
+  pid_t id_ = 0;
+  int errors_ = -1;
+  Outcome outcome_;
+};
+
+Outcome command(Words words) { return Process(std::move(words)).finish(); }
+
+Outcome with_file(const std::string& verb, std::string_view text, Words options = {"--json"}) {
+  const Scratch scratch;
+  options.insert(options.begin(), {verb, scratch.write("test.yaml", text)});
+  return command(options);
+}
+
+void check_failure(const Outcome& outcome, int status, const std::string& code, const char* words) {
+  CAPTURE(outcome.out, outcome.errors);
+  CHECK(outcome.status == status);
+  const Json error = outcome.json().at("error");
+  CHECK(error.at("code") == code);
+  CHECK(error.at("message").get<std::string>().find(words) != std::string::npos);
+  CHECK(outcome.says(words));
+}
+
+std::string constant(std::string_view attributes) {
+  return fmt::format("devices: {{cpu: 1}}\nnodes: [{{name: x, op: Constant, {}}}]\noutputs: [x]",
+                     attributes);
+}
+
+Json data_of(std::string_view attributes) {
+  return with_file("run", constant(attributes)).json().at("outputs").at("x").at(0).at("data");
+}
+
+TEST_CASE("run prints each member's output, and check prints ok") {
+  const char* text = R"(
+params: {ranks: 5, op: sum}
+devices: {cpu: $ranks}
+nodes: [{name: id, op: ReplicaId, device: all}, {name: x, op: AllReduce, inputs: [id], reduce: $op}]
+outputs: [x])";
+  const Outcome outcome =
+      with_file("run", text, {"--set", "ranks=2", "--json", "--set=op=max", "--threads", "1"});
+  CHECK(outcome.status == 0);
+  CHECK(outcome.errors.empty());
+  CHECK(outcome.json() == Json::parse(R"({"outputs": {"x": [
+      {"device": "cpu:0", "dtype": "i64", "shape": [], "data": [1]},
+      {"device": "cpu:1", "dtype": "i64", "shape": [], "data": [1]}]}})"));
+  CHECK(with_file("run", text, {"--set", "ranks=1"}).out == "x on cpu:0: i64[] = 0\n");
+  CHECK(with_file("check", text).out == "{\"ok\": true}\n");
+}
+
+TEST_CASE("help and the version go to standard output") {
+  CHECK(command({"--version"}).out == fmt::format("rondo {}\n", version()));
+  const Outcome help = command({"run", "--help"});
+  CHECK(help.status == 0);
+  CHECK(help.out.find("--threads") != std::string::npos);
+}
+
+TEST_CASE("a mistake in usage is refused with one JSON document") {
+  const auto check = [](Words words, const char* cause) {
+    words.emplace_back("--json");
+    check_failure(command(words), 2, "invalid_argument", cause);
+  };
+  check({}, "run FILE");
+  check({"walk"}, "walk");
+  check({"run"}, "file");
+  check({"run", main_job, "--fast"}, "--fast");
+  check({"run", main_job, "--threads", "0"}, "--threads");
+  check({"run", main_job, "--threads", "2x"}, "2x");
+  check({"run", main_job, "--log-level", "loud"}, "loud");
+  check({"check", main_job, "--set", "ranks"}, "NAME=VALUE");
+}
+
+TEST_CASE("the exit status tells a refusal from a failure") {
+  check_failure(command({"run", "no-such.yaml", "--json"}), 2, "not_found", "no-such.yaml");
+  check_failure(with_file("run", constant("dtype: u8, value: 300")), 2, "invalid_argument", "300");
+  check_failure(command({"run", main_job, "--json", "--set", "data=no-such-folder"}), 2,
+                "not_found", "no-such-folder/train-images");
+
+  const char* failing = R"(
+devices: {cpu: 1}
+nodes:
+  - {name: x, op: Constant, dtype: bool, value: false}
+  - {name: y, op: Assert, inputs: [x], message: not so})";
+  CHECK(with_file("check", failing).status == 0);
+  check_failure(with_file("run", failing), 1, "failed_precondition", "not so");
+
+  const char* absent = "{devices: [cpu:0, gpu:4000], nodes: []}";
+  CHECK(with_file("check", absent).status == 0);
+  check_failure(with_file("run", absent), 2, "unavailable", "gpu:4000");
+}
+
+TEST_CASE("numbers read back to the same bits") {
+  CHECK(data_of("dtype: u64, value: 18446744073709551615").at(0) == ~std::uint64_t{0});
+  CHECK(data_of("dtype: bool, value: [1, 0]").dump() == "[true,false]");
+  CHECK(data_of("dtype: f16, value: [.nan, .inf, -.inf, -0, 0.1]").dump() ==
+        R"(["nan","inf","-inf",-0.0,0.099975586])");
+  CHECK(data_of("dtype: f64, value: [0.1, 5e-324]").dump() == "[0.1,5e-324]");
+
+  // The first one's shortest form becomes its neighbour when it is read through a double.
+  std::vector<float> floats{7.038531e-26F};
+  std::string list = "7.038531e-26";
+  for (std::mt19937 random(1); floats.size() < 20'000;) {
+    const auto number = std::bit_cast<float>(static_cast<std::uint32_t>(random()));
+    if (std::isfinite(number)) list += fmt::format(", {}", floats.emplace_back(number));
+  }
+  CHECK((data_of("dtype: f32, value: [" + list + "]").get<std::vector<float>>() == floats));
+}
+
+TEST_CASE("any text stays valid JSON") {
+  const Outcome outcome = with_file("run",
+                                    "devices: {cpu: 1}\nnodes: [{op: Step, name: &n "
+                                    "\"\\\"\\\\\\n\\0\xff\"}]\noutputs: [*n]");
+  CHECK(outcome.json().at("outputs").contains(std::string("\"\\\n\0\xef\xbf\xbd", 7)));
+  CHECK(with_file("run", "\xfe\"x: 1").json().at("error").at("code") == "invalid_argument");
+}
+
+TEST_CASE("a large output is shortened for people") {
+  const std::string text = constant("dtype: i8, value: 7, shape: [300, 300]");
+  CHECK(with_file("run", text, {}).out ==
+        "x on cpu:0: i8[300,300] = [7, 7, 7, 7, 7, 7, 7, 7, ..., 7, 7, 7, 7, 7, 7, 7, 7]\n");
+}
+
+TEST_CASE("a failed write is an error") {
+  const Scratch scratch;
+  const std::string file = scratch.write("test.yaml", constant("dtype: i8, value: 7"));
+  const Outcome outcome = Process({"run", file, "--json"}, false, "/dev/full").finish();
+  CHECK(outcome.status == 1);
+  CHECK(outcome.says("cannot write to standard output"));
+}
+
+TEST_CASE("training gives a pipe a line an epoch, and the JSON its metrics") {
+  const Outcome outcome = command({"run", main_job, "--json", "--set", "steps=470"});
+  CAPTURE(outcome.errors);
+  CHECK(std::ranges::count(outcome.errors, '\n') == 2);
+  CHECK(outcome.says("epoch  2/10  train_loss "));
+  CHECK_FALSE(outcome.says("\r"));
+  CHECK(outcome.json().at("outputs").empty());
+  CHECK(outcome.json().at("metrics").at("test_accuracy").get<double>() > 0.5);
+  CHECK(outcome.json().at("metrics").at("samples_per_second").get<double>() > 0);
+  CHECK(command({"run", main_job, "--set", "steps=1", "--log-level", "Warning"}).errors.empty());
+}
+
+TEST_CASE("a terminal gets a bar, and a signal cancels the run") {
+  const Scratch scratch;
+  const std::string file = scratch.write("test.yaml", R"(
+devices: {cpu: 1}
+graphs: {spin: {nodes: [{name: x, op: Step}]}}
+run: [{graph: spin, repeat: 1e18}])");
+  Process process({"run", file, "--json"}, true);
+  process.await(" left");
+  process.send(GENERATE(SIGINT, SIGTERM));
+  const Outcome outcome = process.finish();
+  check_failure(outcome, 1, "cancelled", "cancelled");
+  CHECK(outcome.says("\r\x1b[Krondo: cancelled"));
+}
+
+TEST_CASE("a second signal ends a process that is stuck opening a pipe") {
+  const Scratch scratch;
+  REQUIRE(mkfifo(scratch.path("pipe").c_str(), 0600) == 0);
+  // The process inherits this mask, so the signals wait for it however slowly it starts.
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_BLOCK, &all, &before);
+  Process process({"check", scratch.path("pipe")});
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  process.send(SIGINT);
+  process.send(SIGTERM);
+  CHECK(process.finish().status == -SIGTERM);
+}
+
+}  // namespace
+}  // namespace rondo::test
