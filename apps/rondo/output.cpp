@@ -42,9 +42,7 @@ template <class T>
 void append_element(std::string& out, T element, std::string_view quote) {
   if constexpr (std::is_same_v<T, bool>) {
     out += element ? "true" : "false";
-  } else if constexpr (std::is_integral_v<T>) {
-    append_digits(out, element);
-  } else if constexpr (!std::is_floating_point_v<T>) {
+  } else if constexpr (!std::is_arithmetic_v<T>) {
     append_element(out, static_cast<float>(element), quote);
   } else if (!std::isfinite(element)) {
     out += fmt::format("{0}{1}{0}", quote,

@@ -32,7 +32,7 @@ class Declarations {
  private:
   void add_group(const Value& name, const Value& members);
   void add_variable(const Value& variable, const std::unordered_set<std::string_view>& reshapable);
-  void add_dataset(const Value& name, const Value& dataset, std::filesystem::path folder);
+  void add_dataset(const Value& name, const Value& declared, std::filesystem::path folder);
 
   std::vector<Group> groups_;
   std::vector<Variable> variables_;

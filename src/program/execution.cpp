@@ -149,6 +149,7 @@ class Execution : public std::enable_shared_from_this<Execution> {
     for (const Future<Outputs>& run : runs) run.cancel();
   }
 
+  // NOLINTNEXTLINE(bugprone-exception-escape): set_error throws only if it is misused.
   void settle() noexcept try {
     if (const std::scoped_lock lock(mutex_); !failure_.ok()) throw Error(failure_);
     ProgramResult result;

@@ -234,9 +234,9 @@ ValueRef GraphReader::read_reference(const Value& written) const {
   }
   ValueRef reference = nodes_[node_names_.find(name, written)];
   if (name.size() < value.size()) {
-    const std::string_view number = value.substr(name.size() + 1);
-    const char* const end = number.data() + number.size();
-    const auto [stop, problem] = std::from_chars(number.data(), end, reference.result);
+    const char* const end = value.data() + value.size();
+    const auto [stop, problem] =
+        std::from_chars(value.data() + name.size() + 1, end, reference.result);
     if (problem != std::errc{} || stop != end) {
       written.refuse("{} is not of the form name, name:1, name@cpu:0 or name:1@cpu:0",
                      written.describe());
