@@ -64,7 +64,7 @@ Arguments parse_arguments(std::span<const char* const> words) {
   for (CLI::App* place : {&app, run, check}) {
     place->add_flag_callback(
         "--json", [&] { arguments.json = true; }, "Print one JSON document, for errors too");
-    place->add_option("--log-level", level, "What goes to standard error; progress is info")
+    place->add_option("--log-level", level, "What to log; error and off hide progress too")
         ->transform(CLI::IsMember(std::vector<std::string>(level_names.begin(), level_names.end()),
                                   CLI::ignore_case))
         ->capture_default_str()

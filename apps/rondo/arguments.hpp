@@ -20,7 +20,7 @@ struct Arguments {
   std::string file;
   std::vector<std::pair<std::string, std::string>> params;
   std::size_t threads = 0;
-  LogLevel log_level = LogLevel::info;
+  LogLevel log_level = LogLevel::warning;
   bool json = false;
 };
 

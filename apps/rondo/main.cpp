@@ -26,7 +26,7 @@ ProgramResult run(const Program& program, const Arguments& arguments, const std:
                    .log = log,
                    .log_level = arguments.log_level});
   ProgramRunOptions options{.stop = stop};
-  if (arguments.log_level <= LogLevel::info) {
+  if (arguments.log_level <= LogLevel::warning) {
     options.progress = [&](const Progress& progress) { console.show(progress); };
   }
   const Future<ProgramResult> result = program.run(runtime, std::move(options));

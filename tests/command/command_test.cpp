@@ -233,7 +233,7 @@ TEST_CASE("training gives a pipe a line an epoch, and the JSON its metrics") {
   CHECK(outcome.json().at("outputs").empty());
   CHECK(outcome.json().at("metrics").at("test_accuracy").get<double>() > 0.5);
   CHECK(outcome.json().at("metrics").at("samples_per_second").get<double>() > 0);
-  CHECK(command({"run", main_job, "--set", "steps=1", "--log-level", "Warning"}).errors.empty());
+  CHECK(command({"run", main_job, "--set", "steps=1", "--log-level", "Error"}).errors.empty());
 }
 
 TEST_CASE("a terminal gets a bar, and a signal cancels the run") {
