@@ -40,16 +40,18 @@ void splice(std::span<const Value> list, std::vector<const Value*>& nodes) {
   }
 }
 
-// A misspelt key is a likelier cause than a forgotten one, and has a line of its own.
+// Until the op is known no key can be called unknown, so all are shown: one may be misspelt.
 const Value& required_key(const Value& node, std::string_view wanted) {
-  if (node.find(wanted) == nullptr) {
-    for (const auto& [key, value] : node.mapping()) {
-      if (equal_in_any_case(key.text(), wanted)) {
-        key.refuse("unknown key {}; did you mean \"{}\"?", key.describe(), wanted);
-      }
-    }
+  if (node.find(wanted) != nullptr) return node.at(wanted);
+  std::string keys;
+  for (const KeyedValue& entry : node.mapping()) {
+    keys += (keys.empty() ? "; it has " : ", ") + entry.key.describe();
   }
-  return node.at(wanted);
+  node.refuse("the key \"{}\" is missing{}", wanted, keys);
+}
+
+bool is_attribute(const Value& key) {
+  return std::ranges::find(node_keys, key.text()) == node_keys.end();
 }
 
 const AttributeSchema& find_attribute(const OpDefinition& op, const Value& key) {
@@ -182,8 +184,12 @@ const OpDefinition& GraphReader::read_op(const Value& node, std::string_view nam
 NodeOptions GraphReader::read_node(const Value& node, const OpDefinition& op) const {
   NodeOptions options{
       .name = std::string(node.at("name").text()), .op = op.name, .origin = node.where()};
+  // Keys come first, or a misspelt `dtype` would be reported as a missing one.
   for (const KeyedValue& entry : node.mapping()) {
-    if (std::ranges::find(node_keys, entry.key.text()) != node_keys.end()) continue;
+    if (is_attribute(entry.key)) find_attribute(op, entry.key);
+  }
+  for (const KeyedValue& entry : node.mapping()) {
+    if (!is_attribute(entry.key)) continue;
     const AttributeSchema& schema = find_attribute(op, entry.key);
     // A null has no text, so YAML places it at whatever follows.
     if (entry.value.is(Kind::null)) entry.key.refuse("attribute \"{}\" has no value", schema.name);
