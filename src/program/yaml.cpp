@@ -31,8 +31,8 @@ class TreeBuilder final : public YAML::EventHandler {
             .kind = kind};
   }
 
-  /// The root of the latest document.
-  [[nodiscard]] Value root() const { return pending_.empty() ? value_at({}) : pending_.back(); }
+  /// The value read last, which after a whole document is its root.
+  [[nodiscard]] Value latest() const { return pending_.empty() ? value_at({}) : pending_.back(); }
 
   void OnDocumentStart(const YAML::Mark&) override { anchors_.clear(); }
   void OnDocumentEnd() override {}
@@ -187,6 +187,14 @@ std::string with_surrogates_joined(std::string_view text) {
   return joined += text;
 }
 
+// yaml-cpp misses an unclosed quote if the text ends at the start of a line, and silently takes the
+// rest of the file into the scalar. A last line that is a comment makes it notice.
+std::string with_closing_comment(std::string text) {
+  const std::size_t last = text.find_last_not_of(" \t");
+  if (last != std::string::npos && text[last] == '\n') text.replace(last + 1, text.size(), "#");
+  return text;
+}
+
 }  // namespace
 
 Value parse_yaml(Document& document, std::string_view text, Source source,
@@ -196,22 +204,25 @@ Value parse_yaml(Document& document, std::string_view text, Source source,
          max_program_bytes >> 20);
   }
   TreeBuilder builder(document, document.keep(std::move(source)), stop);
-  check_punctuation(text, builder.root());
-  std::istringstream stream(with_surrogates_joined(text));
+  check_punctuation(text, builder.latest());
+  std::istringstream stream(with_closing_comment(with_surrogates_joined(text)));
   try {
     YAML::Parser parser(stream);
     parser.HandleNextDocument(builder);
-    const Value root = builder.root();
+    const Value root = builder.latest();
     // A closing `---` starts an empty document, and does no harm. Stray punctuation looks like
     // empty documents without end.
     if (parser.HandleNextDocument(builder)) {
-      const Value second = builder.root();
+      const Value second = builder.latest();
       if (!second.is(Kind::null) || parser.HandleNextDocument(builder)) {
         second.refuse("a program is one YAML document, but more follows its end");
       }
     }
     return root;
   } catch (const YAML::Exception& error) {
+    if (error.msg == YAML::ErrorMsg::EOF_IN_SCALAR) {
+      builder.latest().refuse("this is not valid YAML: a quote after this point is never closed");
+    }
     builder.value_at(error.mark).refuse("this is not valid YAML: {}", error.msg);
   }
 }

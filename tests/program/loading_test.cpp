@@ -108,6 +108,7 @@ TEST_CASE("a mistake outside the nodes is reported with its line") {
       {"run: [{graph: step, until: b}]", Code::not_found, "\"b\""},
       {"run: [{graph: step, epochs: 2}]", invalid, "dataset"},
       {"run: [{graph: step, steps: 2}]", invalid, "epochs"},
+      {"params: 'swallows\nrun: []\n ", invalid, "never closed"},
       {"run: [step, *nowhere]", invalid, "not valid YAML"},
   };
   for (const Mistake& mistake : mistakes) {
@@ -183,12 +184,12 @@ outputs: [x])";
 
 TEST_CASE("a file past a limit is refused") {
   std::string aliases = "params:\n  p0: &p0 [1, 1]\n";
-  std::string merges = "params:\n  p0: &p0 {a: 1}\n";
+  std::string merges = "params:\n  p0: &p0 {a: 1, b: 1}\n";
   std::string params = "params:\n  p0: [1, 1]\n";
   std::string deep = "params:\n  p0: &p0 []\n";
   for (int level = 1; level < 40; ++level) {
     aliases += fmt::format("  p{0}: &p{0} [*p{1}, *p{1}]\n", level, level - 1);
-    merges += fmt::format("  p{0}: &p{0} {{<<: [*p{1}, *p{1}]}}\n", level, level - 1);
+    merges += fmt::format("  p{0}: &p{0} {{<<: {{a: *p{1}}}, b: *p{1}}}\n", level, level - 1);
     params += fmt::format("  p{0}: [$p{1}, $p{1}]\n", level, level - 1);
     deep += fmt::format("  p{0}: &p{0} [[*p{1}]]\n", level, level - 1);
   }
