@@ -92,6 +92,13 @@ Wide range_bound(const Attributes& attributes, std::string_view name) {
   return scalar_as<Wide>(literal);
 }
 
+// A range that is longer than the largest f64 is worked out at half its size, which is exact.
+double range_scale(const Attributes& attributes) {
+  const double distance =
+      range_bound<double>(attributes, "limit") - range_bound<double>(attributes, "start");
+  return std::isinf(distance) ? 2 : 1;
+}
+
 // A double holds every count that is within the limit on a tensor's size.
 double range_count(const Attributes& attributes, DType dtype) {
   if (!is_float(dtype)) {
@@ -101,12 +108,16 @@ double range_count(const Attributes& attributes, DType dtype) {
     const WideInteger count = (distance + delta - (delta > 0 ? 1 : -1)) / delta;
     return static_cast<double>(count);
   }
-  const auto start = range_bound<double>(attributes, "start");
-  const auto distance = range_bound<double>(attributes, "limit") - start;
-  const double steps = distance / range_bound<double>(attributes, "delta");
+  const double scale = range_scale(attributes);
+  const double start = range_bound<double>(attributes, "start") / scale;
+  const double distance = range_bound<double>(attributes, "limit") / scale - start;
+  const auto delta = range_bound<double>(attributes, "delta");
+  if (distance == 0 || (distance > 0) != (delta > 0)) return 0;
+  // At least the start is in the range, even if the quotient underflows.
+  const double steps = std::max(distance / delta * scale, 1.0);
   // ONNX divides in f32, in which 0.3 is 3 steps of 0.1 and not a shade more. That is followed as
   // far as f32 can count.
-  const bool as_f32 = dtype != DType::f64 && std::abs(steps) < 0x1p24;
+  const bool as_f32 = dtype != DType::f64 && steps < 0x1p24;
   return std::ceil(as_f32 ? static_cast<float>(steps) : steps);
 }
 
@@ -125,14 +136,15 @@ Kernel range_kernel_for(const Attributes& attributes) {
   // Integers are stepped modulo 2^64, which is exact because every element is within T.
   using Wide = std::conditional_t<std::is_integral_v<T>, std::uint64_t, double>;
   using Bound = std::conditional_t<std::is_integral_v<T>, WideInteger, double>;
-  const auto start = static_cast<Wide>(range_bound<Bound>(attributes, "start"));
-  const auto delta = static_cast<Wide>(range_bound<Bound>(attributes, "delta"));
-  return [start, delta](KernelContext& context) {
+  const auto scale = static_cast<Wide>(range_scale(attributes));
+  const auto start = static_cast<Wide>(range_bound<Bound>(attributes, "start")) / scale;
+  const auto delta = static_cast<Wide>(range_bound<Bound>(attributes, "delta")) / scale;
+  return [start, delta, scale](KernelContext& context) {
     Tensor& result = context.allocate_result(0);
     T* const out = mutable_data_of<T>(result);
     context.shard(result.count(), 0.5, [=](std::int64_t begin, std::int64_t end) {
       for (std::int64_t index = begin; index < end; ++index) {
-        out[index] = static_cast<T>(start + static_cast<Wide>(index) * delta);
+        out[index] = static_cast<T>((start + static_cast<Wide>(index) * delta) * scale);
       }
     });
   };
