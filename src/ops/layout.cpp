@@ -178,7 +178,8 @@ void shape_shape(const Inference& node, std::span<TensorType> results) {
   const Shape& input = node.inputs[0].shape;
   const auto* end = node.attributes.find<std::int64_t>("end");
   const std::int64_t first = clamped_axis(node.attributes.get<std::int64_t>("start"), input);
-  const std::int64_t last = clamped_axis(end != nullptr ? *end : Shape::max_rank, input);
+  const std::int64_t last =
+      clamped_axis(end != nullptr ? *end : std::int64_t{Shape::max_rank}, input);
   results[0].shape = {std::max<std::int64_t>(last - first, 0)};
 }
 

@@ -1,6 +1,5 @@
 #include "ops/product.hpp"
 
-#include <omp.h>
 #include <oneapi/dnnl/dnnl.h>
 #include <oneapi/dnnl/dnnl_debug.h>
 
@@ -9,6 +8,7 @@
 #include <type_traits>
 
 #include "core/fail.hpp"
+#include "ops/openmp.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/product.cpp"

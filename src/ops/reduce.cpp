@@ -165,8 +165,9 @@ OpDefinition reduction_op(std::string name, std::string summary, Reduction reduc
                   .shape_rule = reduce_shape,
                   .kernels = {cpu_kernel(std::move(dtypes), make)}};
   // Up to opset 17, ONNX gives this attribute to ReduceSum alone.
-  if (reduction == Reduction::sum)
+  if (reduction == Reduction::sum) {
     op.attributes.push_back(defaulted("noop_with_empty_axes", false));
+  }
   return op;
 }
 

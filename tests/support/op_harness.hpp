@@ -7,6 +7,7 @@
 #include <initializer_list>
 #include <random>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "rondo/op.hpp"
@@ -80,5 +81,13 @@ class Random {
  private:
   std::mt19937_64 engine_;
 };
+
+inline std::int64_t rank_of(const Shape& shape) { return static_cast<std::int64_t>(shape.rank()); }
+
+/// An axis of `shape`, and one of the two ways to write it: from the start, or from the end.
+inline std::pair<std::size_t, std::int64_t> some_axis(Random& random, const Shape& shape) {
+  const std::int64_t given = random.integer(-rank_of(shape), rank_of(shape) - 1);
+  return {(given + rank_of(shape)) % rank_of(shape), given};
+}
 
 }  // namespace rondo::test
