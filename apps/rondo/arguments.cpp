@@ -5,6 +5,7 @@
 #include <CLI/Formatter.hpp>
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <charconv>
 
 #include "rondo/version.hpp"
@@ -31,6 +32,50 @@ std::size_t parse_threads(const std::string& text) {
   return threads;
 }
 
+struct Unit {
+  std::string_view name;
+  double size;
+};
+
+// A number with one of `units` after it, in any letter case. It is 0 for anything else.
+double parse_quantity(const std::string& text, std::initializer_list<Unit> units) {
+  double number = 0;
+  const char* const end = text.data() + text.size();
+  std::string unit(std::from_chars(text.data(), end, number).ptr, end);
+  std::erase(unit, ' ');
+  for (char& letter : unit)
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  const auto* const found = std::ranges::find(units, unit, &Unit::name);
+  return found != units.end() ? number * found->size : 0;
+}
+
+std::chrono::duration<double> parse_time(const std::string& option, const std::string& text) {
+  const double seconds =
+      parse_quantity(text, {{"", 1}, {"ms", 1e-3}, {"s", 1}, {"m", 60}, {"h", 3600}});
+  if (seconds >= 1e-3 && seconds <= 1e9) return std::chrono::duration<double>(seconds);
+  refuse_usage(option + " takes a time from 1 ms to 1e9 s, such as 30, 500ms, 10m or 2h, not \"" +
+               text + '"');
+}
+
+std::size_t parse_memory_limit(const std::string& text) {
+  const double bytes = parse_quantity(text, {{"", 1},
+                                             {"b", 1},
+                                             {"k", 0x1p10},
+                                             {"kib", 0x1p10},
+                                             {"kb", 1e3},
+                                             {"m", 0x1p20},
+                                             {"mib", 0x1p20},
+                                             {"mb", 1e6},
+                                             {"g", 0x1p30},
+                                             {"gib", 0x1p30},
+                                             {"gb", 1e9},
+                                             {"t", 0x1p40},
+                                             {"tib", 0x1p40},
+                                             {"tb", 1e12}});
+  if (bytes >= 1 && bytes <= 0x1p62) return static_cast<std::size_t>(bytes);
+  refuse_usage("--memory-limit takes a size, such as 512M or 4G, not \"" + text + '"');
+}
+
 std::pair<std::string, std::string> parse_setting(const std::string& text) {
   const std::size_t equals = text.find('=');
   if (equals == std::string::npos) refuse_usage("--set takes NAME=VALUE, not \"" + text + '"');
@@ -42,8 +87,7 @@ std::pair<std::string, std::string> parse_setting(const std::string& text) {
 Arguments parse_arguments(std::span<const char* const> words) {
   Arguments arguments;
   std::vector<std::string> settings;
-  std::string threads;
-  std::string level(name_of(arguments.log_level));
+  std::string level(name_of(arguments.runtime.log_level));
 
   CLI::App app("Runs tensor programs across devices.", "rondo");
   app.set_version_flag("--version", "rondo " + std::string(version()));
@@ -57,10 +101,24 @@ Arguments parse_arguments(std::span<const char* const> words) {
         ->type_name("NAME=VALUE")
         ->allow_extra_args(false);
   }
-  const CLI::Option* threads_option =
-      run->add_option("--threads", threads, "The most threads that run kernels (one a core)")
-          ->type_name("N")
-          ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+  const auto add_run_option = [&](const char* name, const char* value, const char* help,
+                                  const std::function<void(const std::string&)>& take) {
+    run->add_option_function<std::string>(name, take, help)
+        ->type_name(value)
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+  };
+  add_run_option("--threads", "N", "The most threads that run kernels (one a core)",
+                 [&](const auto& text) { arguments.runtime.threads = parse_threads(text); });
+  add_run_option("--timeout", "TIME",
+                 "Fail if it has not ended in this time: seconds, or as 500ms, 10m",
+                 [&](const auto& text) { arguments.timeout = parse_time("--timeout", text); });
+  add_run_option(
+      "--stall-after", "TIME", "Report a wait for a collective that lasts this long (10 s)",
+      [&](const auto& text) { arguments.runtime.stall_after = parse_time("--stall-after", text); });
+  add_run_option(
+      "--memory-limit", "SIZE", "The most that the devices hold together, as 512M or 4G",
+      [&](const auto& text) { arguments.runtime.memory_limit = parse_memory_limit(text); });
+  run->footer("Ctrl-C stops it. Ctrl-\\ (SIGQUIT) shows what is pending, and lets it go on.");
   for (CLI::App* place : {&app, run, check}) {
     place->add_flag_callback(
         "--json", [&] { arguments.json = true; }, "Print one JSON document, for errors too");
@@ -84,8 +142,7 @@ Arguments parse_arguments(std::span<const char* const> words) {
 
   if (check->parsed()) arguments.action = Arguments::Action::check;
   for (const std::string& setting : settings) arguments.params.push_back(parse_setting(setting));
-  if (threads_option->count() > 0) arguments.threads = parse_threads(threads);
-  arguments.log_level =
+  arguments.runtime.log_level =
       static_cast<LogLevel>(std::ranges::find(level_names, level) - level_names.begin());
   return arguments;
 }

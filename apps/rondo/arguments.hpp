@@ -1,7 +1,9 @@
 // The command line of `rondo`.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -19,8 +21,9 @@ struct Arguments {
   std::string text;
   std::string file;
   std::vector<std::pair<std::string, std::string>> params;
-  std::size_t threads = 0;
-  LogLevel log_level = LogLevel::warning;
+  /// Without the devices and the log's sink.
+  RuntimeOptions runtime;
+  std::optional<std::chrono::duration<double>> timeout;
   bool json = false;
 };
 

@@ -6,27 +6,33 @@
 
 #include "arguments.hpp"
 #include "console.hpp"
-#include "interrupt.hpp"
 #include "output.hpp"
 #include "rondo/program.hpp"
+#include "signals.hpp"
 
 namespace rondo::command {
 namespace {
 
 enum class Exit { done = 0, failed = 1, refused = 2 };
 
-ProgramResult run(const Program& program, const Arguments& arguments, const std::stop_token& stop,
+ProgramResult run(const Program& program, const Arguments& arguments, Signals& signals,
                   Exit& on_error) {
   Console console;
-  const auto log = [&](LogLevel level, std::string_view message) {
+  RuntimeOptions setting = arguments.runtime;
+  setting.devices = program.devices();
+  setting.log = [&](LogLevel level, std::string_view message) {
     console.print_line(fmt::format("rondo: {}: {}", name_of(level), message));
   };
-  Runtime runtime({.devices = program.devices(),
-                   .threads = arguments.threads,
-                   .log = log,
-                   .log_level = arguments.log_level});
-  ProgramRunOptions options{.stop = stop};
-  if (arguments.log_level <= LogLevel::warning) {
+  Runtime runtime(setting);
+  const auto answering =
+      signals.on_quit([&] { console.print_line("rondo: " + runtime.describe()); });
+
+  ProgramRunOptions options{.stop = signals.token()};
+  if (arguments.timeout) {
+    options.deadline = std::chrono::steady_clock::now() +
+                       std::chrono::ceil<std::chrono::nanoseconds>(*arguments.timeout);
+  }
+  if (setting.log_level <= LogLevel::warning) {
     options.progress = [&](const Progress& progress) { console.show(progress); };
   }
   const Future<ProgramResult> result = program.run(runtime, std::move(options));
@@ -37,14 +43,14 @@ ProgramResult run(const Program& program, const Arguments& arguments, const std:
 // Keeps `on_error` at the status that an exception would now deserve.
 void carry_out(const Arguments& arguments, Exit& on_error) {
   if (arguments.action == Arguments::Action::show_text) return print_text(arguments.text);
-  const Interrupt interrupt;
+  Signals signals;
   const Program program =
-      Program::load(arguments.file, {.params = arguments.params, .stop = interrupt.token()});
+      Program::load(arguments.file, {.params = arguments.params, .stop = signals.token()});
   if (arguments.action == Arguments::Action::check) {
     on_error = Exit::failed;
     return print_text(arguments.json ? "{\"ok\": true}\n" : arguments.file + ": ok\n");
   }
-  const ProgramResult result = run(program, arguments, interrupt.token(), on_error);
+  const ProgramResult result = run(program, arguments, signals, on_error);
   arguments.json ? print_json(result) : print_summary(result);
 }
 

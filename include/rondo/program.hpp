@@ -1,10 +1,12 @@
 // Program files: devices, variables, data sets, graphs and the order to run them in, as YAML.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -57,6 +59,8 @@ struct ProgramRunOptions {
   std::function<void(const Progress&)> progress;
   /// A request cancels the run, also while its data files are being read.
   std::stop_token stop;
+  /// If the program has not ended by then, it fails with `deadline_exceeded`.
+  std::optional<std::chrono::steady_clock::time_point> deadline;
 };
 
 struct NamedOutput {
@@ -87,6 +91,7 @@ class Program {
   /// Then it starts the `run` list, whose failures come through the future.
   ///
   /// The variables belong to `runtime`, so a second run there starts from what the first left.
+  /// The keys are the program's: no other run may use them meanwhile, and its end resets them.
   Future<ProgramResult> run(Runtime& runtime, ProgramRunOptions options = {}) const;
 
  private:

@@ -3,5 +3,6 @@
 
 #include "rondo/graph.hpp"
 #include "rondo/op.hpp"
+#include "rondo/program.hpp"
 #include "rondo/runtime.hpp"
 #include "rondo/version.hpp"

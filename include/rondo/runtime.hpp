@@ -1,12 +1,14 @@
 // The runtime: devices, the threads that they share, and the running of graphs on them.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "rondo/device.hpp"
@@ -28,6 +30,9 @@ struct RuntimeOptions {
   std::size_t threads = 0;
   /// Bytes that the devices may hold together; 0 gives the machine's memory.
   std::size_t memory_limit = 0;
+  /// A member that has waited this long for others gets a stall report, as a warning in the log,
+  /// and another each time that as long again has passed.
+  std::chrono::duration<double> stall_after = std::chrono::seconds(10);
   /// Gets each message of `log_level` or above.
   LogSink log;
   LogLevel log_level = LogLevel::warning;
@@ -39,6 +44,8 @@ struct RunOptions {
   /// Whether the run takes its turn at each variable after the ordered runs started before it.
   /// If not, its updates fall in any order among those of other runs, and none is lost or torn.
   bool ordered = true;
+  /// If the run has not ended by then, it fails with `deadline_exceeded`.
+  std::optional<std::chrono::steady_clock::time_point> deadline;
 };
 
 struct Component {
@@ -63,13 +70,24 @@ class Runtime {
   [[nodiscard]] const Group& devices() const noexcept;
 
   /// Starts a run, which may overlap others, and returns at once. Every failure comes through the
-  /// future. The graph is planned once for each set of feed shapes.
+  /// future. The graph is planned once for each set of feed shapes. Its uses of keys are
+  /// numbered here, and the numbers are spent even if it fails.
   Future<Outputs> run(const Graph& graph, std::vector<Tensor> feeds = {},
                       const RunOptions& options = {});
 
   /// Plans the graph ahead of its first run with feeds of these types. Throws what that run would
   /// fail with before its first kernel.
   void prepare(const Graph& graph, std::span<const TensorType> feeds = {});
+
+  /// Cancels the pending instances of the group's keys, or of one, and counts their uses afresh
+  /// from the next run. That takes in sends between its members: values not yet received are
+  /// dropped.
+  void reset(const Group& group, const std::optional<std::string>& key = {});
+
+  /// Text for people: the runs in flight, who waits for whom, and each device's last few
+  /// collectives. It answers while kernels fill every thread, but is not for a kernel or a
+  /// callback.
+  [[nodiscard]] std::string describe() const;
 
   /// A promise for which a waiting thread runs this runtime's kernels, as it does for a run.
   template <class T>

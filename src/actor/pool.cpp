@@ -11,6 +11,8 @@
 #include <limits>
 #include <utility>
 
+#include "actor/timers.hpp"
+
 namespace rondo {
 namespace {
 
@@ -31,7 +33,7 @@ class Pool final : public Scheduler {
   ~Pool() noexcept override = default;
 
   void spawn(Task& task) noexcept override {
-    // Relaxed, like the decrement: the count only decides whether to make a wake-up certain.
+    // Relaxed: the spawn itself publishes the task.
     unfinished_.fetch_add(1, std::memory_order_relaxed);
     const auto body = [this, &task] { run(task); };
     if (is_inside()) {
@@ -69,6 +71,13 @@ class Pool final : public Scheduler {
     if (unfinished_.load(std::memory_order_relaxed) != 0) arena_.enqueue(tasks_.defer([] {}));
   }
 
+  [[nodiscard]] Instant now() const noexcept override { return std::chrono::steady_clock::now(); }
+  void call_at(Instant when, std::function<void()> callback) override {
+    timers_.call_at(when, std::move(callback));
+  }
+  void stop_clock() noexcept override { timers_.stop(); }
+  void when_idle(std::function<void()> callback) override { on_idle_ = std::move(callback); }
+
   void finish() override { tasks_.wait(); }
 
  private:
@@ -77,7 +86,8 @@ class Pool final : public Scheduler {
     const Scheduler* const outer = std::exchange(running_pool, this);
     task.run(task);
     running_pool = outer;
-    unfinished_.fetch_sub(1, std::memory_order_relaxed);
+    // Pairs with itself: the callback sees all that the tasks did.
+    if (unfinished_.fetch_sub(1, std::memory_order_acq_rel) == 1 && on_idle_) on_idle_();
   }
 
   // A wait for a task that is never run steals other work, and then sleeps, until it is dropped.
@@ -101,6 +111,8 @@ class Pool final : public Scheduler {
   tbb::task_group tasks_{context_};
   std::atomic<std::size_t> unfinished_ = 0;
   std::atomic<bool> caller_slot_free_;
+  std::function<void()> on_idle_;
+  Timers timers_;
 };
 
 }  // namespace

@@ -4,7 +4,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 
+#include "core/time.hpp"
 #include "core/waiter.hpp"
 #include "rondo/function_ref.hpp"
 
@@ -41,6 +43,15 @@ class Scheduler : public detail::Waiter {
   [[nodiscard]] virtual bool is_inside() const noexcept = 0;
 
   [[nodiscard]] virtual Turn next_turn() noexcept = 0;
+
+  [[nodiscard]] virtual Instant now() const noexcept = 0;
+  /// The callback must be short. It is not a task, and so runs even while tasks fill every thread.
+  virtual void call_at(Instant when, std::function<void()> callback) = 0;
+  /// Returns once no callback of `call_at` is running, or ever will.
+  virtual void stop_clock() noexcept = 0;
+
+  /// The callback is called each time that the last task has ended. Set it before the first task.
+  virtual void when_idle(std::function<void()> callback) = 0;
 
   /// Returns when no task is left.
   virtual void finish() = 0;

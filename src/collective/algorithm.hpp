@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string_view>
 
 namespace rondo {
@@ -11,12 +12,21 @@ namespace rondo {
 /// The part of an instance's signature that its steps depend on. Lengths are in elements.
 struct Layout {
   std::size_t ranks = 1;
+  /// Of rank 0's input.
   std::int64_t count = 0;
   std::size_t root = 0;
+  std::int64_t offset = 0;
+  bool wrap = true;
+  /// The elements at one place along axis 0.
+  std::int64_t row = 1;
   /// The most that one step of a pipeline moves.
   std::int64_t segment = 1;
   /// The least that is worth waking another rank for.
   std::int64_t least_slice = 1;
+  /// In rows, where ranks differ: the N+1 bounds of the parts of each input, and of each output.
+  /// An all-gather has no cuts, and one set of places for all.
+  std::span<const std::int64_t> cuts;
+  std::span<const std::int64_t> places;
 };
 
 /// The three arrays that each rank has. `partial` holds unfinished reductions, in a dtype wide
@@ -31,6 +41,10 @@ struct Step {
     fold,
     /// Every rank's input, combined in rank order, goes to every rank's output.
     fold_all,
+    /// The same, but only to this rank's.
+    fold_all_here,
+    /// This rank's `target` is set to zero.
+    zero,
   };
 
   Action action = Action::copy;
@@ -39,7 +53,9 @@ struct Step {
   std::int64_t after = 0;
   Area source = Area::input;
   Area target = Area::output;
-  std::int64_t begin = 0;
+  /// The first element read, and the first written.
+  std::int64_t from = 0;
+  std::int64_t to = 0;
   /// A step of no elements does nothing, and waits for nothing.
   std::int64_t count = 0;
 };
@@ -53,12 +69,20 @@ struct Algorithm {
 
 // For N ranks and B bytes, on the busiest rank:
 //
-//   algorithm           steps                bytes read from peers
-//   ring_all_reduce     2(N-1)               2B(N-1)/N, all from one neighbour
-//   direct_all_reduce   1                    B(N-1)/N, and it writes as many to them
-//   tree_broadcast      B/segment + log2 N   B, all from its parent
+//   algorithm               steps                bytes read from peers
+//   ring_all_reduce         2(N-1)               2B(N-1)/N, all from one neighbour
+//   direct_all_reduce       1                    B(N-1)/N, and it writes as many to them
+//   tree_broadcast          B/segment + log2 N   B, all from its parent
+//   direct_reduce_scatter   1                    B(N-1)/N
+//   direct_all_gather       N, with no waits     B(N-1)
+//   direct_all_to_all       N, with no waits     B(N-1)/N
+//   direct_shift            1                    B
 extern const Algorithm ring_all_reduce;
 extern const Algorithm direct_all_reduce;
 extern const Algorithm tree_broadcast;
+extern const Algorithm direct_reduce_scatter;
+extern const Algorithm direct_all_gather;
+extern const Algorithm direct_all_to_all;
+extern const Algorithm direct_shift;
 
 }  // namespace rondo

@@ -21,7 +21,10 @@ std::int64_t step_count(const Layout& layout, std::size_t rank) {
 
 Step step(const Layout& layout, std::size_t rank, std::int64_t /*index*/) {
   const Part slice = part_of(layout.count, owners(layout), rank);
-  return {.action = Step::Action::fold_all, .begin = slice.begin, .count = slice.count};
+  return {.action = Step::Action::fold_all,
+          .from = slice.begin,
+          .to = slice.begin,
+          .count = slice.count};
 }
 
 }  // namespace

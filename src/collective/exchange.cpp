@@ -7,47 +7,27 @@
 namespace rondo {
 namespace {
 
-const Algorithm& choose_algorithm(const CollectiveCall& call) {
-  if (call.kind == CollectiveKind::broadcast) return tree_broadcast;
-  // Where ranks share memory, `direct` moves less than the ring does at every size.
-  return call.algorithm == AlgorithmChoice::ring ? ring_all_reduce : direct_all_reduce;
-}
-
-Tensor make_output(Member& member, std::size_t ranks) {
-  const CollectiveCall& call = *member.call;
-  const bool unchanged = ranks == 1 || (call.kind == CollectiveKind::broadcast &&
-                                        std::cmp_equal(call.root, member.rank));
-  if (unchanged || member.input.is_unique()) return member.input;
-  return member.allocator->allocate(member.input.type());
-}
+constexpr std::size_t most_ranks_on_one_thread = 16;
 
 }  // namespace
 
 void Exchange::prepare(std::span<Member* const> members, const CollectiveTuning& tuning) {
   members_.assign(members.begin(), members.end());
-  const Member& first = *members[0];
-  const auto in_elements = [&](std::size_t bytes) {
-    return static_cast<std::int64_t>(
-        std::max<std::size_t>(bytes / size_of(first.input.dtype()), 1));
-  };
-  algorithm_ = &choose_algorithm(*first.call);
-  layout_ = {.ranks = members.size(),
-             .count = first.input.count(),
-             .root = static_cast<std::size_t>(first.call->root),
-             .segment = in_elements(tuning.segment_bytes),
-             .least_slice = in_elements(tuning.least_slice_bytes)};
-  is_small_ = first.input.bytes() * members.size() <= tuning.least_slice_bytes;
-
-  for (Member* member : members) member->output = make_output(*member, members.size());
-  access_.open(members_, *algorithm_);
   while (ranks_.size() < members.size()) ranks_.emplace_back();
+  arrangement_.arrange(members, tuning);
+  const Algorithm* const algorithm = arrangement_.algorithm();
+  if (algorithm != nullptr) access_.open(members_, *algorithm);
+
+  std::size_t bytes = 0;
   for (std::size_t rank = 0; rank < members.size(); ++rank) {
+    bytes += std::max(members[rank]->input.bytes(), members[rank]->output.bytes());
     Rank& each = ranks_[rank];
     each.exchange = this;
     each.rank = rank;
-    each.steps = members.size() == 1 ? 0 : algorithm_->step_count(layout_, rank);
+    each.steps = algorithm != nullptr ? algorithm->step_count(arrangement_.layout(), rank) : 0;
     each.ended_steps = 0;
   }
+  is_small_ = bytes <= tuning.least_slice_bytes && members.size() <= most_ranks_on_one_thread;
 }
 
 void Exchange::start(std::unique_ptr<Exchange> exchange, std::size_t here) noexcept {
@@ -77,7 +57,7 @@ void Exchange::resume(Task& task) noexcept {
 void Exchange::advance(Rank& self) noexcept {
   std::size_t turn = scheduler_.next_turn().steps;
   for (std::int64_t index = self.ended_steps; index < self.steps; ++index) {
-    const Step step = algorithm_->step(layout_, self.rank, index);
+    const Step step = arrangement_.algorithm()->step(arrangement_.layout(), self.rank, index);
     // Nobody waits for a step that wrote nothing, so it need not be published.
     if (step.count == 0) continue;
     if (turn-- == 0) return scheduler_.spawn(self, resume);

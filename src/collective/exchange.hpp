@@ -8,19 +8,13 @@
 #include <span>
 #include <vector>
 
-#include "collective/algorithm.hpp"
+#include "collective/arrangement.hpp"
 #include "collective/local_access.hpp"
 #include "collective/member.hpp"
 #include "core/recycler.hpp"
 #include "core/spin_lock.hpp"
 
 namespace rondo {
-
-/// Tests shrink these, so that small tensors take the long paths.
-struct CollectiveTuning {
-  std::size_t segment_bytes = std::size_t{256} << 10;
-  std::size_t least_slice_bytes = std::size_t{16} << 10;
-};
 
 class Exchange {
  public:
@@ -60,8 +54,8 @@ class Exchange {
   std::vector<Member*> members_;
   /// As many as the largest group that this object has served.
   std::deque<Rank> ranks_;
-  const Algorithm* algorithm_ = nullptr;
-  Layout layout_;
+  Arrangement arrangement_;
+  /// Whether it is done sooner than another thread could be woken for it.
   bool is_small_ = false;
   std::atomic<std::size_t> unfinished_ = 0;
 };

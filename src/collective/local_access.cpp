@@ -47,12 +47,14 @@ void LocalAccess::open(std::span<Member* const> members, const Algorithm& algori
 void LocalAccess::close() noexcept { wide_partials_.clear(); }
 
 void LocalAccess::perform(std::size_t rank, const Step& step) {
-  const bool reads_all = step.action == Step::Action::fold_all;
+  const bool reads_all =
+      step.action == Step::Action::fold_all || step.action == Step::Action::fold_all_here;
   const double cost =
       nanoseconds_a_byte * static_cast<double>(partial_bytes_ * (reads_all ? members_.size() : 1));
   const auto block = static_cast<std::int64_t>(block_bytes / partial_bytes_);
   shard(scheduler_, step.count, cost, [&](std::int64_t begin, std::int64_t end) {
     if (step.action == Step::Action::copy) return copy(rank, step, begin, end - begin);
+    if (step.action == Step::Action::zero) return zero(rank, step, begin, end - begin);
     for (std::int64_t done = begin; done < end; done += block) {
       const std::int64_t count = std::min(block, end - done);
       reads_all ? fold_all(rank, step, done, count) : fold(rank, step, done, count);
@@ -89,16 +91,21 @@ void LocalAccess::finish(std::byte* total, std::byte* out, std::int64_t count) c
 }
 
 void LocalAccess::copy(std::size_t rank, const Step& step, std::int64_t done, std::int64_t count) {
-  std::memcpy(address(rank, step.target, step.begin + done),
-              address(step.peer, step.source, step.begin + done),
+  std::memcpy(address(rank, step.target, step.to + done),
+              address(step.peer, step.source, step.from + done),
+              static_cast<std::size_t>(count) * element_bytes_);
+}
+
+void LocalAccess::zero(std::size_t rank, const Step& step, std::int64_t done, std::int64_t count) {
+  std::memset(address(rank, step.target, step.to + done), 0,
               static_cast<std::size_t>(count) * element_bytes_);
 }
 
 void LocalAccess::fold(std::size_t rank, const Step& step, std::int64_t done, std::int64_t count) {
   Block theirs;
   Block mine;
-  const std::int64_t at = step.begin + done;
-  std::byte* const out = address(rank, step.target, at);
+  const std::int64_t at = step.from + done;
+  std::byte* const out = address(rank, step.target, step.to + done);
   const bool finishes = step.target == Area::output;
   std::byte* const total = finishes && narrow_ != nullptr ? mine.data() : out;
   combine_(operand(step.peer, step.source, at, count, theirs.data()),
@@ -110,9 +117,9 @@ void LocalAccess::fold_all(std::size_t rank, const Step& step, std::int64_t done
                            std::int64_t count) {
   Block running;
   Block spare;
-  const std::int64_t at = step.begin + done;
+  const std::int64_t at = step.from + done;
   const std::size_t ranks = members_.size();
-  std::byte* const out = address(rank, Area::output, at);
+  std::byte* const out = address(rank, Area::output, step.to + done);
   // The output may lie over an input, so it is written only along with the last of them.
   std::byte* const total = narrow_ != nullptr ? running.data() : out;
   const std::byte* so_far = operand(0, Area::input, at, count, running.data());
@@ -122,9 +129,10 @@ void LocalAccess::fold_all(std::size_t rank, const Step& step, std::int64_t done
     so_far = next;
   }
   finish(total, out, count);
+  if (step.action == Step::Action::fold_all_here) return;
   for (std::size_t peer = 0; peer < ranks; ++peer) {
     if (peer == rank) continue;
-    std::memcpy(address(peer, Area::output, at), out,
+    std::memcpy(address(peer, Area::output, step.to + done), out,
                 static_cast<std::size_t>(count) * element_bytes_);
   }
 }

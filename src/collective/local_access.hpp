@@ -29,6 +29,7 @@ class LocalAccess final : public PeerAccess {
   void finish(std::byte* total, std::byte* out, std::int64_t count) const;
 
   void copy(std::size_t rank, const Step& step, std::int64_t done, std::int64_t count);
+  void zero(std::size_t rank, const Step& step, std::int64_t done, std::int64_t count);
   void fold(std::size_t rank, const Step& step, std::int64_t done, std::int64_t count);
   void fold_all(std::size_t rank, const Step& step, std::int64_t done, std::int64_t count);
 

@@ -1,13 +1,16 @@
-// One device's part in one instance of a collective.
+// One device's part in one instance of a collective, or in one send or receive.
 #pragma once
 
+#include <boost/intrusive/list_hook.hpp>
+#include <boost/intrusive/set_hook.hpp>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <string_view>
 
 #include "actor/scheduler.hpp"
+#include "collective/channel.hpp"
 #include "core/buffer.hpp"
-#include "core/collective.hpp"
 
 namespace rondo {
 
@@ -25,25 +28,42 @@ struct InstanceKey {
 /// Its owner lends it, and the tensors in it, from `Rendezvous::arrive` until `ended` is called.
 /// That happens exactly once, and only when no peer can still touch its memory.
 struct Member : Task {
-  const Group* group = nullptr;
-  std::size_t rank = 0;
+  using Unlinks = boost::intrusive::link_mode<boost::intrusive::auto_unlink>;
+
+  const Meeting* meeting = nullptr;
+  /// Null for an instance that is private to a run.
+  std::shared_ptr<Channel> channel;
+  std::size_t seat = 0;
   const CollectiveCall* call = nullptr;
-  /// What messages call the instance.
+  /// For a receiver.
+  const TensorType* expected = nullptr;
+  /// What messages call the member.
   std::string_view label;
   Allocator* allocator = nullptr;
   /// Called on any thread. It must be short.
   void (*ended)(Member&) noexcept = nullptr;
 
+  /// The owner's to set if the instance is private; otherwise `Rendezvous::enrol` does.
   InstanceKey key;
   /// If nothing else shares it, the result may be written over it.
   Tensor input;
+  /// For an all-to-all: the rows for each rank, if given, and then the rows from each.
+  Tensor lengths;
   /// A member that arrives with an error fails the instance. At the end it holds the outcome.
   Status status;
   Tensor output;
 
+  // The rendezvous's own.
   Rendezvous* rendezvous = nullptr;
+  Instant arrival;
+  Instant next_report;
+  boost::intrusive::list_member_hook<Unlinks> report_hook;
+  boost::intrusive::set_member_hook<Unlinks> timeout_hook;
 
-  [[nodiscard]] Device device() const noexcept { return (*group)[rank]; }
+  [[nodiscard]] Device device() const noexcept { return meeting->device(seat); }
+  [[nodiscard]] Signature signature() const noexcept {
+    return {device(), *call, expected != nullptr ? *expected : input.type()};
+  }
 };
 
 }  // namespace rondo

@@ -1,57 +1,126 @@
-// The actor at which the members of a collective meet. It matches them by key, checks that they
-// agree, and starts their exchange; the data does not pass through it.
+// The actor at which members meet. It matches them by key, checks that they agree, and starts their
+// exchange; the data does not pass through it. rendezvous.cpp does the matching, and waits.cpp
+// looks after those who wait.
 #pragma once
 
 #include <atomic>
+#include <boost/intrusive/list.hpp>
+#include <boost/intrusive/set.hpp>
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <cstdint>
+#include <functional>
 #include <memory>
-#include <vector>
+#include <string>
 
+#include "actor/alarm.hpp"
 #include "actor/mailbox.hpp"
 #include "collective/exchange.hpp"
-#include "collective/member.hpp"
-#include "core/hash.hpp"
+#include "collective/history.hpp"
+#include "collective/instance.hpp"
+#include "core/logger.hpp"
 #include "core/recycler.hpp"
 
 namespace rondo {
 
-/// Every public call is safe from any thread, and returns without waiting.
 class Rendezvous {
  public:
-  explicit Rendezvous(Scheduler& scheduler, CollectiveTuning tuning = {});
+  /// A wait is reported as a stall each time that it has lasted another `stall_after`.
+  Rendezvous(Scheduler& scheduler, const Logger& logger, const Group& devices, Duration stall_after,
+             CollectiveTuning tuning);
 
-  /// A range of keys that nobody else has.
+  // These are safe from any thread, and return without waiting.
+
+  /// A range of keys that nobody else has. It is never 0.
   [[nodiscard]] std::uint64_t new_scope() noexcept;
+  [[nodiscard]] ChannelTable& channels() noexcept { return channels_; }
 
   /// Every member of an instance must arrive, if only with an error. A failed instance is kept
   /// until then, so that a late member hears the cause and does not wait.
   void arrive(Member& member) noexcept;
 
+  /// Runs the handler, or the function, in the actor.
+  void post(Task& message, Task::Function handler) noexcept { mailbox_.post(message, handler); }
+  void call(std::function<void()> function);
+
+  // These are for code that is running in the actor.
+
+  /// Numbers a use of the member's key. It must be done before the member arrives.
+  void enrol(Member& member);
+  /// Fails an enrolled member's instance, unless that is over. The member must still arrive.
+  void abandon(const Member& member, const Status& cause) noexcept;
+  /// Spends a use of a key for a member that will never arrive, and fails its instance.
+  void forfeit(const std::shared_ptr<Channel>& channel, std::size_t seat, const Status& cause);
+  /// Fails what is pending under the keys that `matches` picks, and starts their counts afresh.
+  void reset(FunctionRef<bool(const Meeting&)> matches, const Status& cause);
+
+  /// Null if it is over, or private and not yet begun.
+  [[nodiscard]] const Instance* find(const InstanceKey& key) const noexcept;
+  [[nodiscard]] std::size_t instance_count() const noexcept { return instances_.size(); }
+
+  /// A line for each of the oldest instances, and then each device's last few.
+  [[nodiscard]] std::string describe() const;
+  /// Logs a warning for each key that `matches` picks, if values were sent and not received.
+  void warn_of_unreceived(FunctionRef<bool(const Meeting&)> matches) const;
+
  private:
-  struct Instance {
-    /// By rank: those that are there and have not been ended.
-    std::vector<Member*> waiting;
-    std::size_t arrived = 0;
-    Status failure;
-  };
   struct KeyHash {
     std::size_t operator()(const InstanceKey& key) const noexcept {
       return key.scope * 0x9e3779b97f4a7c15 + key.number;
     }
   };
+  struct ByTimeout {
+    static Instant of(const Member& member) noexcept {
+      return member.arrival + *member.call->timeout;
+    }
+    bool operator()(const Member& one, const Member& other) const noexcept {
+      return of(one) < of(other);
+    }
+  };
+  template <auto Hook>
+  using Linked = boost::intrusive::member_hook<
+      Member, std::remove_reference_t<decltype(std::declval<Member&>().*Hook)>, Hook>;
+  using Uncounted = boost::intrusive::constant_time_size<false>;
 
+  // rendezvous.cpp
+  Instance& open(const InstanceKey& key, const Meeting& meeting);
+  Instance& number_use(const std::shared_ptr<Channel>& channel, std::size_t seat);
   void on_arrival(Member& member) noexcept;
-  void start(Instance& instance, const Member& last) noexcept;
-  static void fail_instance(Instance& instance, const Status& cause) noexcept;
+  void start_exchange(Instance& instance, const Member& last) noexcept;
+  void send(Instance& instance, Member& sender) noexcept;
+  void deliver(Instance& instance) noexcept;
+  void release_held_sends(Instance& instance) noexcept;
+  void fail_instance(Instance& instance, const Status& cause) noexcept;
+  /// Takes the member out of its seat.
+  void end_member(Instance& instance, Member& member, const Status& outcome) noexcept;
+  void forget_if_over(Instance& instance) noexcept;
+
+  // waits.cpp
+  void begin_wait(Member& member) noexcept;
+  static void end_wait(Member& member) noexcept;
+  void sweep() noexcept;
+  void report_stalls(Instant now);
+  /// In the order of their keys, which is about the order of their age.
+  [[nodiscard]] std::vector<Instance*> sorted_instances(
+      FunctionRef<bool(const Instance&)> wanted) const;
 
   Scheduler& scheduler_;
+  const Logger& logger_;
+  Duration stall_after_;
   CollectiveTuning tuning_;
   Mailbox mailbox_;
+  Alarm alarm_;
   std::atomic<std::uint64_t> scopes_ = 0;
+  ChannelTable channels_;
   Recycler<Exchange> exchanges_;
   Recycler<Instance> spare_instances_;
+
   boost::unordered_flat_map<InstanceKey, std::unique_ptr<Instance>, KeyHash> instances_;
+  /// Waiting members, by when each is next due to be reported, and those with a timeout by that.
+  boost::intrusive::list<Member, Linked<&Member::report_hook>, Uncounted> reports_;
+  boost::intrusive::multiset<Member, Linked<&Member::timeout_hook>, Uncounted,
+                             boost::intrusive::compare<ByTimeout>>
+      timeouts_;
+  History history_;
 };
 
 }  // namespace rondo

@@ -31,7 +31,8 @@ Step step(const Layout& layout, std::size_t rank, std::int64_t index) {
           .after = index,
           .source = written_at(index - 1),
           .target = written_at(index),
-          .begin = chunk.begin,
+          .from = chunk.begin,
+          .to = chunk.begin,
           .count = chunk.count};
 }
 

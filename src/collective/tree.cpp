@@ -24,7 +24,8 @@ Step step(const Layout& layout, std::size_t rank, std::int64_t index) {
           .peer = parent,
           .after = from_root ? 0 : index + 1,
           .source = from_root ? Area::input : Area::output,
-          .begin = begin,
+          .from = begin,
+          .to = begin,
           .count = std::min(layout.segment, layout.count - begin)};
 }
 

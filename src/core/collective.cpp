@@ -3,26 +3,63 @@
 #include "core/fail.hpp"
 
 namespace rondo {
+namespace {
+
+bool joins_rows(CollectiveKind kind) {
+  return kind == CollectiveKind::all_gather || kind == CollectiveKind::all_to_all;
+}
+
+bool types_agree(CollectiveKind kind, const TensorType& one, const TensorType& other) {
+  if (one.dtype != other.dtype) return false;
+  if (kind == CollectiveKind::barrier) return true;
+  Shape shape = one.shape;
+  if (joins_rows(kind) && shape.rank() > 0) shape[0] = unknown_extent;
+  return compatible(shape, other.shape);
+}
+
+}  // namespace
+
+std::string_view name_of(CollectiveKind kind) noexcept {
+  constexpr std::array names{"AllReduce", "Broadcast", "AllGather", "ReduceScatter", "AllToAll",
+                             "Shift",     "Barrier",   "Send",      "Recv"};
+  return names[static_cast<std::size_t>(kind)];
+}
 
 void check_agreement(const Signature& one, const Signature& other) {
-  const auto require = [&](bool same, std::string_view verb, const auto& describe) {
-    if (same) return;
-    refuse("{} {} {}, {} {} {}", to_string(one.device), verb, describe(one),
-           to_string(other.device), verb, describe(other));
+  const auto require = [&](bool same, const auto& say) {
+    if (!same)
+      refuse("{} {}, {} {}", to_string(one.device), say(one), to_string(other.device), say(other));
   };
-  require(one.call.kind == other.call.kind, "calls", [](const Signature& side) {
-    return collective_names[static_cast<std::size_t>(side.call.kind)];
+  const auto require_equal = [&](std::string_view name, const auto& value_of) {
+    require(value_of(one.call) == value_of(other.call), [&](const Signature& side) {
+      return fmt::format("has {} {}", name, value_of(side.call));
+    });
+  };
+  require(one.call.kind == other.call.kind || one.call.is_point_to_point(),
+          [](const Signature& side) { return fmt::format("calls {}", name_of(side.call.kind)); });
+  require(types_agree(one.call.kind, one.type, other.type), [](const Signature& side) {
+    return (side.call.kind == CollectiveKind::receive ? "expects " : "gives ") +
+           to_string(side.type);
   });
-  require(one.type.dtype == other.type.dtype && compatible(one.type.shape, other.type.shape),
-          "gives", [](const Signature& side) { return to_string(side.type); });
-  require(one.call.reduce == other.call.reduce, "has reduce", [](const Signature& side) {
-    return reduce_names[static_cast<std::size_t>(side.call.reduce)];
+  using Call = const CollectiveCall&;
+  require_equal("reduce",
+                [](Call call) { return reduce_names[static_cast<std::size_t>(call.reduce)]; });
+  require_equal("algorithm", [](Call call) {
+    return algorithm_names[static_cast<std::size_t>(call.algorithm)];
   });
-  require(one.call.algorithm == other.call.algorithm, "has algorithm", [](const Signature& side) {
-    return algorithm_names[static_cast<std::size_t>(side.call.algorithm)];
-  });
-  require(one.call.root == other.call.root, "has root",
-          [](const Signature& side) { return side.call.root; });
+  require_equal("root", [](Call call) { return call.root; });
+  require_equal("offset", [](Call call) { return call.offset; });
+  require_equal("wrap", [](Call call) { return call.wrap; });
+}
+
+void check_inputs(CollectiveKind kind, const TensorType& input, const TensorType* lengths,
+                  std::size_t ranks) {
+  if ((joins_rows(kind) || kind == CollectiveKind::reduce_scatter) && input.shape.rank() == 0) {
+    refuse("it works along axis 0, which {} lacks; use Reshape to give it one", to_string(input));
+  }
+  if (lengths != nullptr && !compatible(lengths->shape, {static_cast<std::int64_t>(ranks)})) {
+    refuse("its lengths must be i64[{}], one a rank, not {}", ranks, to_string(*lengths));
+  }
 }
 
 }  // namespace rondo

@@ -1,18 +1,31 @@
-// What a member asks of a collective, and the rule by which members must agree. The checks made
+// What a member asks of a collective, and the rules by which members must agree. The checks made
 // before a run and those made at the rendezvous both come from here, and so say the same.
 #pragma once
 
 #include <array>
 #include <cstdint>
+#include <optional>
+#include <string>
 #include <string_view>
 
+#include "core/time.hpp"
 #include "rondo/device.hpp"
 #include "rondo/shape.hpp"
 
 namespace rondo {
 
-enum class CollectiveKind : std::uint8_t { all_reduce, broadcast };
-inline constexpr std::array<std::string_view, 2> collective_names{"AllReduce", "Broadcast"};
+enum class CollectiveKind : std::uint8_t {
+  all_reduce,
+  broadcast,
+  all_gather,
+  reduce_scatter,
+  all_to_all,
+  shift,
+  barrier,
+  send,
+  receive
+};
+std::string_view name_of(CollectiveKind kind) noexcept;
 
 enum class Reduce : std::uint8_t { sum, prod, min, max, mean };
 inline constexpr std::array<std::string_view, 5> reduce_names{"sum", "prod", "min", "max", "mean"};
@@ -22,13 +35,32 @@ inline constexpr std::array<std::string_view, 3> algorithm_names{"auto", "ring",
 
 /// A kind leaves the fields that it does not use as they are.
 struct CollectiveCall {
+  // What members must agree on.
   CollectiveKind kind = CollectiveKind::all_reduce;
   Reduce reduce = Reduce::sum;
   AlgorithmChoice algorithm = AlgorithmChoice::automatic;
+  bool wrap = true;
   std::int64_t root = 0;
+  std::int64_t offset = 0;
+
+  // Whom it meets. Without a key, the members of its own node, in its own run.
+  std::optional<std::string> key;
+  std::optional<Group> group;
+  /// The other end of a send or a receive.
+  Device peer;
+
+  // What is each member's own.
+  /// How many values a sender may be ahead.
+  std::int64_t capacity = 0;
+  /// How long it waits for the others.
+  std::optional<Duration> timeout;
+
+  [[nodiscard]] bool is_point_to_point() const noexcept {
+    return kind == CollectiveKind::send || kind == CollectiveKind::receive;
+  }
 };
 
-/// One member's side of an instance.
+/// One member's side of an instance. A receiver's type is the one that it expects.
 struct Signature {
   Device device;
   const CollectiveCall& call;
@@ -38,5 +70,10 @@ struct Signature {
 /// Throws `invalid_argument`, showing both sides, unless the two may share an instance. An extent
 /// that is not known agrees with any.
 void check_agreement(const Signature& one, const Signature& other);
+
+/// Throws unless a member may bring that input, and for an all-to-all those lengths, to a group of
+/// `ranks`. Their ranks must be known.
+void check_inputs(CollectiveKind kind, const TensorType& input, const TensorType* lengths,
+                  std::size_t ranks);
 
 }  // namespace rondo

@@ -85,6 +85,7 @@ std::vector<TensorType> GraphBuilder::types(const ValueRef& value) const {
 
 Graph GraphBuilder::build() && {
   GraphData empty{.name = state_->graph.name, .devices = state_->graph.devices};
+  state_->graph.waits = make_wait_graph(state_->graph);
   state_->placed_nodes = 0;
   return std::exchange(state_->graph, std::move(empty)).freeze();
 }

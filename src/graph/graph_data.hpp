@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/collective.hpp"
+#include "graph/wait_graph.hpp"
 #include "rondo/graph.hpp"
 
 namespace rondo {
@@ -25,6 +26,9 @@ struct Node {
   std::optional<Variable> variable;
   /// For an op that the rendezvous carries out.
   std::optional<CollectiveCall> call;
+
+  /// Whether it meets others by key, and not just its own members.
+  [[nodiscard]] bool has_key() const noexcept { return call && call->key; }
 };
 
 /// As `train.yaml:14:5: Add "sum"`.
@@ -59,6 +63,7 @@ struct GraphData {
   /// The nodes that are fed, in order.
   std::vector<std::size_t> feeds;
   std::vector<ValueRef> outputs;
+  WaitGraph waits;
 
   static const std::shared_ptr<const GraphData>& of(const Graph& graph) noexcept {
     return graph.data_;

@@ -1,6 +1,8 @@
 #include "graph/inference.hpp"
 
+#include "core/buffer.hpp"
 #include "core/fail.hpp"
+#include "core/split.hpp"
 #include "core/text.hpp"
 #include "graph/placement.hpp"
 #include "op/rules.hpp"
@@ -21,9 +23,13 @@ std::vector<TensorType> infer_member(const GraphData& graph, std::span<const Nod
   for (const ValueRef& input : node.inputs)
     inputs.push_back(input_type(graph, earlier, input, device));
   const TensorType variable = node.variable ? variable_type(*node.variable, device) : TensorType{};
-  std::vector<TensorType> results = infer_results(
-      *node.op,
-      {node.attributes, inputs, rank, node.placement.size(), node.variable ? &variable : nullptr});
+  Inference member{node.attributes, inputs, rank, node.placement.size(),
+                   node.variable ? &variable : nullptr};
+  if (node.call && node.call->group) {
+    member.rank = *node.call->group->rank_of(device);
+    member.ranks = node.call->group->size();
+  }
+  std::vector<TensorType> results = infer_results(*node.op, member);
   if (!node.call && !node.op->is_feed) {
     find_kernel(*node.op, DeviceKind::cpu, kernel_dtype(*node.op, inputs, results));
   }
@@ -39,6 +45,31 @@ void check_members_agree(const GraphData& graph, std::span<const NodeTypes> earl
   for (const Device device : node.placement.devices()) check_agreement(first, signature(device));
 }
 
+// An op's rule sees one member, and so cannot tell how many rows the others bring. Within one node
+// that is known, which lets the nodes after it be checked before they run.
+NodeTypes with_joined_rows(const GraphData& graph, std::span<const NodeTypes> earlier,
+                           const Node& node, const NodeTypes& types) {
+  const bool gathers = node.call->kind == CollectiveKind::all_gather;
+  const bool cuts_evenly = node.call->kind == CollectiveKind::all_to_all && node.inputs.size() == 1;
+  if (!gathers && !cuts_evenly) return types;
+  const std::size_t ranks = node.placement.size();
+  std::vector<std::int64_t> rows(ranks);
+  for (const Device device : node.placement.devices()) {
+    const Shape& shape = input_type(graph, earlier, node.inputs[0], device).shape;
+    if (!shape.has_rank() || shape[0] == unknown_extent) return types;
+    for (std::size_t rank = 0; rank < ranks; ++rank)
+      rows[rank] += gathers ? shape[0] : part_of(shape[0], ranks, rank).count;
+  }
+  NodeTypes joined;
+  for (std::size_t rank = 0; rank < ranks; ++rank) {
+    std::vector<TensorType> results(types.of(rank).begin(), types.of(rank).end());
+    results[0].shape[0] = rows[rank];
+    check_size(results[0]);
+    joined.push_back(results);
+  }
+  return joined;
+}
+
 NodeTypes fed_types(const Node& node, const TensorType& declared, const TensorType& fed) {
   if (fed.dtype != declared.dtype || !compatible(fed.shape, declared.shape)) {
     refuse("{}: it takes {}, but is fed {}", describe(node), to_string(declared), to_string(fed));
@@ -49,6 +80,15 @@ NodeTypes fed_types(const Node& node, const TensorType& declared, const TensorTy
 }
 
 }  // namespace
+
+Signature signature_of(const GraphData& graph, std::span<const NodeTypes> types, std::size_t node,
+                       std::size_t rank) {
+  const Node& user = graph.nodes[node];
+  const Device device = user.placement.devices()[rank];
+  return {device, *user.call,
+          user.inputs.empty() ? types[node].of(rank)[0]
+                              : input_type(graph, types, user.inputs[0], device)};
+}
 
 TensorType variable_type(const Variable& variable, Device device) {
   const VariableOptions& options = variable.options();
@@ -62,7 +102,10 @@ NodeTypes infer_node(const GraphData& graph, std::span<const NodeTypes> earlier,
   std::size_t rank = 0;
   try {
     for (; rank < ranks; ++rank) types.push_back(infer_member(graph, earlier, node, rank));
-    if (node.call) check_members_agree(graph, earlier, node);
+    if (node.call && !node.has_key()) {
+      check_members_agree(graph, earlier, node);
+      types = with_joined_rows(graph, earlier, node, types);
+    }
   } catch (const Error& error) {
     // A fault that the first member did not have belongs to one device.
     const bool own = rank > 0 && rank < ranks;

@@ -14,6 +14,10 @@ NodeTypes infer_node(const GraphData& graph, std::span<const NodeTypes> earlier,
 /// The types of all nodes, for feeds of these types. Throws if the graph does not take them.
 std::vector<NodeTypes> infer_graph(const GraphData& graph, std::span<const TensorType> feeds);
 
+/// What one member of a node that the rendezvous carries out brings to it. It points into both.
+Signature signature_of(const GraphData& graph, std::span<const NodeTypes> types, std::size_t node,
+                       std::size_t rank);
+
 /// The type of the copy of `variable` on `device`, as far as it is known before a run.
 TensorType variable_type(const Variable& variable, Device device);
 

@@ -39,6 +39,17 @@ void check_state_op(const Node& node, const Placement& placement) {
   }
 }
 
+void check_keyed(const GraphData& graph, const CollectiveCall& call, const Placement& placement) {
+  if (call.is_point_to_point()) return check_declared(graph, call.peer);
+  check_declared(graph, *call.group);
+  for (const Device device : placement.devices()) {
+    if (!call.group->rank_of(device)) {
+      refuse("it runs on {}, which is not a member of its group \"{}\"", to_string(device),
+             call.group->name());
+    }
+  }
+}
+
 }  // namespace
 
 void check_reference(const GraphData& graph, const ValueRef& value) {
@@ -67,7 +78,9 @@ Placement place(const GraphData& graph, const Node& node, const std::optional<Pl
     check_declared(graph, node.variable->options().placement);
     check_state_op(node, placement);
   }
-  if ((node.op->needs_group || node.call) && placement.group() == nullptr) {
+  if (node.has_key()) {
+    check_keyed(graph, *node.call, placement);
+  } else if ((node.op->needs_group || node.call) && placement.group() == nullptr) {
     refuse("it must run on a group, but is on {} alone; give it a group as its device, such as {}",
            to_string(placement), graph.devices.name());
   }

@@ -46,6 +46,15 @@ KernelEntry cpu_kernel(DTypes dtypes, Kernel kernel) {
           [kernel = std::move(kernel)](const Attributes&) { return kernel; }};
 }
 
+void shape_from_attribute(const Inference& node, std::span<TensorType> results) {
+  results[0].shape = Shape(node.attributes.get<Integers>("shape"));
+  for (const std::int64_t extent : results[0].shape) {
+    if (extent < unknown_extent) {
+      refuse("shape holds {}; an extent is 0 or more, or -1 for any", extent);
+    }
+  }
+}
+
 DTypes dtype_from_attribute(const Inference& node) { return {node.attributes.get<DType>("dtype")}; }
 
 double view_cost(const Inference& /*node*/, std::span<const TensorType> /*results*/) { return 20; }

@@ -32,6 +32,8 @@ KernelEntry cpu_kernel(DTypes dtypes, Kernel kernel);
 
 /// A dtype rule for one result whose dtype is the node's attribute `dtype`.
 DTypes dtype_from_attribute(const Inference& node);
+/// A shape rule for one result whose shape is the attribute `shape`, where -1 is any extent.
+void shape_from_attribute(const Inference& node, std::span<TensorType> results);
 
 /// The cost of an op that only shares an input's elements, and of one that copies as many as its
 /// results hold, however large its inputs are.

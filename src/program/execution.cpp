@@ -2,11 +2,13 @@
 #include <atomic>
 #include <deque>
 #include <mutex>
+#include <unordered_set>
 
 #include "core/fail.hpp"
 #include "program/lane_runner.hpp"
 #include "program/stop.hpp"
 #include "rondo/program.hpp"
+#include "runtime/engine.hpp"
 
 namespace rondo {
 namespace {
@@ -77,7 +79,7 @@ class Execution : public std::enable_shared_from_this<Execution> {
   void run_entries() noexcept {
     while (open_next_entry()) {
       for (ActiveLane& lane : lanes_) {
-        if (drive(lane)) leave();
+        if (drive(lane)) end_lane();
       }
       if (!leave()) return;
     }
@@ -90,8 +92,9 @@ class Execution : public std::enable_shared_from_this<Execution> {
     if (!failure_.ok() || next_entry_ == program_->schedule.size()) return false;
     const std::vector<Lane>& lanes = program_->schedule[next_entry_++].lanes;
     for (const Lane& lane : lanes) {
-      lanes_.emplace_back(LaneRunner(lane, graphs_, lanes.size() == 1, report_));
+      lanes_.emplace_back(LaneRunner(lane, graphs_, report_));
     }
+    ensemble_ = std::make_shared<Ensemble>(lanes.size());
     // The one more is run_entries itself, which must not have the lanes cleared under it.
     unfinished_ = lanes.size() + 1;
     return true;
@@ -104,6 +107,19 @@ class Execution : public std::enable_shared_from_this<Execution> {
   // the last sees all that they did.
   bool leave() noexcept { return unfinished_.fetch_sub(1, std::memory_order_acq_rel) == 1; }
 
+  // As `leave`. The other lanes may have been counting on this one.
+  bool end_lane() noexcept {
+    if (--ensemble_->lanes > 0) Engine::of(runtime_).watchdog().note_change();
+    return leave();
+  }
+
+  Future<Outputs> launch(const Graph& graph, std::vector<Tensor> feeds, std::uint64_t step) {
+    // A lane that took turns at a variable could hold it while it waited for another lane's key.
+    return Engine::of(runtime_).run(
+        graph, std::move(feeds),
+        {.step = step, .ordered = lanes_.size() == 1, .deadline = options_.deadline}, ensemble_);
+  }
+
   // Whether the caller came second. Its acquire pairs with the first one's release.
   static bool meet(ActiveLane& lane) noexcept {
     return lane.met.exchange(true, std::memory_order_acq_rel);
@@ -114,12 +130,12 @@ class Execution : public std::enable_shared_from_this<Execution> {
     while (true) {
       if (lane.run) lane.runner.finish(*lane.run);
       if (!publish(lane, std::nullopt) || lane.runner.done()) return true;
-      const Future<Outputs> run = lane.runner.start(runtime_);
+      const Future<Outputs> run = lane.runner.start(std::bind_front(&Execution::launch, this));
       if (!publish(lane, run)) run.cancel();
       // Relaxed: on_ready publishes it to the callback.
       lane.met.store(false, std::memory_order_relaxed);
       run.on_ready([self = shared_from_this(), &lane] {
-        if (meet(lane) && self->drive(lane) && self->leave()) self->run_entries();
+        if (meet(lane) && self->drive(lane) && self->end_lane()) self->run_entries();
       });
       if (!meet(lane)) return false;
     }
@@ -149,9 +165,27 @@ class Execution : public std::enable_shared_from_this<Execution> {
     for (const Future<Outputs>& run : runs) run.cancel();
   }
 
+  // Lanes that were stopped have got unequally far, and values may be unreceived. A later program
+  // must meet neither.
+  void reset_keys(bool warns) {
+    std::unordered_set<Meeting, Meeting::Hash> keys;
+    for (const ProgramGraph& graph : program_->graphs) {
+      const std::vector<Meeting>& meetings = GraphData::of(graph.graph)->waits.meetings;
+      keys.insert(meetings.begin(), meetings.end());
+    }
+    if (keys.empty()) return;
+    Engine::of(runtime_).reset(
+        [keys = std::move(keys)](const Meeting& meeting) { return keys.contains(meeting); },
+        {Code::cancelled, "the program that uses this key has ended"}, warns);
+  }
+
   // NOLINTNEXTLINE(bugprone-exception-escape): set_error throws only if it is misused.
   void settle() noexcept try {
-    if (const std::scoped_lock lock(mutex_); !failure_.ok()) throw Error(failure_);
+    std::unique_lock lock(mutex_);
+    const Status failure = failure_;
+    lock.unlock();
+    reset_keys(failure.ok());
+    if (!failure.ok()) throw Error(failure);
     ProgramResult result;
     Throughput training;
     for (const GraphRunner& graph : graphs_) {
@@ -179,6 +213,7 @@ class Execution : public std::enable_shared_from_this<Execution> {
   Promise<ProgramResult> promise_;
   std::size_t next_entry_ = 0;
   std::atomic<std::size_t> unfinished_ = 0;
+  std::shared_ptr<Ensemble> ensemble_;
 
   std::mutex mutex_;
   std::deque<ActiveLane> lanes_;

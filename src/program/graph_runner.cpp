@@ -47,7 +47,7 @@ void GraphRunner::prepare(Runtime& runtime) const {
   }
 }
 
-Future<Outputs> GraphRunner::start(Runtime& runtime, double progress, bool ordered) {
+Future<Outputs> GraphRunner::start(Launch launch, double progress) {
   // An output that is still held would make the update of a variable copy it.
   latest_.reset();
   Tensor rows;
@@ -60,8 +60,7 @@ Future<Outputs> GraphRunner::start(Runtime& runtime, double progress, bool order
     const Part part = data_->batch(batch());
     rows = order_.view(part.begin, {part.count});
   }
-  return runtime.run(graph_.graph, feeds(rows, progress),
-                     {.step = static_cast<std::uint64_t>(runs_), .ordered = ordered});
+  return launch(graph_.graph, feeds(rows, progress), static_cast<std::uint64_t>(runs_));
 }
 
 void GraphRunner::finish(const Future<Outputs>& run, std::chrono::steady_clock::duration time) {

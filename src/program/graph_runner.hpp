@@ -11,6 +11,9 @@
 
 namespace rondo {
 
+/// Starts a run of a graph, with its feeds and its step.
+using Launch = FunctionRef<Future<Outputs>(const Graph&, std::vector<Tensor>, std::uint64_t)>;
+
 struct Throughput {
   std::int64_t samples = 0;
   std::chrono::steady_clock::duration time{};
@@ -30,7 +33,7 @@ class GraphRunner {
   void prepare(Runtime& runtime) const;
 
   /// `progress` is the value of the graph's Progress nodes.
-  Future<Outputs> start(Runtime& runtime, double progress, bool ordered);
+  Future<Outputs> start(Launch launch, double progress);
   /// `time` is how long the run took, with the work before it.
   void finish(const Future<Outputs>& run, std::chrono::steady_clock::duration time);
 

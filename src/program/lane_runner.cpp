@@ -13,9 +13,8 @@ constexpr std::chrono::milliseconds report_interval{100};
 
 }  // namespace
 
-LaneRunner::LaneRunner(const Lane& lane, std::span<GraphRunner> graphs, bool ordered,
-                       const Report& report)
-    : lane_(lane), report_(report), ordered_(ordered), done_(lane.is_skipped()) {
+LaneRunner::LaneRunner(const Lane& lane, std::span<GraphRunner> graphs, const Report& report)
+    : lane_(lane), report_(report), done_(lane.is_skipped()) {
   for (const std::size_t index : lane.graphs) {
     GraphRunner& runner = graphs[index];
     std::int64_t planned = lane.rounds;
@@ -27,11 +26,11 @@ LaneRunner::LaneRunner(const Lane& lane, std::span<GraphRunner> graphs, bool ord
   }
 }
 
-Future<Outputs> LaneRunner::start(Runtime& runtime) {
+Future<Outputs> LaneRunner::start(Launch launch) {
   const Member& member = members_[turn_];
   const auto fraction =
       static_cast<double>(member.runs()) / static_cast<double>(member.planned_runs);
-  return member.runner->start(runtime, fraction, ordered_);
+  return member.runner->start(launch, fraction);
 }
 
 void LaneRunner::finish(const Future<Outputs>& run) {

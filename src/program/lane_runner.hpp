@@ -16,11 +16,11 @@ class LaneRunner {
   using Report = std::function<void(const Progress&)>;
 
   /// `graphs` are all of the program's. `report` may be empty.
-  LaneRunner(const Lane& lane, std::span<GraphRunner> graphs, bool ordered, const Report& report);
+  LaneRunner(const Lane& lane, std::span<GraphRunner> graphs, const Report& report);
 
   [[nodiscard]] bool done() const noexcept { return done_; }
 
-  Future<Outputs> start(Runtime& runtime);
+  Future<Outputs> start(Launch launch);
   /// Throws the error of `run`, which must be ready, or that of an `until` that cannot be met.
   void finish(const Future<Outputs>& run);
 
@@ -42,7 +42,6 @@ class LaneRunner {
 
   const Lane& lane_;
   const Report& report_;
-  bool ordered_;
   bool done_;
   std::vector<Member> members_;
   std::size_t turn_ = 0;

@@ -3,6 +3,7 @@
 
 #include <cstdio>
 
+#include "graph/schedule.hpp"
 #include "program/document.hpp"
 #include "program/file.hpp"
 #include "program/literal.hpp"
@@ -93,6 +94,21 @@ void check_metric_names(const ProgramGraph& graph, const Value& place,
   }
 }
 
+std::vector<Stage> stages_of(const ProgramDefinition& program) {
+  std::vector<Stage> stages;
+  for (const RunEntry& entry : program.schedule) {
+    Stage& stage = stages.emplace_back(Stage{.origin = entry.origin});
+    for (const Lane& lane : entry.lanes) {
+      Sequence sequence{.rounds = lane.is_skipped() ? 0 : lane.rounds,
+                        .is_open_ended = lane.by_epoch || lane.until};
+      for (const std::size_t graph : lane.graphs)
+        sequence.graphs.push_back(GraphData::of(program.graphs[graph].graph).get());
+      stage.sequences.push_back(std::move(sequence));
+    }
+  }
+  return stages;
+}
+
 ProgramDefinition read_definition(const Value& root, const std::filesystem::path& folder,
                                   const LoadOptions& options) {
   // A newer file is likely to have newer keys too, and its version is the better thing to report.
@@ -116,6 +132,7 @@ ProgramDefinition read_definition(const Value& root, const std::filesystem::path
     definition.graphs.push_back(std::move(readers[index]).finish());
     check_metric_names(definition.graphs.back(), *texts[index].body, metrics);
   }
+  check_schedule(stages_of(definition));
   return definition;
 }
 

@@ -24,15 +24,6 @@ Tensor initial_value(const Variable& variable, Device device, Allocator& allocat
 
 }  // namespace
 
-bool VariableCopy::join_line(Claim& claim) noexcept {
-  claim.behind = nullptr;
-  (first == nullptr ? first : last->behind) = &claim;
-  last = &claim;
-  return first == &claim;
-}
-
-Claim* VariableCopy::pass_turn() noexcept { return first = first->behind; }
-
 VariableCopy& DeviceActor::copy_of(const Variable& variable) {
   const std::lock_guard lock(variables_mutex_);
   auto found = variables_.find(&variable.options());

@@ -1,8 +1,10 @@
 // A device as an actor. Its mailbox takes the start of a partition, the arrival of a tensor, the
-// end of a collective and the passing of a variable's turn; each hands ready nodes to the executor.
+// end of a collective, the passing of a variable's turn and the failure of a run; each hands ready
+// nodes to the executor.
 #pragma once
 
-#include <deque>
+#include <atomic>
+#include <boost/intrusive/list.hpp>
 #include <mutex>
 #include <unordered_map>
 
@@ -13,8 +15,9 @@
 namespace rondo {
 
 /// A place in the line for a variable.
-struct Claim : Task {
-  Claim* behind = nullptr;
+struct Claim : Task, boost::intrusive::list_base_hook<> {
+  /// Whether a job is held back for it. Only the actor's handlers write it; a description reads it.
+  std::atomic<bool> is_waiting = false;
 };
 
 /// One device's copy of a variable.
@@ -27,13 +30,7 @@ struct VariableCopy {
   bool uneven = false;
 
   /// The line of ordered runs, whose first has the turn. Only the actor's handlers touch it.
-  Claim* first = nullptr;
-  Claim* last = nullptr;
-
-  /// Gives whether `claim` has the turn at once.
-  bool join_line(Claim& claim) noexcept;
-  /// Ends the present turn, and gives the claim that has the next, if any.
-  Claim* pass_turn() noexcept;
+  boost::intrusive::list<Claim> line;
 };
 
 class alignas(Buffer::alignment) DeviceActor {

@@ -22,6 +22,12 @@ Group choose_devices(const RuntimeOptions& options) {
   return *options.devices;
 }
 
+Duration checked_stall_time(const RuntimeOptions& options) {
+  const double seconds = options.stall_after.count();
+  if (!(seconds >= 0.001)) refuse("stall_after must be at least 0.001 s, not {}", seconds);
+  return to_duration(seconds);
+}
+
 }  // namespace
 
 Engine::Engine(const RuntimeOptions& options, std::shared_ptr<Scheduler> scheduler,
@@ -30,7 +36,8 @@ Engine::Engine(const RuntimeOptions& options, std::shared_ptr<Scheduler> schedul
       scheduler_(scheduler ? std::move(scheduler) : make_pool(pool_threads(options.threads))),
       devices_(choose_devices(options)),
       memory_(std::make_shared<Memory>(devices_.size(), options.memory_limit)),
-      rendezvous_(*scheduler_, tuning) {
+      rendezvous_(*scheduler_, logger_, devices_, checked_stall_time(options), tuning),
+      watchdog_(*scheduler_, rendezvous_, runs_) {
   for (const Device device : devices_.devices()) {
     actors_.emplace_back(device, *scheduler_, memory_->allocator(actors_.size()));
   }
@@ -41,24 +48,30 @@ Engine::Engine(const RuntimeOptions& options, std::shared_ptr<Scheduler> schedul
 Engine::~Engine() { memory_->close(); }
 
 Future<Outputs> Engine::run(const Graph& graph, std::vector<Tensor> feeds,
-                            const RunOptions& options) {
+                            const RunOptions& options, std::shared_ptr<const Ensemble> ensemble) {
   // Relaxed: only the number matters.
   const std::uint64_t id = next_id_.fetch_add(1, std::memory_order_relaxed);
   const auto on_cancel = [weak = weak_from_this(), id] {
-    if (const auto self = weak.lock()) self->cancel(id, {Code::cancelled, "the run was cancelled"});
+    const auto self = weak.lock();
+    if (const HeldRun run = self ? self->runs_.hold(id) : nullptr)
+      run->fail({Code::cancelled, run->name() + " was cancelled"});
   };
   RunRequest request{.id = id,
                      .graph = GraphData::of(graph),
                      .feeds = std::move(feeds),
                      .step = options.step.value_or(id),
                      .ordered = options.ordered,
+                     .deadline = options.deadline,
+                     .ensemble = std::move(ensemble),
                      .promise = Promise<Outputs>(on_cancel, scheduler_)};
   Future<Outputs> future = request.promise.future();
   try {
     request.executable = executable_for(graph, request.feeds);
     launch(request);
   } catch (...) {
-    request.promise.set_error(caught_status());
+    const Status cause = caught_status();
+    forfeit(request.graph, cause);
+    request.promise.set_error(cause);
   }
   return future;
 }
@@ -68,16 +81,20 @@ void Engine::launch(RunRequest& request) {
   if (!owned) owned = std::make_unique<Run>(*this, request.executable->plan);
   logger_.write(LogLevel::trace, "run {} of graph \"{}\" starts", request.id, request.graph->name);
 
-  std::unique_lock in_order(start_mutex_);
-  std::unique_lock lock(runs_mutex_);
-  if (closing_) fail(Code::cancelled, "the runtime is shutting down");
-  runs_.emplace(request.id, owned.get());
-  Run& run = *owned.release();
-  run.open(std::move(request));
-  lock.unlock();
-  run.start();
-  in_order.unlock();
-  run.let_go();
+  const std::lock_guard in_order(start_mutex_);
+  const HeldRun run = runs_.add(std::move(owned), request);
+  if (run->request().deadline) watchdog_.watch_deadline(*run);
+  run->start();
+}
+
+void Engine::forfeit(const std::shared_ptr<const GraphData>& graph, const Status& cause) {
+  if (graph->waits.uses.empty()) return;
+  rendezvous_.call([this, graph, cause] {
+    for (const WaitGraph::Use& use : graph->waits.uses) {
+      rendezvous_.forfeit(rendezvous_.channels().channel_for(graph->waits.meetings[use.meeting]),
+                          use.seat, cause);
+    }
+  });
 }
 
 void Engine::prepare(const Graph& graph, std::span<const TensorType> feeds) {
@@ -104,52 +121,47 @@ std::shared_ptr<Executable> Engine::compile(const Graph& graph, std::span<const 
     if (!index) fail(Code::not_found, "this runtime has no device {}", to_string(device));
     return actors_[*index];
   };
-  auto executable = std::make_shared<Executable>(make_plan(*GraphData::of(graph), feeds, actor_of));
+  auto executable = std::make_shared<Executable>(
+      make_plan(*GraphData::of(graph), feeds, actor_of, rendezvous_.channels()));
   plans_.insert(GraphData::of(graph), executable);
   logger_.write(LogLevel::debug, "planned graph \"{}\": {} nodes as {} jobs", graph.name(),
                 executable->plan.graph->nodes.size(), executable->plan.jobs.size());
   return executable;
 }
 
-void Engine::cancel(std::uint64_t id, const Status& cause) {
-  std::unique_lock lock(runs_mutex_);
-  const auto found = runs_.find(id);
-  if (found == runs_.end() || !found->second->try_hold()) return;
-  Run& run = *found->second;
-  lock.unlock();
-  run.fail(cause);
-  run.let_go();
+void Engine::reset(std::function<bool(const Meeting&)> matches, Status cause, bool warns) {
+  rendezvous_.call([this, matches = std::move(matches), cause = std::move(cause), warns] {
+    if (warns) rendezvous_.warn_of_unreceived(matches);
+    rendezvous_.reset(matches, cause);
+  });
 }
 
-void Engine::forget(std::uint64_t id, const Status& outcome) noexcept {
-  logger_.write(outcome.ok() ? LogLevel::trace : LogLevel::debug, "run {} ends: {} {}", id,
+Future<std::string> Engine::describe() {
+  const auto promise = std::make_shared<Promise<std::string>>();
+  Future<std::string> future = promise->future();
+  rendezvous_.call([this, promise] {
+    std::string text = watchdog_.describe_runs() + rendezvous_.describe();
+    text.pop_back();
+    promise->set_value(std::move(text));
+  });
+  return future;
+}
+
+void Engine::forget(const RunRequest& request, const Status& outcome) noexcept {
+  logger_.write(outcome.ok() ? LogLevel::trace : LogLevel::debug, "run {} ends: {} {}", request.id,
                 name_of(outcome.code()), outcome.message());
-  std::unique_lock lock(runs_mutex_);
-  runs_.erase(id);
-  if (!runs_.empty() || !drained_) return;
-  Promise<void> drained = *std::exchange(drained_, std::nullopt);
-  lock.unlock();
-  drained.set_value();
+  runs_.remove(request);
 }
 
 bool Engine::shut_down() {
-  std::unique_lock lock(runs_mutex_);
-  closing_ = true;
-  std::vector<std::uint64_t> pending;
-  for (const auto& entry : runs_) pending.push_back(entry.first);
-  Promise<void> drained({}, scheduler_);
-  const Future<void> future = drained.future();
-  if (pending.empty()) {
-    drained.set_value();
-  } else {
-    drained_ = std::move(drained);
-  }
-  lock.unlock();
-
-  std::ranges::sort(pending);
-  for (const std::uint64_t id : pending)
-    cancel(id, {Code::cancelled, "the runtime is shutting down"});
+  const Status cause(Code::cancelled, "the runtime is shutting down");
+  Promise<void> emptied({}, scheduler_);
+  const Future<void> future = emptied.future();
+  runs_.close(std::move(emptied));
+  for (const HeldRun& run : runs_.hold_all()) run->fail(cause);
   if (scheduler_->is_inside() || !future.wait().ok()) return false;
+  scheduler_->stop_clock();
+  reset([](const Meeting&) { return true; }, cause, true);
   scheduler_->finish();
   plans_.clear();
   return true;

@@ -1,7 +1,6 @@
 // What stands behind a Runtime: its devices, rendezvous and plans, and the runs in flight.
 #pragma once
 
-#include <boost/unordered/unordered_flat_map.hpp>
 #include <deque>
 #include <memory>
 #include <mutex>
@@ -13,6 +12,8 @@
 #include "runtime/device_actor.hpp"
 #include "runtime/memory.hpp"
 #include "runtime/plan_cache.hpp"
+#include "runtime/run_table.hpp"
+#include "runtime/watchdog.hpp"
 
 namespace rondo {
 
@@ -32,12 +33,21 @@ class Engine : public std::enable_shared_from_this<Engine> {
   [[nodiscard]] std::shared_ptr<detail::Waiter> waiter() const noexcept { return scheduler_; }
   [[nodiscard]] Rendezvous& rendezvous() noexcept { return rendezvous_; }
   [[nodiscard]] Memory& memory() noexcept { return *memory_; }
+  [[nodiscard]] Watchdog& watchdog() noexcept { return watchdog_; }
 
-  Future<Outputs> run(const Graph& graph, std::vector<Tensor> feeds, const RunOptions& options);
+  Future<Outputs> run(const Graph& graph, std::vector<Tensor> feeds, const RunOptions& options,
+                      std::shared_ptr<const Ensemble> ensemble = {});
   void prepare(const Graph& graph, std::span<const TensorType> feeds);
 
+  /// Fails what is pending under the keys that `matches` picks, and starts their counts afresh.
+  /// Values that were sent under them are dropped, with a warning if `warns`.
+  void reset(std::function<bool(const Meeting&)> matches, Status cause, bool warns);
+
+  /// The future settles in the rendezvous, so that it needs no free thread. Give it no callback.
+  Future<std::string> describe();
+
   /// A run calls it as it ends, before its future settles.
-  void forget(std::uint64_t id, const Status& outcome) noexcept;
+  void forget(const RunRequest& request, const Status& outcome) noexcept;
 
   /// Refuses new runs, cancels those in flight and waits for them. False if this thread may not
   /// wait.
@@ -47,7 +57,8 @@ class Engine : public std::enable_shared_from_this<Engine> {
   std::shared_ptr<Executable> executable_for(const Graph& graph, const std::vector<Tensor>& feeds);
   std::shared_ptr<Executable> compile(const Graph& graph, std::span<const TensorType> feeds);
   void launch(RunRequest& request);
-  void cancel(std::uint64_t id, const Status& cause);
+  /// Spends the uses of keys of a run that could not be launched.
+  void forfeit(const std::shared_ptr<const GraphData>& graph, const Status& cause);
 
   Logger logger_;
   std::shared_ptr<Scheduler> scheduler_;
@@ -56,15 +67,12 @@ class Engine : public std::enable_shared_from_this<Engine> {
   std::deque<DeviceActor> actors_;
   Rendezvous rendezvous_;
   PlanCache plans_;
+  RunTable runs_;
+  Watchdog watchdog_;
   std::atomic<std::uint64_t> next_id_ = 0;
 
-  /// Held while a run is posted to its devices, so that all of them see runs in one order.
+  /// Held while a run is posted to its actors, so that all of them see runs in one order.
   std::mutex start_mutex_;
-  /// Guards the rest. Nothing is called under it.
-  std::mutex runs_mutex_;
-  boost::unordered_flat_map<std::uint64_t, Run*> runs_;
-  bool closing_ = false;
-  std::optional<Promise<void>> drained_;
 };
 
 }  // namespace rondo

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "core/fail.hpp"
-#include "runtime/engine.hpp"
 #include "runtime/kernel_call.hpp"
 #include "runtime/run.hpp"
 
@@ -144,32 +143,10 @@ void Run::perform(Index index, const Job& job) noexcept {
   }
 }
 
-void Run::join_collective(const Job& job) noexcept {
-  CollectiveMember& member = members_[job.detail];
-  member.key = {scope_, job.node};
-  member.status = failed() ? cause_ : Status();
-  member.input = slots_[plan_.input_slots[job.inputs.first]].tensor;
-  release_values(job);
-  engine_.rendezvous().arrive(member);
-}
-
-void Run::collective_ended(Member& member) noexcept {
-  static constexpr auto resume = [](Task& task) noexcept {
-    auto& ended = static_cast<CollectiveMember&>(task);
-    Run& self = *ended.owner;
-    const Job& job = self.plan_.jobs[ended.job];
-    if (!ended.status.ok()) self.fail(ended.status);
-    const Index slot = job.results.first;
-    if (self.plan_.slots[slot].readers != 0) self.slots_[slot].tensor = std::move(ended.output);
-    ended.output.reset();
-    ReadyJobs ready(self);
-    self.conclude(job, ready);
-    if (!ready.empty()) self.drive(ready);
-  };
-  const auto& ended = static_cast<CollectiveMember&>(member);
-  ended.owner->plan_.jobs[ended.job].device->mailbox().post(member, [](Task& message) noexcept {
-    static_cast<CollectiveMember&>(message).owner->scheduler_.spawn(message, resume);
-  });
+void Run::resume_after(const Job& job) noexcept {
+  ReadyJobs ready(*this);
+  conclude(job, ready);
+  if (!ready.empty()) drive(ready);
 }
 
 bool Run::is_last_reader(Index slot) const noexcept {

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "collective/channel.hpp"
 #include "graph/graph_data.hpp"
 #include "runtime/device_actor.hpp"
 
@@ -89,6 +90,15 @@ struct VariableUse {
   std::vector<Stretch> writers;
 };
 
+/// A job's place at the rendezvous.
+struct Attendance {
+  Index job = 0;
+  const Meeting* meeting = nullptr;
+  /// Null for an instance that is private to a run.
+  std::shared_ptr<Channel> channel;
+  std::size_t seat = 0;
+};
+
 /// What one device is told to start.
 struct Partition {
   DeviceActor* device = nullptr;
@@ -117,14 +127,15 @@ struct Plan {
   std::vector<Partition> partitions;
   std::vector<CopyUse> copy_uses;
   std::vector<VariableUse> variable_uses;
-  /// The jobs that meet at the rendezvous, in the order written.
-  std::vector<Index> collectives;
+  /// In the order written. Those with a channel are the uses in the graph's waits.
+  std::vector<Attendance> collectives;
+  std::deque<Meeting> private_meetings;
   /// For each output, the slot and device of each component.
   std::vector<std::vector<std::pair<Index, Device>>> outputs;
 };
 
 /// `actor_of` throws for a device that the runtime lacks. Makes the graph's variables.
 Plan make_plan(const GraphData& graph, std::span<const TensorType> feeds,
-               FunctionRef<DeviceActor&(Device)> actor_of);
+               FunctionRef<DeviceActor&(Device)> actor_of, ChannelTable& channels);
 
 }  // namespace rondo

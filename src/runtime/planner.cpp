@@ -41,11 +41,16 @@ double cost_of(const OpDefinition& op, const Inference& member,
 class Planner {
  public:
   Planner(const GraphData& graph, std::span<const TensorType> feeds,
-          FunctionRef<DeviceActor&(Device)> actor_of)
+          FunctionRef<DeviceActor&(Device)> actor_of, ChannelTable& channels)
       : graph_(graph), actor_of_(actor_of) {
     plan_.graph = &graph;
     plan_.feeds.assign(feeds.begin(), feeds.end());
     plan_.types = infer_graph(graph, feeds);
+    for (const Meeting& meeting : graph.waits.meetings) {
+      // A partner that this runtime lacks could never come.
+      for (std::size_t seat = 0; seat < meeting.seats(); ++seat) actor_of(meeting.device(seat));
+      channels_.push_back(channels.channel_for(meeting));
+    }
   }
 
   Plan build() && {
@@ -113,12 +118,23 @@ class Planner {
     } else if (node.call) {
       job.kind = Job::Kind::collective;
       job.detail = count_of(plan_.collectives);
-      plan_.collectives.push_back(count_of(plan_.jobs));
+      plan_.collectives.push_back(attendance_of(node, rank));
     } else {
       choose_kernel(job, node, needs, results);
     }
     const Index added = add_job(job, needs, results);
     if (node.variable) order_on_variable(added, *node.variable);
+  }
+
+  Attendance attendance_of(const Node& node, Index rank) {
+    const Index job = count_of(plan_.jobs);
+    if (node.has_key()) {
+      const WaitGraph::Use& use = graph_.waits.uses[key_uses_++];
+      return {job, &channels_[use.meeting]->meeting, channels_[use.meeting], use.seat};
+    }
+    if (rank == 0)
+      plan_.private_meetings.push_back({.key = node.name, .group = *node.placement.group()});
+    return {.job = job, .meeting = &plan_.private_meetings.back(), .seat = rank};
   }
 
   void choose_kernel(Job& job, const Node& node, const Needs& needs,
@@ -258,6 +274,9 @@ class Planner {
   FunctionRef<DeviceActor&(Device)> actor_of_;
   Plan plan_;
   Index feeds_ = 0;
+  Index key_uses_ = 0;
+  /// By meeting in the graph's waits.
+  std::vector<std::shared_ptr<Channel>> channels_;
   /// By node, and by slot.
   std::vector<Index> first_jobs_;
   std::vector<Index> producers_;
@@ -273,8 +292,8 @@ class Planner {
 }  // namespace
 
 Plan make_plan(const GraphData& graph, std::span<const TensorType> feeds,
-               FunctionRef<DeviceActor&(Device)> actor_of) {
-  return Planner(graph, feeds, actor_of).build();
+               FunctionRef<DeviceActor&(Device)> actor_of, ChannelTable& channels) {
+  return Planner(graph, feeds, actor_of, channels).build();
 }
 
 }  // namespace rondo

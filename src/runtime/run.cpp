@@ -19,30 +19,22 @@ Run::Run(Engine& engine, const Plan& plan)
       jobs_(plan.jobs.size()),
       slots_(plan.slots.size()),
       starts_(plan.partitions.size()),
+      stops_(plan.partitions.size()),
       claims_(plan.copy_uses.size()),
       variables_(plan.variable_uses.size()),
       members_(plan.collectives.size()) {
   for (JobState& job : jobs_) job.owner = this;
-  for (PartitionStart& start : starts_) start.owner = this;
+  for (Message& start : starts_) start.owner = this;
+  for (Message& stop : stops_) stop.owner = this;
   for (CopyClaim& claim : claims_) claim.owner = this;
-  for (std::size_t index = 0; index < members_.size(); ++index) {
-    CollectiveMember& member = members_[index];
-    member.owner = this;
-    member.job = plan.collectives[index];
-    const Job& job = plan.jobs[member.job];
-    const Node& node = plan.graph->nodes[job.node];
-    member.group = node.placement.group();
-    member.rank = job.rank;
-    member.call = &*node.call;
-    member.label = plan.labels[job.node];
-    member.allocator = &job.device->allocator();
-    member.ended = collective_ended;
-  }
+  seat_members();
 }
 
 void Run::open(RunRequest request) noexcept {
   request_.emplace(std::move(request));
-  if (!members_.empty()) scope_ = engine_.rendezvous().new_scope();
+  const std::uint64_t scope = members_.empty() ? 0 : engine_.rendezvous().new_scope();
+  for (CollectiveMember& member : members_) member.key = {scope, plan_.jobs[member.job].node};
+  is_enrolled_ = false;
   cause_ = {};
   // Relaxed: whoever learns of the run does so through a lock or a mailbox.
   failed_.store(false, std::memory_order_relaxed);
@@ -51,6 +43,14 @@ void Run::open(RunRequest request) noexcept {
 }
 
 void Run::start() noexcept {
+  if (has_keys()) {
+    add_hold();
+    engine_.rendezvous().post(enrolment_, [](Task& message) noexcept {
+      Run& self = *static_cast<Message&>(message).owner;
+      self.enrol();
+      self.let_go();
+    });
+  }
   // A thread runs first what it spawned last. So the device whose data it has just used goes last,
   // and tends to stay on one core from run to run. Relaxed: it is only a hint.
   const DeviceActor* const warm = request_->executable->last_device.load(std::memory_order_relaxed);
@@ -60,7 +60,7 @@ void Run::start() noexcept {
   for (std::size_t later = 1; later <= partitions.size(); ++later) {
     const std::size_t index = (last + later) % partitions.size();
     partitions[index].device->mailbox().post(starts_[index], [](Task& message) noexcept {
-      auto& start = static_cast<PartitionStart&>(message);
+      auto& start = static_cast<Message&>(message);
       Run& self = *start.owner;
       self.start_partition(
           self.plan_.partitions[static_cast<std::size_t>(&start - self.starts_.data())]);
@@ -83,11 +83,16 @@ void Run::start_partition(const Partition& partition) noexcept {
 }
 
 bool Run::try_hold() noexcept {
-  // Relaxed: the caller found the run under the engine's lock.
+  // Relaxed: the caller found the run under its table's lock.
   std::size_t holds = holds_.load(std::memory_order_relaxed);
   while (holds != 0 && !holds_.compare_exchange_weak(holds, holds + 1, std::memory_order_relaxed)) {
   }
   return holds != 0;
+}
+
+void Run::add_hold() noexcept {
+  // Relaxed: the caller has one already.
+  holds_.fetch_add(1, std::memory_order_relaxed);
 }
 
 bool Run::drop_hold() noexcept {
@@ -107,10 +112,42 @@ bool Run::failed() const noexcept {
 }
 
 void Run::fail(const Status& cause) noexcept {
-  const std::lock_guard lock(cause_lock_);
-  if (failed()) return;
-  cause_ = cause;
-  failed_.store(true, std::memory_order_release);
+  {
+    const std::lock_guard lock(cause_lock_);
+    if (failed()) return;
+    cause_ = cause;
+    failed_.store(true, std::memory_order_release);
+  }
+  end_waits();
+}
+
+// Either message may overtake the one that starts the wait, whose handler then sees the failure.
+void Run::end_waits() noexcept {
+  if (has_keys()) {
+    add_hold();
+    engine_.rendezvous().post(abandonment_, [](Task& message) noexcept {
+      Run& self = *static_cast<Message&>(message).owner;
+      self.abandon();
+      self.let_go();
+    });
+  }
+  for (std::size_t index = 0; index < stops_.size(); ++index) {
+    if (plan_.partitions[index].copy_uses.empty()) continue;
+    add_hold();
+    plan_.partitions[index].device->mailbox().post(stops_[index], [](Task& message) noexcept {
+      auto& stop = static_cast<Message&>(message);
+      Run& self = *stop.owner;
+      const Partition& partition =
+          self.plan_.partitions[static_cast<std::size_t>(&stop - self.stops_.data())];
+      for (const Index use : partition.copy_uses) self.stop_waiting(use);
+      self.let_go();
+    });
+  }
+}
+
+std::string Run::name() const {
+  const std::string& graph = plan_.graph->name;
+  return fmt::format("run {}{}", request_->id, graph.empty() ? "" : " of graph \"" + graph + '"');
 }
 
 Outputs Run::take_outputs() {
@@ -136,7 +173,7 @@ void Run::end() noexcept {
 
   // All is put away before the future settles, so that its callback can start a warm run.
   Engine& engine = engine_;
-  engine.forget(request.id, status);
+  engine.forget(request, status);
   request.executable->spare_runs.give(std::unique_ptr<Run>(this));
   if (status.ok()) {
     request.promise.set_value(std::move(outputs));

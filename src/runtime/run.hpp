@@ -1,5 +1,6 @@
 // The state of one run of a plan. Its parts are implemented by job: run.cpp starts, fails and ends
-// it, executor.cpp walks its jobs, and turns.cpp takes its turns at variables.
+// it, executor.cpp walks its jobs, meetings.cpp takes it to the rendezvous, and turns.cpp takes its
+// turns at variables.
 //
 // Every job fires exactly once, whether the run succeeds or not; after a failure it only skips its
 // kernel. So collectives and variables always hear from it, every buffer is freed in the usual way,
@@ -14,6 +15,7 @@
 
 #include "collective/rendezvous.hpp"
 #include "core/recycler.hpp"
+#include "graph/rehearsal.hpp"
 #include "rondo/runtime.hpp"
 #include "runtime/plan.hpp"
 
@@ -32,6 +34,13 @@ struct Executable {
   std::atomic<const DeviceActor*> last_device = nullptr;
 };
 
+/// Lanes, each of which starts a run only when its last has ended, and whose keys nobody else will
+/// join. When every lane is in a run that cannot end, that is a deadlock.
+struct Ensemble {
+  /// Those that have not ended.
+  std::atomic<std::size_t> lanes;
+};
+
 /// What one use of a Run is given.
 struct RunRequest {
   std::uint64_t id = 0;
@@ -40,6 +49,8 @@ struct RunRequest {
   std::vector<Tensor> feeds;
   std::uint64_t step = 0;
   bool ordered = true;
+  std::optional<Instant> deadline;
+  std::shared_ptr<const Ensemble> ensemble;
   Promise<Outputs> promise;
 };
 
@@ -50,15 +61,30 @@ class Run : private Task {
   /// Makes it ready for `start`. From here the run owns itself, and ends when its last hold goes;
   /// the caller has one.
   void open(RunRequest request) noexcept;
-  /// Ordered runs take their turns in the order of these calls, which must not overlap.
+  /// Uses of keys are numbered, and ordered runs take their turns, in the order of these calls,
+  /// which must not overlap.
   void start() noexcept;
 
   /// Keeps the run from ending. False if it is ending already.
   [[nodiscard]] bool try_hold() noexcept;
   void let_go() noexcept;
 
-  /// Records the cause, if it is the first, and makes the remaining jobs skip. Needs a hold.
+  /// Records the cause, if it is the first, makes the remaining jobs skip, and ends their waits.
+  /// Needs a hold, as do those below.
   void fail(const Status& cause) noexcept;
+
+  [[nodiscard]] const RunRequest& request() const noexcept { return *request_; }
+  /// As `run 7 of graph "train"`.
+  [[nodiscard]] std::string name() const;
+
+  // These are for code that is running in the rendezvous.
+
+  /// False if it has failed, or its uses of keys have no numbers yet.
+  [[nodiscard]] bool may_wait() const noexcept;
+  /// For a run that `may_wait`.
+  [[nodiscard]] RehearsedRun rehearsed() const;
+  /// A line for each of the first few instances and variables that it is waiting for.
+  [[nodiscard]] std::vector<std::string> describe_waits() const;
 
  private:
   class KernelCall;
@@ -74,7 +100,7 @@ class Run : private Task {
     std::atomic<Index> ended_readers = 0;
     Tensor tensor;
   };
-  struct PartitionStart : Task {
+  struct Message : Task {
     Run* owner = nullptr;
   };
   struct CopyClaim : Claim {
@@ -93,6 +119,8 @@ class Run : private Task {
   // run.cpp
   [[nodiscard]] bool failed() const noexcept;
   void start_partition(const Partition& partition) noexcept;
+  void end_waits() noexcept;
+  void add_hold() noexcept;
   /// Gives whether that was the last hold.
   [[nodiscard]] bool drop_hold() noexcept;
   void end() noexcept;
@@ -104,18 +132,31 @@ class Run : private Task {
   /// Hands a list of ready jobs, all of one device, to the pool.
   void spawn_jobs(Task& list) noexcept;
   void drive(ReadyJobs& ready) noexcept;
+  /// Goes on from a job that has ended elsewhere. After it the run may be gone.
+  void resume_after(const Job& job) noexcept;
   void perform(Index index, const Job& job) noexcept;
-  void join_collective(const Job& job) noexcept;
-  static void collective_ended(Member& member) noexcept;
+
   void release_values(const Job& job) noexcept;
   /// After it the run may be gone, unless `ready` holds a job.
   void conclude(const Job& job, ReadyJobs& ready) noexcept;
   [[nodiscard]] bool is_last_reader(Index slot) const noexcept;
   [[nodiscard]] Index index_of(const Task& job) const noexcept;
 
+  // meetings.cpp
+  [[nodiscard]] bool has_keys() const noexcept { return !plan_.graph->waits.uses.empty(); }
+  void seat_members();
+  /// These two run in the rendezvous.
+  void enrol() noexcept;
+  void abandon() noexcept;
+  void join_collective(const Job& job) noexcept;
+  static void collective_ended(Member& member) noexcept;
+  void take_results(CollectiveMember& member) noexcept;
+
   // turns.cpp
   /// In the device's actor: gives whether the run may use that copy at once.
   [[nodiscard]] bool claim_turn(Index copy_use) noexcept;
+  /// In the device's actor: lets the first op on that copy go, if it is held back.
+  void stop_waiting(Index copy_use) noexcept;
   void call_with_variable(const Job& job);
   void end_copy_use(const CopyUse& use) noexcept;
   void judge_writes(Index variable_use) noexcept;
@@ -127,14 +168,19 @@ class Run : private Task {
   Scheduler& scheduler_;
   const Plan& plan_;
   std::optional<RunRequest> request_;
-  std::uint64_t scope_ = 0;
 
   std::vector<JobState> jobs_;
   std::vector<SlotState> slots_;
-  std::vector<PartitionStart> starts_;
+  /// By partition.
+  std::vector<Message> starts_;
+  std::vector<Message> stops_;
   std::vector<CopyClaim> claims_;
   std::vector<VariableState> variables_;
   std::vector<CollectiveMember> members_;
+  Message enrolment_{{}, this};
+  Message abandonment_{{}, this};
+  /// While the run is open, only the rendezvous touches it.
+  bool is_enrolled_ = false;
 
   std::atomic<bool> failed_ = false;
   SpinLock cause_lock_;

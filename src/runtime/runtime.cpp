@@ -25,6 +25,20 @@ void Runtime::prepare(const Graph& graph, std::span<const TensorType> feeds) {
   engine_->prepare(graph, feeds);
 }
 
+void Runtime::reset(const Group& group, const std::optional<std::string>& key) {
+  const auto matches = [group, key](const Meeting& meeting) {
+    if (key && meeting.key != *key) return false;
+    return meeting.group ? *meeting.group == group
+                         : group.rank_of(meeting.from) && group.rank_of(meeting.to);
+  };
+  const std::string what = key ? fmt::format("key \"{}\" of ", *key) : "";
+  engine_->reset(matches,
+                 {Code::cancelled, fmt::format("{}group \"{}\" was reset", what, group.name())},
+                 true);
+}
+
+std::string Runtime::describe() const { return engine_->describe().get(); }
+
 std::shared_ptr<detail::Waiter> Runtime::waiter() const noexcept { return engine_->waiter(); }
 
 }  // namespace rondo

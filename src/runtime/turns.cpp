@@ -1,6 +1,7 @@
 // A run's use of variables. An ordered run joins the line at each copy when its partition starts.
 // It leaves all the lines of a variable together, once its last op on every copy has fired, so the
-// next run never sees an update that has reached only some members without being told.
+// next run never sees an update that has reached only some members without being told. A failed
+// run touches no variable, so it does not wait for its turn, and leaves from wherever it stands.
 
 #include <fmt/ranges.h>
 
@@ -14,7 +15,23 @@
 namespace rondo {
 
 bool Run::claim_turn(Index copy_use) noexcept {
-  return !request_->ordered || plan_.copy_uses[copy_use].copy->join_line(claims_[copy_use]);
+  if (!request_->ordered) return true;
+  auto& line = plan_.copy_uses[copy_use].copy->line;
+  line.push_back(claims_[copy_use]);
+  const bool waits = line.size() > 1 && !failed();
+  // Relaxed, as everywhere: the mailbox orders the handlers, and a description may be out of date.
+  claims_[copy_use].is_waiting.store(waits, std::memory_order_relaxed);
+  return !waits;
+}
+
+void Run::stop_waiting(Index copy_use) noexcept {
+  std::atomic<bool>& is_waiting = claims_[copy_use].is_waiting;
+  if (!is_waiting.load(std::memory_order_relaxed)) return;
+  is_waiting.store(false, std::memory_order_relaxed);
+  const Index job = plan_.copy_uses[copy_use].first_job;
+  if (!satisfy(job)) return;
+  jobs_[job].next = nullptr;
+  spawn_jobs(jobs_[job]);
 }
 
 void Run::call_with_variable(const Job& job) {
@@ -68,18 +85,15 @@ void Run::judge_writes(Index variable_use) noexcept {
 }
 
 void Run::pass_turn(Task& message) noexcept {
-  const auto use_of = [](const CopyClaim& claim) -> const CopyUse& {
-    return claim.owner->plan_
-        .copy_uses[static_cast<std::size_t>(&claim - claim.owner->claims_.data())];
+  const auto use_of = [](const CopyClaim& claim) {
+    return static_cast<Index>(&claim - claim.owner->claims_.data());
   };
   const auto& claim = static_cast<CopyClaim&>(message);
-  if (const auto* behind = static_cast<CopyClaim*>(use_of(claim).copy->pass_turn())) {
-    Run& next_run = *behind->owner;
-    const Index job = use_of(*behind).first_job;
-    if (next_run.satisfy(job)) {
-      next_run.jobs_[job].next = nullptr;
-      next_run.spawn_jobs(next_run.jobs_[job]);
-    }
+  auto& line = claim.owner->plan_.copy_uses[use_of(claim)].copy->line;
+  line.erase(line.iterator_to(claim));
+  if (!line.empty()) {
+    const auto& first = static_cast<CopyClaim&>(line.front());
+    first.owner->stop_waiting(use_of(first));
   }
   claim.owner->let_go();
 }

@@ -80,7 +80,8 @@ TEST_CASE("in the direct all-reduce each element has one owner, who waits for no
   std::int64_t covered = 0;
   for (std::size_t rank = 0; rank < layout.ranks; ++rank) {
     for (const Step& step : steps_of(direct_all_reduce, layout, rank)) {
-      CHECK(step.begin == covered);
+      CHECK(step.from == covered);
+      CHECK(step.to == covered);
       CHECK(step.after == 0);
       covered += step.count;
     }

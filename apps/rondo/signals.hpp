@@ -1,0 +1,41 @@
+// Turning Ctrl-C and SIGTERM into a request to stop, and SIGQUIT into a question.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <stop_token>
+#include <thread>
+
+namespace rondo::command {
+
+/// The first signal to stop is a request, and a second ends the process. Make it before any other
+/// thread starts, since those must inherit its signal mask.
+class Signals {
+ public:
+  struct StopAnswering {
+    void operator()(Signals* signals) const { signals->set_answer({}); }
+  };
+
+  Signals();
+  Signals(const Signals&) = delete;
+  Signals& operator=(const Signals&) = delete;
+  ~Signals();
+
+  [[nodiscard]] std::stop_token token() const noexcept { return source_.get_token(); }
+
+  /// Each SIGQUIT calls `answer`, on a thread of its own, for as long as the result lives.
+  [[nodiscard]] std::unique_ptr<Signals, StopAnswering> on_quit(std::function<void()> answer);
+
+ private:
+  void set_answer(std::function<void()> answer);
+  int wait_for_stop();
+  void listen(const std::stop_token& closing);
+
+  std::stop_source source_;
+  std::mutex answer_mutex_;
+  std::function<void()> answer_;
+  std::jthread listener_;
+};
+
+}  // namespace rondo::command

@@ -1,0 +1,139 @@
+#include "collective/arrangement.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "core/fail.hpp"
+#include "core/split.hpp"
+
+namespace rondo {
+namespace {
+
+void give_output(Member& member, std::int64_t rows) {
+  TensorType type = member.input.type();
+  type.shape[0] = rows;
+  member.output = member.allocator->allocate(type);
+}
+
+void give_output_in_place(Member& member) {
+  member.output =
+      member.input.is_unique() ? member.input : member.allocator->allocate(member.input.type());
+}
+
+void check_lengths(const Member& member) {
+  const auto lengths = member.lengths.elements<std::int64_t>();
+  const std::int64_t rows = member.input.shape()[0];
+  std::int64_t left = rows;
+  for (const std::int64_t length : lengths) left = length < 0 || length > left ? -1 : left - length;
+  if (left != 0) {
+    refuse("its lengths must be 0 or more and add up to its {} rows, but are [{}]", rows,
+           fmt::join(lengths, ", "));
+  }
+}
+
+void check_member(const Member& member, std::size_t ranks) try {
+  check_inputs(member.call->kind, member.input.type(),
+               member.lengths ? &member.lengths.type() : nullptr, ranks);
+  if (member.lengths) check_lengths(member);
+} catch (const Error& error) {
+  throw Error(with_context(to_string(member.device()), error.status()));
+}
+
+std::int64_t row_length(const Shape& shape) {
+  return shape.rank() == 0 ? 1 : Shape(std::span(shape.begin() + 1, shape.end())).count();
+}
+
+}  // namespace
+
+void Arrangement::arrange(std::span<Member* const> members, const CollectiveTuning& tuning) {
+  for (const Member* member : members) check_member(*member, members.size());
+  const Tensor& input = members[0]->input;
+  const CollectiveCall& call = *members[0]->call;
+  const auto in_elements = [&](std::size_t bytes) {
+    return static_cast<std::int64_t>(std::max<std::size_t>(bytes / size_of(input.dtype()), 1));
+  };
+  layout_ = {.ranks = members.size(),
+             .count = input.count(),
+             .root = static_cast<std::size_t>(call.root),
+             .offset = call.offset,
+             .wrap = call.wrap,
+             .row = row_length(input.shape()),
+             .segment = in_elements(tuning.segment_bytes),
+             .least_slice = in_elements(tuning.least_slice_bytes)};
+  algorithm_ = choose(members);
+}
+
+const Algorithm* Arrangement::choose(std::span<Member* const> members) {
+  const CollectiveCall& call = *members[0]->call;
+  const bool is_alone = members.size() == 1;
+  switch (call.kind) {
+    case CollectiveKind::all_reduce:
+      if (is_alone) break;
+      for (Member* member : members) give_output_in_place(*member);
+      // Where ranks share memory, `direct` moves less than the ring does at every size.
+      return call.algorithm == AlgorithmChoice::ring ? &ring_all_reduce : &direct_all_reduce;
+    case CollectiveKind::broadcast:
+      for (Member* member : members) {
+        member->seat == layout_.root ? void(member->output = member->input)
+                                     : give_output_in_place(*member);
+      }
+      return &tree_broadcast;
+    case CollectiveKind::reduce_scatter:
+      if (is_alone) break;
+      for (Member* member : members)
+        give_output(*member, part_of(member->input.shape()[0], members.size(), member->seat).count);
+      return &direct_reduce_scatter;
+    case CollectiveKind::all_gather:
+      arrange_all_gather(members);
+      return &direct_all_gather;
+    case CollectiveKind::all_to_all:
+      arrange_all_to_all(members);
+      return &direct_all_to_all;
+    case CollectiveKind::shift:
+      for (Member* member : members)
+        member->output = member->allocator->allocate(member->input.type());
+      return &direct_shift;
+    default:
+      break;
+  }
+  for (Member* member : members) member->output = member->input;
+  return nullptr;
+}
+
+void Arrangement::arrange_all_gather(std::span<Member* const> members) {
+  places_.assign(1, 0);
+  for (const Member* member : members) places_.push_back(places_.back() + member->input.shape()[0]);
+  layout_.places = places_;
+  for (Member* member : members) give_output(*member, places_.back());
+}
+
+void Arrangement::arrange_all_to_all(std::span<Member* const> members) {
+  const std::size_t ranks = members.size();
+  cuts_.clear();
+  for (const Member* member : members) {
+    cuts_.push_back(0);
+    for (std::size_t to = 0; to < ranks; ++to) {
+      cuts_.push_back(cuts_.back() + (member->lengths
+                                          ? member->lengths.elements<std::int64_t>()[to]
+                                          : part_of(member->input.shape()[0], ranks, to).count));
+    }
+  }
+  places_.clear();
+  for (Member* member : members) {
+    member->lengths = member->allocator->allocate({DType::i64, {static_cast<std::int64_t>(ranks)}});
+    places_.push_back(0);
+    std::size_t cut = member->seat;
+    for (std::int64_t& received : member->lengths.mutable_elements<std::int64_t>()) {
+      received = cuts_[cut + 1] - cuts_[cut];
+      places_.push_back(places_.back() + received);
+      cut += ranks + 1;
+    }
+    give_output(*member, places_.back());
+  }
+  layout_.cuts = cuts_;
+  layout_.places = places_;
+}
+
+}  // namespace rondo

@@ -1,0 +1,41 @@
+// How an instance is to be carried out: its algorithm, what that needs to know, and where the
+// results go. This is the one place that turns a kind of collective into those.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "collective/algorithm.hpp"
+#include "collective/member.hpp"
+
+namespace rondo {
+
+/// Tests shrink these, so that small tensors take the long paths.
+struct CollectiveTuning {
+  std::size_t segment_bytes = std::size_t{256} << 10;
+  std::size_t least_slice_bytes = std::size_t{16} << 10;
+};
+
+class Arrangement {
+ public:
+  /// Checks what the members, who agree, have each brought, and gives them their outputs. It writes
+  /// no element, so the inputs are intact if it throws.
+  void arrange(std::span<Member* const> members, const CollectiveTuning& tuning);
+
+  /// Null if the outputs are complete as they are.
+  [[nodiscard]] const Algorithm* algorithm() const noexcept { return algorithm_; }
+  [[nodiscard]] const Layout& layout() const noexcept { return layout_; }
+
+ private:
+  const Algorithm* choose(std::span<Member* const> members);
+  void arrange_all_gather(std::span<Member* const> members);
+  void arrange_all_to_all(std::span<Member* const> members);
+
+  const Algorithm* algorithm_ = nullptr;
+  Layout layout_;
+  std::vector<std::int64_t> cuts_;
+  std::vector<std::int64_t> places_;
+};
+
+}  // namespace rondo

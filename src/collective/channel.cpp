@@ -1,0 +1,18 @@
+#include "collective/channel.hpp"
+
+namespace rondo {
+
+std::shared_ptr<Channel> ChannelTable::channel_for(const Meeting& meeting) {
+  const std::lock_guard lock(mutex_);
+  // Sweeping each time that the table has doubled costs a constant for each key.
+  if (channels_.size() >= next_sweep_) {
+    std::erase_if(channels_, [](const auto& entry) { return entry.second.expired(); });
+    next_sweep_ = 2 * channels_.size() + 16;
+  }
+  std::weak_ptr<Channel>& known = channels_[meeting];
+  std::shared_ptr<Channel> channel = known.lock();
+  if (!channel) known = channel = std::make_shared<Channel>(Channel{meeting});
+  return channel;
+}
+
+}  // namespace rondo

@@ -1,0 +1,38 @@
+// A key's identity at the rendezvous. Names are looked up once, when a graph is planned; from then
+// on an instance is found by two integers.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+#include <vector>
+
+#include "core/meeting.hpp"
+
+namespace rondo {
+
+/// Plans and instances share it. When none is left, every seat has used it equally often, so its
+/// counts may be forgotten with it.
+struct Channel {
+  const Meeting meeting;
+
+  // Only the rendezvous touches these.
+  /// The first half of its instances' keys, or 0 before its first use and after a reset.
+  std::uint64_t scope = 0;
+  /// By seat: how many uses have been numbered.
+  std::vector<std::uint64_t> uses;
+};
+
+/// Safe from any thread.
+class ChannelTable {
+ public:
+  std::shared_ptr<Channel> channel_for(const Meeting& meeting);
+
+ private:
+  std::mutex mutex_;
+  std::unordered_map<Meeting, std::weak_ptr<Channel>, Meeting::Hash> channels_;
+  std::size_t next_sweep_ = 0;
+};
+
+}  // namespace rondo

@@ -1,0 +1,38 @@
+#include "collective/history.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace rondo {
+
+void History::record(const Member& member, Code outcome) {
+  Ring& ring = rings_[*devices_.rank_of(member.device())];
+  Entry& entry = ring.entries[ring.count++ % ring.entries.size()];
+  entry.key = member.meeting->key;
+  entry.kind = member.call->kind;
+  entry.use = member.channel ? member.key.number + 1 : 0;
+  entry.outcome = outcome;
+  entry.type = member.signature().type;
+}
+
+std::string History::describe() const {
+  std::string text;
+  for (std::size_t device = 0; device < rings_.size(); ++device) {
+    const Ring& ring = rings_[device];
+    if (ring.count == 0) continue;
+    text += fmt::format("  {}, {} in all:", to_string(devices_[device]), ring.count);
+    for (std::size_t index = ring.count - std::min(ring.count, ring.entries.size());
+         index < ring.count; ++index) {
+      const Entry& entry = ring.entries[index % ring.entries.size()];
+      text += fmt::format(
+          " {} \"{}\"{} {}{}", name_of(entry.kind), entry.key,
+          entry.use != 0 ? fmt::format(" use {}", entry.use) : "",
+          entry.outcome == Code::ok ? to_string(entry.type) : std::string(name_of(entry.outcome)),
+          index + 1 < ring.count ? ";" : "\n");
+    }
+  }
+  return text;
+}
+
+}  // namespace rondo

@@ -1,0 +1,36 @@
+// One meeting of members, from the first that is known of until the last has arrived.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "collective/member.hpp"
+
+namespace rondo {
+
+struct Instance {
+  InstanceKey key;
+  const Meeting* meeting = nullptr;
+  std::shared_ptr<Channel> channel;
+  /// By seat: those that are there and have not been ended.
+  std::vector<Member*> waiting;
+  std::size_t enrolled = 0;
+  std::size_t arrived = 0;
+  /// It is forgotten when this many have arrived: all its seats, unless its key was reset.
+  std::size_t expected = 0;
+  /// Once set, the instance is only a marker that tells late members the cause.
+  Status failure;
+  Instant quiet_until;
+
+  /// What was sent, which may be here long after its sender has gone on.
+  Tensor parcel;
+  /// The numbers of later sends that wait for this one to be received.
+  std::vector<std::uint64_t> held_sends;
+};
+
+/// Its key, who is there and for how long, and who is missing.
+std::string describe(const Instance& instance, Instant now);
+
+}  // namespace rondo

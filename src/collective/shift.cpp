@@ -1,0 +1,23 @@
+// Shift. Each rank copies the input of the rank that is `offset` before it.
+
+#include "collective/algorithm.hpp"
+
+namespace rondo {
+namespace {
+
+std::int64_t step_count(const Layout& /*layout*/, std::size_t /*rank*/) { return 1; }
+
+Step step(const Layout& layout, std::size_t rank, std::int64_t /*index*/) {
+  const auto ranks = static_cast<std::int64_t>(layout.ranks);
+  const auto place = static_cast<std::int64_t>(rank);
+  const bool is_past_an_end = layout.offset > place || layout.offset <= place - ranks;
+  if (is_past_an_end && !layout.wrap) return {.action = Step::Action::zero, .count = layout.count};
+  return {.peer = static_cast<std::size_t>((place + ranks - layout.offset % ranks) % ranks),
+          .count = layout.count};
+}
+
+}  // namespace
+
+const Algorithm direct_shift{"direct", step_count, step};
+
+}  // namespace rondo

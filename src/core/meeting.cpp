@@ -1,0 +1,44 @@
+#include "core/meeting.hpp"
+
+#include <fmt/core.h>
+
+#include "core/hash.hpp"
+
+namespace rondo {
+
+Meeting Meeting::of(const CollectiveCall& call, Device device) {
+  if (call.kind == CollectiveKind::send) return {.key = *call.key, .from = device, .to = call.peer};
+  if (call.kind == CollectiveKind::receive)
+    return {.key = *call.key, .from = call.peer, .to = device};
+  return {.key = *call.key, .group = call.group};
+}
+
+std::size_t Meeting::seat_of(const CollectiveCall& call, Device device) {
+  if (call.is_point_to_point()) return call.kind == CollectiveKind::send ? sender : receiver;
+  return *call.group->rank_of(device);
+}
+
+std::size_t Meeting::Hash::operator()(const Meeting& meeting) const noexcept {
+  const std::uint64_t parties =
+      meeting.group ? hash_text(meeting.group->name()) : mix(meeting.from.index, meeting.to.index);
+  return mix(hash_text(meeting.key), parties);
+}
+
+std::string to_string(const Meeting& meeting) {
+  if (meeting.group)
+    return fmt::format("key \"{}\" of group \"{}\"", meeting.key, meeting.group->name());
+  return fmt::format("key \"{}\" from {} to {}", meeting.key, to_string(meeting.from),
+                     to_string(meeting.to));
+}
+
+std::string devices_are(const Meeting& meeting, std::span<const std::size_t> seats) {
+  constexpr std::size_t most_listed = 16;
+  std::string text;
+  for (const std::size_t seat : seats.first(std::min(seats.size(), most_listed))) {
+    text += (text.empty() ? "" : ", ") + to_string(meeting.device(seat));
+  }
+  if (seats.size() > most_listed) text += fmt::format(" and {} more", seats.size() - most_listed);
+  return text + (seats.size() == 1 ? " is" : " are");
+}
+
+}  // namespace rondo

@@ -1,0 +1,46 @@
+// Who meets under a key: the members of a group, or a sender and a receiver.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "core/collective.hpp"
+#include "rondo/device.hpp"
+
+namespace rondo {
+
+/// Each party has a *seat*: its rank in the group, or else one of the two below.
+struct Meeting {
+  static constexpr std::size_t sender = 0;
+  static constexpr std::size_t receiver = 1;
+
+  std::string key;
+  std::optional<Group> group;
+  Device from;
+  Device to;
+
+  /// For a call with a key that `device` makes.
+  static Meeting of(const CollectiveCall& call, Device device);
+  static std::size_t seat_of(const CollectiveCall& call, Device device);
+
+  [[nodiscard]] std::size_t seats() const noexcept { return group ? group->size() : 2; }
+  [[nodiscard]] Device device(std::size_t seat) const noexcept {
+    return group ? (*group)[seat] : seat == sender ? from : to;
+  }
+
+  bool operator==(const Meeting&) const = default;
+
+  struct Hash {
+    std::size_t operator()(const Meeting& meeting) const noexcept;
+  };
+};
+
+/// As `key "grad" of group "all"`, or `key "act" from cpu:0 to cpu:1`.
+std::string to_string(const Meeting& meeting);
+
+/// As `cpu:0 is` or `cpu:0, cpu:1 are`. A long list is cut short.
+std::string devices_are(const Meeting& meeting, std::span<const std::size_t> seats);
+
+}  // namespace rondo

@@ -1,0 +1,120 @@
+// Finding deadlocks. Uses of keys are numbered when a run starts, so who waits for whom is settled
+// before any kernel runs: a rehearsal plays runs through on their waits alone, as far as they can
+// go. What it leaves stuck would stay stuck however long one waited.
+#pragma once
+
+#include <boost/unordered/unordered_flat_map.hpp>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "graph/graph_data.hpp"
+#include "rondo/status.hpp"
+
+namespace rondo {
+
+/// Wide enough for the uses of a run, times the most runs that a program can ask for.
+__extension__ using UseCount = __int128;
+
+/// The n-th instance of a key.
+struct InstanceName {
+  /// Any number that stands for one meeting.
+  std::uint64_t channel = 0;
+  UseCount number = 0;
+
+  bool operator==(const InstanceName&) const = default;
+};
+
+struct RehearsedRun {
+  const GraphData* graph = nullptr;
+  /// One for each use in the graph's waits.
+  std::vector<InstanceName> instances;
+  /// Whether it waits for the ordered runs before it at each variable.
+  bool ordered = false;
+};
+
+/// What is known of the world outside the rehearsed runs.
+class Surroundings {
+ public:
+  /// Whether the instance holds nobody up, whoever comes.
+  [[nodiscard]] virtual bool is_over(const InstanceName& instance) const = 0;
+  /// For a seat that none of the runs takes: whether somebody else has taken it, or still may.
+  [[nodiscard]] virtual bool comes_anyway(const InstanceName& instance, std::size_t seat) const = 0;
+
+ protected:
+  ~Surroundings() = default;
+};
+
+/// It takes time in proportion to the runs' waits.
+class Rehearsal {
+ public:
+  /// The runs, in the order started, must outlive it.
+  Rehearsal(const std::vector<RehearsedRun>& runs, const Surroundings& surroundings);
+
+  [[nodiscard]] bool ends(std::size_t run) const;
+  /// Whether the run is stuck at a key of its own, and not just in line for a variable.
+  [[nodiscard]] bool is_stuck_at_key(std::size_t run) const;
+
+  /// A `deadlock` that gives each key involved, who is there, who is missing and what that one
+  /// waits for. Some run must be stuck at a key.
+  [[nodiscard]] Status verdict() const;
+
+ private:
+  class Explanation;
+
+  struct Vertex {
+    std::size_t run = 0;
+    std::size_t unended_dependencies = 0;
+    /// Whether it needs more than its dependencies: an instance, or a turn.
+    bool is_held = false;
+    bool has_ended = false;
+    /// For a use: its place in its graph's uses, and its instance.
+    std::optional<std::size_t> use;
+    std::size_t instance = 0;
+    /// For a turn.
+    const VariableOptions* variable = nullptr;
+    /// Turns of later runs that wait for it.
+    std::vector<std::size_t> next_turns;
+  };
+
+  struct Instance {
+    InstanceName name;
+    const Meeting* meeting = nullptr;
+    /// By seat.
+    std::vector<std::optional<std::size_t>> vertices;
+    /// Seats that nobody will ever take.
+    std::vector<std::size_t> empty_seats;
+    std::size_t missing = 0;
+    /// The vertices that it lets go on, once none is missing.
+    std::vector<std::size_t> holding;
+  };
+
+  struct NameHash {
+    std::size_t operator()(const InstanceName& name) const noexcept;
+  };
+
+  void add_run(std::size_t run);
+  void add_turns();
+  std::size_t instance_named(const InstanceName& name, const Meeting& meeting);
+  void count_missing(Instance& instance, const Surroundings& surroundings);
+  void play();
+  void arrive(std::size_t vertex);
+  void let_go(std::size_t vertex);
+  void end_if_free(std::size_t vertex);
+
+  [[nodiscard]] const std::vector<std::size_t>& successors(std::size_t vertex) const;
+  [[nodiscard]] bool is_stuck(std::size_t vertex) const;
+
+  const std::vector<RehearsedRun>& runs_;
+  /// Where each run's vertices start, and one more for the end.
+  std::vector<std::size_t> firsts_{0};
+  std::vector<Vertex> vertices_;
+  std::vector<Instance> instances_;
+  boost::unordered_flat_map<InstanceName, std::size_t, NameHash> places_;
+  /// Ended, with their successors still to be told.
+  std::vector<std::size_t> ended_;
+};
+
+}  // namespace rondo

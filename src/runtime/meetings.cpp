@@ -1,0 +1,113 @@
+// A run's dealings with the rendezvous. Its uses of keys are all numbered as it starts, so who
+// meets whom never depends on the order in which nodes become ready.
+
+#include <fmt/core.h>
+
+#include <set>
+
+#include "runtime/engine.hpp"
+#include "runtime/run.hpp"
+
+namespace rondo {
+
+void Run::seat_members() {
+  for (std::size_t index = 0; index < members_.size(); ++index) {
+    const Attendance& attendance = plan_.collectives[index];
+    const Job& job = plan_.jobs[attendance.job];
+    CollectiveMember& member = members_[index];
+    member.owner = this;
+    member.job = attendance.job;
+    member.meeting = attendance.meeting;
+    member.channel = attendance.channel;
+    member.seat = attendance.seat;
+    member.call = &*plan_.graph->nodes[job.node].call;
+    member.expected = job.inputs.count == 0 ? plan_.slots[job.results.first].type : nullptr;
+    member.label = plan_.labels[job.node];
+    member.allocator = &job.device->allocator();
+    member.ended = collective_ended;
+  }
+}
+
+void Run::enrol() noexcept {
+  for (CollectiveMember& member : members_) {
+    if (member.channel) engine_.rendezvous().enrol(member);
+  }
+  is_enrolled_ = true;
+  failed() ? abandon() : engine_.watchdog().note_change();
+}
+
+// Private instances need no help: all their members are this run's, and will come.
+void Run::abandon() noexcept {
+  if (!is_enrolled_) return;
+  for (const CollectiveMember& member : members_) {
+    if (member.channel) engine_.rendezvous().abandon(member, cause_);
+  }
+}
+
+void Run::join_collective(const Job& job) noexcept {
+  CollectiveMember& member = members_[job.detail];
+  const auto inputs = job.inputs.of(plan_.input_slots);
+  member.status = failed() ? cause_ : Status();
+  if (!inputs.empty()) member.input = slots_[inputs[0]].tensor;
+  if (inputs.size() > 1) member.lengths = slots_[inputs[1]].tensor;
+  release_values(job);
+  engine_.rendezvous().arrive(member);
+}
+
+void Run::collective_ended(Member& member) noexcept {
+  static constexpr auto resume = [](Task& task) noexcept {
+    auto& ended = static_cast<CollectiveMember&>(task);
+    Run& self = *ended.owner;
+    self.take_results(ended);
+    self.resume_after(self.plan_.jobs[ended.job]);
+  };
+  const auto& ended = static_cast<CollectiveMember&>(member);
+  ended.owner->plan_.jobs[ended.job].device->mailbox().post(member, [](Task& message) noexcept {
+    static_cast<CollectiveMember&>(message).owner->scheduler_.spawn(message, resume);
+  });
+}
+
+void Run::take_results(CollectiveMember& member) noexcept {
+  if (!member.status.ok()) fail(member.status);
+  const Stretch results = plan_.jobs[member.job].results;
+  for (Index result = 0; result < results.count; ++result) {
+    Tensor value = std::move(result == 0 ? member.output : member.lengths);
+    const Index slot = results.first + result;
+    if (plan_.slots[slot].readers != 0) slots_[slot].tensor = std::move(value);
+  }
+}
+
+bool Run::may_wait() const noexcept { return !failed() && (is_enrolled_ || !has_keys()); }
+
+RehearsedRun Run::rehearsed() const {
+  RehearsedRun waits{.graph = plan_.graph, .ordered = request_->ordered};
+  for (const CollectiveMember& member : members_) {
+    if (member.channel) waits.instances.push_back({member.key.scope, member.key.number});
+  }
+  return waits;
+}
+
+std::vector<std::string> Run::describe_waits() const {
+  constexpr std::size_t most_waits = 16;
+  std::vector<std::string> waits;
+  std::set<const void*> seen;
+  const auto is_new = [&](const void* what) {
+    return waits.size() < most_waits && seen.insert(what).second;
+  };
+  for (const CollectiveMember& member : members_) {
+    const Instance* const instance = engine_.rendezvous().find(member.key);
+    if (instance != nullptr && instance->waiting[member.seat] == &member && is_new(instance)) {
+      waits.push_back(describe(*instance, scheduler_.now()));
+    }
+  }
+  for (std::size_t use = 0; use < claims_.size(); ++use) {
+    const VariableOptions& variable =
+        plan_.variable_uses[plan_.copy_uses[use].variable].variable->options();
+    if (claims_[use].is_waiting.load(std::memory_order_relaxed) && is_new(&variable)) {
+      waits.push_back(fmt::format("an earlier run to finish with variable \"{}\"", variable.name));
+    }
+  }
+  return waits;
+}
+
+}  // namespace rondo
