@@ -16,7 +16,7 @@ constexpr std::int64_t highest = std::numeric_limits<std::int64_t>::max();
 /// Checks that each element of `result` is that of `input` at the coordinates that `source` makes
 /// of its own.
 inline void check_picked(const Tensor& result, const Shape& shape, const Tensor& input,
-                         FunctionRef<Shape(Shape)> source) {
+                         FunctionRef<Shape(const Shape&)> source) {
   INFO("from " << to_string(input.type()));
   const Numbers numbers = numbers_of(input);
   Numbers expected;

@@ -140,7 +140,7 @@ TEST_CASE("a reduction of nothing gives its identity") {
   };
   check_elements(reduce("ReduceSum", DType::i8), {1}, {0});
   check_elements(reduce("ReduceMean", DType::f16), {1}, {NAN});
-  check_elements(reduce("ReduceMax", DType::bf16), {1}, {-INFINITY});
+  check_elements(reduce("ReduceMax", DType::bf16), {1}, {-HUGE_VALL});
   check_elements(reduce("ReduceMin", DType::f64), {1}, {INFINITY});
   check_elements(reduce("ReduceMax", DType::i8), {1}, {-128});
   check_elements(reduce("ReduceMin", DType::boolean), {1}, {1});

@@ -43,8 +43,8 @@ TEST_CASE("Softmax and LogSoftmax match a plain loop, on large logits too") {
   });
   const Tensor masked = Tensor::of<float>({3}, {-INFINITY, 3e38F, 3e38F});
   check_elements(run_op("Softmax", {masked}), {3}, {0, 0.5, 0.5});
-  check_elements(run_op("LogSoftmax", {masked}), {3}, {-INFINITY, -std::log(2.0L), -std::log(2.0L)},
-                 1e-6);
+  check_elements(run_op("LogSoftmax", {masked}), {3},
+                 {-HUGE_VALL, -std::log(2.0L), -std::log(2.0L)}, 1e-6);
 }
 
 TEST_CASE("a NaN spoils only its own line of a softmax") {

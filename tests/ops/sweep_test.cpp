@@ -25,7 +25,7 @@ std::int64_t some_integer(Random& random) {
 }
 
 double some_number(Random& random) {
-  constexpr std::array<double, 7> extremes{NAN, INFINITY, -INFINITY, 1e308, -1e308, 5e-324, 0x1p63};
+  constexpr std::array<double, 7> extremes{NAN, HUGE_VAL, -HUGE_VAL, 1e308, -1e308, 5e-324, 0x1p63};
   return random.integer(0, 3) == 0 ? one_of(random, extremes)
                                    : static_cast<double>(random.integer(-4, 4)) / 2;
 }
