@@ -9,3 +9,5 @@ target_link_libraries(rondo_command PRIVATE
   rondo CLI11::CLI11 nlohmann_json::nlohmann_json fmt::fmt Threads::Threads)
 # This file runs once, and optimising CLI11 would double the time that it takes to compile.
 set_source_files_properties(rondo/arguments.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+add_subdirectory(stress)

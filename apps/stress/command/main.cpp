@@ -1,0 +1,110 @@
+// rondo-stress: plays one seed after another, until the count or the time is reached or one fails.
+
+#include <fmt/core.h>
+#include <oneapi/tbb/global_control.h>
+
+#include <fstream>
+#include <sstream>
+
+#include "command/arguments.hpp"
+#include "command/sentry.hpp"
+#include "examination.hpp"
+#include "generator.hpp"
+#include "jitter.hpp"
+#include "program_file.hpp"
+
+namespace rondo::stress {
+namespace {
+
+constexpr double seconds_between_reports = 5;
+
+std::string as_comment(const std::string& text) {
+  std::string comment;
+  std::istringstream lines(text);
+  for (std::string line; std::getline(lines, line);) comment += "# " + line + '\n';
+  return comment;
+}
+
+class Campaign {
+ public:
+  explicit Campaign(const Arguments& arguments)
+      : arguments_(arguments),
+        // TBB starts no more threads than there are cores, unless it is told to.
+        oversubscription_(tbb::global_control::max_allowed_parallelism, arguments.threads + 1),
+        sentry_(arguments.replay_prefix(), to_duration(arguments.hang_seconds)) {}
+
+  int run() {
+    double reported = 0;
+    for (std::uint64_t seed = arguments_.seed; !is_over(); ++seed, ++passed_) {
+      const Scenario scenario = generate(seed);
+      if (const auto violation = examine(scenario, seed, mode_for(seed), coverage_)) {
+        report({scenario, *violation}, seed);
+        return 1;
+      }
+      if (elapsed() < reported + seconds_between_reports) continue;
+      reported = elapsed();
+      fmt::print(stderr, "{:.0f} s: {} scenarios have passed\n", reported, passed_ + 1);
+    }
+    fmt::print("{}{} {} scenarios from seed {} passed in {:.1f} s\n", coverage_.table(), passed_,
+               arguments_.is_threaded ? "threaded" : "simulated", arguments_.seed, elapsed());
+    return 0;
+  }
+
+ private:
+  [[nodiscard]] double elapsed() const {
+    return to_seconds(std::chrono::steady_clock::now() - start_);
+  }
+
+  [[nodiscard]] bool is_over() const {
+    return passed_ == arguments_.count || (arguments_.seconds && elapsed() >= *arguments_.seconds);
+  }
+
+  Mode mode_for(std::uint64_t seed) {
+    return [this, seed](std::uint64_t schedule) -> Setting {
+      sentry_.begin(seed);
+      // Only its own thread may touch a simulated engine, so the sentry is not shown one.
+      if (!arguments_.is_threaded) return simulated(schedule);
+      return {make_jittery_pool(schedule, arguments_.threads),
+              [this](const std::shared_ptr<Engine>& engine) { sentry_.watch(engine); }};
+    };
+  }
+
+  // What is known is printed first: a broken runtime may well crash while the scenario is shrunk.
+  void report(Counterexample found, std::uint64_t seed) {
+    const std::string replay =
+        fmt::format("replay it with: {}{}", arguments_.replay_prefix(), seed);
+    fmt::print(stderr, "seed {}, after {} had passed: {}\n{}\n", seed, passed_,
+               found.violation.what(), replay);
+    if (!arguments_.is_threaded) found = minimise(std::move(found), seed, mode_for(seed));
+
+    const std::filesystem::path path = arguments_.folder / fmt::format("stress-{}.yaml", seed);
+    std::ofstream file(path);
+    file << as_comment(found.violation.what()) << as_comment(replay)
+         << program_text(found.scenario);
+    if (!file.flush()) throw std::runtime_error(fmt::format("cannot write {}", path.string()));
+    fmt::print(stderr, "the scenario is in {}\n", path.string());
+  }
+
+  const Arguments& arguments_;
+  tbb::global_control oversubscription_;
+  Sentry sentry_;
+  Coverage coverage_;
+  Instant start_ = std::chrono::steady_clock::now();
+  std::uint64_t passed_ = 0;
+};
+
+}  // namespace
+}  // namespace rondo::stress
+
+int main(int count, char** words) try {
+  using namespace rondo::stress;
+  const auto parsed = parse_arguments(count, words);
+  if (const int* status = std::get_if<int>(&parsed)) return *status;
+  const auto& arguments = std::get<Arguments>(parsed);
+  if (!arguments.prints_program) return Campaign(arguments).run();
+  fmt::print("{}", program_text(generate(arguments.seed)));
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "rondo-stress: %s\n", error.what());
+  return 1;
+}
