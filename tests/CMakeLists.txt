@@ -39,4 +39,10 @@ if(RONDO_BUILD_APPS)
   add_dependencies(test_command rondo_command)
   target_compile_definitions(test_command PRIVATE
     RONDO_COMMAND="$<TARGET_FILE:rondo_command>" RONDO_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
+  rondo_test(stress rondo_stress_harness)
+  # The time bounds them under a sanitizer.
+  add_test(NAME stress_simulated COMMAND rondo_stress --seed 1 --count 30000 --seconds 15)
+  add_test(NAME stress_threaded COMMAND rondo_stress --mode threaded --seed 1 --seconds 10)
+  set_tests_properties(stress_simulated stress_threaded PROPERTIES TIMEOUT 900)
 endif()

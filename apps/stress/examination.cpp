@@ -9,8 +9,8 @@
 namespace rondo::stress {
 namespace {
 
-// Reading a program file takes several times as long as a whole trial.
-constexpr std::uint64_t seeds_a_program = 32;
+// Reading a program file takes as long as ten trials.
+constexpr std::uint64_t seeds_a_program = 64;
 // Taking anything away changes every later choice, so a smaller scenario gets several chances.
 constexpr std::uint64_t schedules_a_candidate = 16;
 
