@@ -40,12 +40,30 @@ std::string_view first_cause(const RunEntry& run) {
   return message.substr(0, message.rfind(" (the run had changed"));
 }
 
+// By cell: whether it had ended before its run failed, as all have that a trap which sprang waited
+// for. Such a cell cannot pass the failure on: a value that was sent stays sent.
+std::vector<bool> ended_before_failure(const Ledger& ledger) {
+  std::vector<bool> has_ended(ledger.cells().size());
+  for (std::size_t index = has_ended.size(); index-- > 0;) {
+    const Cell& cell = ledger.cells()[index];
+    const RunEntry& run = ledger.runs()[cell.run];
+    const bool is_cause = cell.node->op == Op::trap &&
+                          cell.node->failing_step == run.submission.step &&
+                          first_cause(run).find(trap_message(*cell.node)) != std::string::npos;
+    if (!is_cause && !has_ended[index]) continue;
+    for (const std::size_t needed : cell.needs) has_ended[needed] = true;
+  }
+  return has_ended;
+}
+
 // Gives whether `failed` passed its cause on to a partner whose failure had no explanation yet.
-bool explain_partners(const Ledger& ledger, std::size_t failed, std::vector<bool>& explained) {
+bool explain_partners(const Ledger& ledger, std::size_t failed, const std::vector<bool>& has_ended,
+                      std::vector<bool>& explained) {
   const RunEntry& run = ledger.runs()[failed];
   bool found = false;
-  for (const Cell& cell : ledger.cells().subspan(run.first_cell, run.end_cell - run.first_cell)) {
-    if (!cell.node->key) continue;
+  for (std::size_t index = run.first_cell; index < run.end_cell; ++index) {
+    const Cell& cell = ledger.cells()[index];
+    if (!cell.node->key || has_ended[index]) continue;
     for (const auto& member : ledger.instances()[cell.instance].cells) {
       if (!member) continue;
       const std::size_t partner = ledger.cells()[*member].run;
@@ -71,10 +89,11 @@ void check_failures(const Ledger& ledger, const Evaluation& evaluation, Coverage
     if (runs[run].has_failed())
       coverage.count(Section::outcomes, explained[run] ? cause->name : "a partner's cause");
   }
+  const std::vector<bool> has_ended = ended_before_failure(ledger);
   for (bool found = true; found;) {
     found = false;
     for (std::size_t run = 0; run < runs.size(); ++run)
-      found = (explained[run] && explain_partners(ledger, run, explained)) || found;
+      found = (explained[run] && explain_partners(ledger, run, has_ended, explained)) || found;
   }
   for (std::size_t run = 0; run < runs.size(); ++run) {
     const Status& status = runs[run].outcome->status;

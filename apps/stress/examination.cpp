@@ -4,7 +4,6 @@
 #include "core/hash.hpp"
 #include "program_trial.hpp"
 #include "shrinker.hpp"
-#include "simulator.hpp"
 
 namespace rondo::stress {
 namespace {
@@ -16,13 +15,16 @@ constexpr std::uint64_t schedules_a_candidate = 16;
 
 }  // namespace
 
-Setting simulated(std::uint64_t seed) { return {make_simulator(seed)}; }
+Setting simulated(std::uint64_t seed, Submitters submitters) {
+  return {make_simulator(seed, submitters)};
+}
 
 std::optional<Violation> examine(const Scenario& scenario, std::uint64_t seed, const Mode& mode,
                                  Coverage& coverage) try {
   for (const std::string_view fault : scenario.faults) coverage.count(Section::faults, fault);
-  check_outcomes(play(scenario, mode(mix(seed, 0))), coverage);
-  if (seed % seeds_a_program == 0) check_as_program(scenario, mode(mix(seed, 1)), coverage);
+  check_outcomes(play(scenario, mode(mix(seed, 0), Submitters::host)), coverage);
+  if (seed % seeds_a_program == 0)
+    check_as_program(scenario, mode(mix(seed, 1), Submitters::callbacks), coverage);
   return std::nullopt;
 } catch (const Violation& violation) {
   return violation;

@@ -6,15 +6,16 @@
 #include <optional>
 
 #include "coverage.hpp"
+#include "simulator.hpp"
 #include "trial.hpp"
 #include "violation.hpp"
 
 namespace rondo::stress {
 
 /// Makes a setting whose choices follow from the seed.
-using Mode = std::function<Setting(std::uint64_t seed)>;
+using Mode = std::function<Setting(std::uint64_t seed, Submitters submitters)>;
 
-Setting simulated(std::uint64_t seed);
+Setting simulated(std::uint64_t seed, Submitters submitters = Submitters::host);
 
 /// Some seeds also run the scenario as a program.
 std::optional<Violation> examine(const Scenario& scenario, std::uint64_t seed, const Mode& mode,

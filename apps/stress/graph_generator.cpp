@@ -120,7 +120,11 @@ class GraphGenerator {
   }
 
   void add_trap(std::int64_t step) {
-    append(any_graph(), {.op = Op::trap, .place = {.device = any_device()}, .failing_step = step});
+    Operation trap{.op = Op::trap, .place = {.device = any_device()}, .failing_step = step};
+    const std::size_t graph = any_graph();
+    if (!scenario_.graphs[graph].empty() && random_.one_in(2))
+      trap.after.push_back(scenario_.graphs[graph].back().id);
+    append(graph, std::move(trap));
   }
 
   void add_sum() {

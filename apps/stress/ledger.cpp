@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
 
 namespace rondo::stress {
 
@@ -13,7 +14,7 @@ bool Seating::is_full() const noexcept {
 Ledger::Ledger(const Scenario& scenario)
     : scenario_(&scenario), uses_(scenario.keys.size()), users_(scenario.variables.size()) {}
 
-RunEntry& Ledger::submit(const Action& submission) {
+RunEntry& Ledger::submit(const Action& submission, std::optional<std::size_t> follows) {
   const std::size_t first = cells_.size();
   for (const Operation& node : scenario_->graphs[submission.graph]) {
     first_cells_.resize(std::max(first_cells_.size(), node.id + 1));
@@ -21,6 +22,10 @@ RunEntry& Ledger::submit(const Action& submission) {
     for (std::size_t rank = 0; rank < scenario_->size_of(node.place); ++rank) {
       Cell cell{&node, runs_.size(), rank, scenario_->device_of(node.place, rank)};
       link(cell);
+      if (follows && cell.needs.empty()) {
+        cell.ahead.resize(runs_[*follows].end_cell - runs_[*follows].first_cell);
+        std::iota(cell.ahead.begin(), cell.ahead.end(), runs_[*follows].first_cell);
+      }
       if (meets_others(node.op)) seat(cell);
       if (is_state(node.op)) {
         queue_at_variable(cell);

@@ -29,7 +29,7 @@ struct Cell {
   std::optional<std::size_t> behind;
   /// For a state op: the op before it on the same copy, in any run.
   std::optional<std::size_t> previous;
-  /// For a state op: the cells of earlier runs whose turn comes first.
+  /// The cells of earlier runs that it waits for, such as those whose turn at a variable is first.
   std::vector<std::size_t> ahead;
 };
 
@@ -65,8 +65,9 @@ class Ledger {
   /// The scenario must outlive it.
   explicit Ledger(const Scenario& scenario);
 
-  /// Numbers the run's uses of keys, and puts it in line at its variables.
-  RunEntry& submit(const Action& submission);
+  /// Numbers the run's uses of keys, and puts it in line at its variables. It starts only when
+  /// the run that it `follows` has ended.
+  RunEntry& submit(const Action& submission, std::optional<std::size_t> follows = {});
   void reset(const Action& reset);
 
   [[nodiscard]] const Scenario& scenario() const noexcept { return *scenario_; }

@@ -150,7 +150,8 @@ std::string program_text(const Scenario& scenario) {
   std::string schedule = "run:\n";
   for (const std::vector<Action>& submissions : submissions_by_step(scenario)) {
     for (const Action& submission : submissions) text += graph_text(lowering, submission);
-    schedule += fmt::format("  - {{together: {}}}\n", list_of(submissions, run_name));
+    schedule += fmt::format("  - {{together: {}, repeat: {}}}\n", list_of(submissions, run_name),
+                            scenario.program.repeat);
   }
   return text + schedule;
 }

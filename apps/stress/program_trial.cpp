@@ -4,17 +4,17 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 
-#include "evaluator.hpp"
+#include "causes.hpp"
 #include "program_file.hpp"
 #include "rondo/program.hpp"
-#include "runtime/engine.hpp"
 #include "violation.hpp"
 #include "waits.hpp"
 
 namespace rondo::stress {
 namespace {
+
+using Stop = ProgramPlan::Stop;
 
 // Graphs that run together take no turns, so what one reads of another's variable is not fixed.
 bool shares_variables(const Scenario& scenario, const std::vector<Action>& together) {
@@ -30,75 +30,123 @@ bool shares_variables(const Scenario& scenario, const std::vector<Action>& toget
 }
 
 struct Forecast {
+  Ledger ledger;
+  /// The last run of each graph of the file, in order.
+  std::vector<std::size_t> last_runs;
   /// Whether some step would wait for ever, if those before it had ended.
   bool is_stuck = false;
-  bool must_fail = false;
-  std::set<Code> possible_errors;
+  Evaluation evaluation;
+
+  [[nodiscard]] bool must_fail() const {
+    return is_stuck || std::ranges::any_of(evaluation.values, std::logical_not{});
+  }
 };
 
-Forecast forecast(const Ledger& ledger, const Evaluation& evaluation, bool is_stuck) {
-  Forecast result{is_stuck, is_stuck || std::ranges::any_of(evaluation.values, std::logical_not{})};
-  if (is_stuck) result.possible_errors.insert(Code::deadlock);
-  if (std::ranges::count(evaluation.mismatched, true) > 0)
-    result.possible_errors.insert(Code::invalid_argument);
-  for (const Cell& cell : ledger.cells()) {
-    if (cell.node->timeout) result.possible_errors.insert(Code::deadline_exceeded);
-    if (cell.node->op == Op::trap) result.possible_errors.insert(Code::failed_precondition);
+std::optional<Forecast> make_forecast(const Scenario& scenario) {
+  Forecast forecast{Ledger(scenario)};
+  Ledger& ledger = forecast.ledger;
+  for (const std::vector<Action>& together : submissions_by_step(scenario)) {
+    if (shares_variables(scenario, together)) return std::nullopt;
+    for (const Action& submission : together) {
+      ledger.submit(submission);
+      for (int again = 1; again < scenario.program.repeat; ++again)
+        ledger.submit(submission, ledger.runs().size() - 1);
+      forecast.last_runs.push_back(ledger.runs().size() - 1);
+    }
+    forecast.is_stuck =
+        forecast.is_stuck || std::ranges::count(runs_that_can_end(ledger), false) > 0;
   }
+  if (ledger.runs().empty()) return std::nullopt;
+  forecast.evaluation = evaluate(ledger);
+  return forecast;
+}
+
+Violation unexplained(const Status& status) {
+  return {"unexplained program failure",
+          fmt::format("{}: {}", name_of(status.code()), status.message())};
+}
+
+// Gives nothing if the program is rightly refused.
+std::optional<Program> load(const Forecast& forecast, Coverage& coverage) try {
+  Program program = Program::parse(program_text(forecast.ledger.scenario()));
+  if (forecast.is_stuck) throw Violation("missed deadlock", "the program passed its checks");
+  return program;
+} catch (const Error& error) {
+  const bool is_deadlock = error.code() == Code::deadlock && forecast.is_stuck;
+  // The load also finds members that disagree in a step that a run would never get to, and that the
+  // evaluator therefore does not.
+  const bool is_mismatch = error.code() == Code::invalid_argument && forecast.must_fail() &&
+                           error.status().message().find(": key \"") != std::string::npos;
+  if (!is_deadlock && !is_mismatch) throw unexplained(error.status());
+  coverage.count(Section::programs,
+                 is_deadlock ? "refused as a deadlock" : "refused as a mismatch");
+  return std::nullopt;
+}
+
+// Gives a future that has settled.
+Future<ProgramResult> run(const Program& program, const Scenario& scenario,
+                          const Setting& setting) {
+  const ProgramPlan& plan = scenario.program;
+  std::unique_ptr<Runtime> runtime = start_runtime(scenario, setting);
+  ProgramRunOptions options;
+  if (plan.stop == Stop::deadline) options.deadline = setting.scheduler->now() + plan.stop_after;
+  Future<ProgramResult> result = program.run(*runtime, options);
+  pause(*runtime, plan.stop_after);
+  if (plan.stop == Stop::cancel) result.cancel();
+  if (plan.stop == Stop::shutdown) {
+    runtime.reset();
+  } else {
+    std::ignore = result.wait();
+  }
+  if (!result.ready()) throw Violation("program hang", "its future has not settled");
+  if (runtime && count_instances(*runtime) > 0)
+    throw Violation("leftover instances", "the program has ended");
   return result;
 }
 
-void check_outputs(const Ledger& ledger, const Evaluation& evaluation,
-                   const ProgramResult& result) {
+void check_failure(const Forecast& forecast, const Status& status) {
+  const Stop stop = forecast.ledger.scenario().program.stop;
+  if (stop != Stop::none &&
+      status.code() == (stop == Stop::deadline ? Code::deadline_exceeded : Code::cancelled))
+    return;
+  std::vector<Cause> causes;
+  for (const std::vector<Cause>& own : possible_causes(forecast.ledger, forecast.evaluation))
+    causes.insert(causes.end(), own.begin(), own.end());
+  if (std::ranges::none_of(causes, [&](const Cause& cause) { return cause.explains(status); }))
+    throw unexplained(status);
+}
+
+void check_success(const Forecast& forecast, const ProgramResult& result) {
+  if (forecast.must_fail()) throw Violation("false program success", "some node can have no value");
   std::size_t outputs = 0;
-  for (std::size_t index = 0; index < ledger.cells().size(); ++index) {
-    const Cell& cell = ledger.cells()[index];
-    if (!cell.node->is_output) continue;
-    if (cell.rank == 0 && ++outputs > result.outputs.size())
-      throw Violation("wrong program result", "it has too few outputs");
-    const NamedOutput& output = result.outputs[outputs - 1];
-    if (const auto wrong =
-            difference(*evaluation.values[index], output.components.at(cell.rank).tensor))
-      throw Violation("wrong program result",
-                      fmt::format("{} on cpu:{}: {}", output.name, cell.device, *wrong));
+  for (const std::size_t last : forecast.last_runs) {
+    const RunEntry& run = forecast.ledger.runs()[last];
+    for (std::size_t index = run.first_cell; index < run.end_cell; ++index) {
+      const Cell& cell = forecast.ledger.cells()[index];
+      if (!cell.node->is_output) continue;
+      if (cell.rank == 0 && ++outputs > result.outputs.size())
+        throw Violation("wrong program result", "it has too few outputs");
+      const NamedOutput& output = result.outputs[outputs - 1];
+      if (const auto wrong = difference(*forecast.evaluation.values[index],
+                                        output.components.at(cell.rank).tensor))
+        throw Violation("wrong program result",
+                        fmt::format("{} on cpu:{}: {}", output.name, cell.device, *wrong));
+    }
   }
 }
 
 }  // namespace
 
-void check_as_program(const Scenario& scenario, const Setting& setting, Coverage& coverage) {
-  Ledger ledger(scenario);
-  bool is_stuck = false;
-  for (const std::vector<Action>& together : submissions_by_step(scenario)) {
-    if (shares_variables(scenario, together)) return;
-    for (const Action& submission : together) ledger.submit(submission);
-    is_stuck = is_stuck || std::ranges::count(runs_that_can_end(ledger), false) > 0;
-  }
-  if (ledger.runs().empty()) return;
-  const Evaluation evaluation = evaluate(ledger);
-  const Forecast expected = forecast(ledger, evaluation, is_stuck);
-
-  std::optional<Program> program;
-  try {
-    program = Program::parse(program_text(scenario));
-    if (expected.is_stuck) throw Violation("missed deadlock", "the program passed its checks");
-    Runtime runtime = Engine::wrap(start_engine(scenario, setting, {}));
-    const ProgramResult result = program->run(runtime).get();
-    if (expected.must_fail) throw Violation("false program success", "some node can have no value");
-    check_outputs(ledger, evaluation, result);
-    coverage.count(Section::programs, "succeeded");
-  } catch (const Error& error) {
-    // The load also finds members that disagree in a step that a run would never get to.
-    const bool is_beyond_reach = !program && expected.must_fail &&
-                                 error.code() == Code::invalid_argument &&
-                                 error.status().message().find(": key \"") != std::string::npos;
-    if (!expected.possible_errors.contains(error.code()) && !is_beyond_reach)
-      throw Violation("unexplained program failure",
-                      fmt::format("{}: {}", name_of(error.code()), error.what()));
-    coverage.count(Section::programs, program                          ? "failed as it ran"
-                                      : error.code() == Code::deadlock ? "refused as a deadlock"
-                                                                       : "refused as a mismatch");
-  }
+void check_as_program(const Scenario& scenario, const Setting& setting, Coverage& coverage) try {
+  const std::optional<Forecast> forecast = make_forecast(scenario);
+  const std::optional<Program> program = forecast ? load(*forecast, coverage) : std::nullopt;
+  if (!program) return;
+  const Future<ProgramResult> result = run(*program, scenario, setting);
+  const Status status = result.wait();
+  status.ok() ? check_success(*forecast, result.get()) : check_failure(*forecast, status);
+  coverage.count(Section::programs, status.ok() ? "succeeded" : "failed as it ran");
+} catch (const Error& error) {
+  throw unexplained(error.status());
 }
 
 }  // namespace rondo::stress

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "coverage.hpp"
-#include "trial.hpp"
+#include "setting.hpp"
 
 namespace rondo::stress {
 

@@ -155,6 +155,16 @@ struct Action {
   }
 };
 
+/// How the scenario is run as a program.
+struct ProgramPlan {
+  enum class Stop : std::uint8_t { none, cancel, deadline, shutdown };
+
+  /// Of each step.
+  int repeat = 1;
+  Stop stop = Stop::none;
+  Microseconds stop_after{};
+};
+
 struct Scenario {
   /// The first is `all`.
   std::vector<Members> groups;
@@ -162,6 +172,7 @@ struct Scenario {
   std::vector<StateVariable> variables;
   std::vector<Operations> graphs;
   std::vector<Action> script;
+  ProgramPlan program;
   std::size_t segment_bytes = 0;
   std::size_t least_slice_bytes = 0;
   /// What the generator put in, for the table of coverage alone.

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 
 #include "generator.hpp"
 
@@ -39,6 +40,7 @@ class ScriptGenerator {
       submit_step(clean_step);
       script().push_back({Kind::settle});
     }
+    plan_program();
     if (scenario_.faults.empty()) scenario_.faults.emplace_back("nothing");
     return std::move(scenario_);
   }
@@ -148,11 +150,16 @@ class ScriptGenerator {
     return true;
   }
 
+  // For one step, or for all from that one on: then a deadlock waits in line behind another.
   bool tangle() {
-    const std::int64_t step = script()[any_submission()].step;
+    const std::int64_t first = script()[any_submission()].step;
+    const std::int64_t last = random_.one_in(2) ? first : most_steps;
+    std::map<std::size_t, Operations> variants;
     for (Action& action : script()) {
-      if (action.submits() && action.step == step)
-        replace_graph(action, tangled(random_, scenario_.graphs[action.graph]));
+      if (!action.submits() || action.step < first || action.step > last) continue;
+      Operations& variant = variants[action.graph];
+      if (variant.empty()) variant = tangled(random_, scenario_.graphs[action.graph]);
+      replace_graph(action, variant);
     }
     return true;
   }
@@ -176,7 +183,7 @@ class ScriptGenerator {
   }
 
   bool set_deadline() {
-    const Microseconds time = short_time();
+    const Microseconds time = random_.one_in(4) ? Microseconds(0) : short_time();
     script()[any_submission()].time = time;
     return true;
   }
@@ -206,6 +213,15 @@ class ScriptGenerator {
     if (wishes_.most_rows > few_rows) return false;
     insert({.kind = Kind::squeeze, .spare_bytes = random_.below(random_.pick({500, 4000}))});
     return is_squeezed_ = true;
+  }
+
+  void plan_program() {
+    using Stop = ProgramPlan::Stop;
+    scenario_.program = {random_.pick({1, 1, 2, 3, 5}),
+                         random_.one_in(4)
+                             ? random_.pick({Stop::cancel, Stop::deadline, Stop::shutdown})
+                             : Stop::none,
+                         short_time()};
   }
 
   void shut_down_early() {

@@ -43,6 +43,7 @@ class Shrinker {
   Scenario shrink() && {
     do {
       has_shrunk_ = false;
+      attempt([](Scenario& scenario) { return std::exchange(scenario.program.repeat, 1) > 1; });
       shrink_rows();
       shrink_script();
       shrink_keys();

@@ -12,12 +12,17 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration patience = 10s;
+constexpr int most_depth = 4;
 
 class Simulator final : public Scheduler {
  public:
-  explicit Simulator(std::uint64_t seed) : random_(seed) {}
+  Simulator(std::uint64_t seed, Submitters submitters)
+      : random_(seed), preempts_(submitters == Submitters::host && random_.one_in(2)) {}
 
-  void spawn(Task& task) noexcept override { tasks_.push_back(&task); }
+  void spawn(Task& task) noexcept override {
+    tasks_.push_back(&task);
+    preempt();
+  }
 
   void for_each(std::int64_t count, FunctionRef<void(std::int64_t)> body) override {
     std::vector<std::int64_t> order(static_cast<std::size_t>(count));
@@ -26,9 +31,10 @@ class Simulator final : public Scheduler {
     for (const std::int64_t index : order) body(index);
   }
 
-  [[nodiscard]] bool is_inside() const noexcept override { return is_inside_; }
+  [[nodiscard]] bool is_inside() const noexcept override { return depth_ > 0; }
 
   Turn next_turn() noexcept override {
+    preempt();
     if (random_.below(4) < long_turns_)
       return {.messages = 64, .steps = std::numeric_limits<std::size_t>::max()};
     return {.messages = random_.below(2), .steps = 1 + random_.below(2)};
@@ -73,6 +79,11 @@ class Simulator final : public Scheduler {
     return true;
   }
 
+  void preempt() {
+    if (!preempts_ || depth_ >= most_depth || !random_.one_in(8)) return;
+    for (std::size_t left = 1 + random_.below(16); left > 0 && !tasks_.empty(); --left) run_task();
+  }
+
   void run_task() {
     const std::size_t chosen = bias_ == Bias::none || random_.one_in(16)
                                    ? random_.below(tasks_.size())
@@ -82,13 +93,13 @@ class Simulator final : public Scheduler {
     tasks_.erase(tasks_.begin() + static_cast<std::ptrdiff_t>(chosen));
     now_ += std::chrono::nanoseconds(random_.between(1, 4000));
     const NoWaiting no_waiting;
-    is_inside_ = true;
+    ++depth_;
     task.run(task);
-    is_inside_ = false;
-    if (tasks_.empty() && on_idle_) on_idle_();
+    if (--depth_ == 0 && tasks_.empty() && on_idle_) on_idle_();
   }
 
   Random random_;
+  bool preempts_;
   Bias bias_ = random_.pick({Bias::none, Bias::none, Bias::newest, Bias::oldest});
   /// Of every four turns, how many are as long as the pool's.
   std::size_t long_turns_ = random_.pick<std::size_t>({0, 0, 2, 4});
@@ -96,14 +107,15 @@ class Simulator final : public Scheduler {
   std::multimap<Instant, std::function<void()>> timers_;
   std::function<void()> on_idle_;
   Instant now_{1s};
-  bool is_inside_ = false;
+  /// The tasks that have begun and not ended.
+  int depth_ = 0;
   bool is_stopped_ = false;
 };
 
 }  // namespace
 
-std::shared_ptr<Scheduler> make_simulator(std::uint64_t seed) {
-  return std::make_shared<Simulator>(seed);
+std::shared_ptr<Scheduler> make_simulator(std::uint64_t seed, Submitters submitters) {
+  return std::make_shared<Simulator>(seed, submitters);
 }
 
 }  // namespace rondo::stress

@@ -30,14 +30,12 @@ class Trial {
         ledger_(scenario),
         doorbell_(setting.scheduler) {
     const bool is_squeezed = std::ranges::count(scenario.script, Kind::squeeze, &Action::kind) > 0;
-    auto engine =
-        start_engine(scenario, setting,
-                     {.memory_limit = is_squeezed ? squeezable_bytes : 0,
-                      .stall_after = 1ms,
-                      .log = [this](LogLevel, std::string_view message) { hear(message); }});
-    memory_ = engine->memory().shared_from_this();
-    // NOLINTNEXTLINE(modernize-make-unique): a Runtime cannot be moved.
-    runtime_.reset(new Runtime(Engine::wrap(std::move(engine))));
+    runtime_ =
+        start_runtime(scenario, setting,
+                      {.memory_limit = is_squeezed ? squeezable_bytes : 0,
+                       .stall_after = 1ms,
+                       .log = [this](LogLevel, std::string_view message) { hear(message); }});
+    memory_ = Engine::of(*runtime_).memory().shared_from_this();
   }
 
   Ledger play() && {
@@ -71,7 +69,7 @@ class Trial {
         ledger_.reset(action);
         return runtime_->reset(lowering_.groups()[action.group], action.key);
       case Kind::pause:
-        return pause(*action.time);
+        return pause(*runtime_, *action.time);
       case Kind::settle:
         return settle();
       case Kind::stall:
@@ -131,13 +129,6 @@ class Trial {
     }
   }
 
-  void pause(Duration time) {
-    const auto promise = std::make_shared<Promise<void>>(runtime_->promise<void>());
-    const Future<void> over = promise->future();
-    scheduler_.call_at(scheduler_.now() + time, [promise] { promise->set_value(); });
-    over.get();
-  }
-
   void settle() {
     const bool has_settled = doorbell_.wait_until([&] {
       collect();
@@ -179,7 +170,7 @@ class Trial {
     hoard_.clear();
     cancel({Kind::cancel_all});
     settle();
-    const std::size_t instances = count_instances();
+    const std::size_t instances = count_instances(*runtime_);
     if (instances != ledger_.open_instances()) {
       throw violation("leftover instances",
                       fmt::format("the rendezvous holds {}, but {} lack a member", instances,
@@ -194,16 +185,8 @@ class Trial {
       if (time > 8s)
         throw violation("leftover memory",
                         fmt::format("{} bytes are held", memory_->bytes_in_use()));
-      pause(time);
+      pause(*runtime_, time);
     }
-  }
-
-  std::size_t count_instances() {
-    const auto promise = std::make_shared<Promise<std::size_t>>(runtime_->promise<std::size_t>());
-    const Future<std::size_t> count = promise->future();
-    Rendezvous& rendezvous = Engine::of(*runtime_).rendezvous();
-    rendezvous.call([promise, &rendezvous] { promise->set_value(rendezvous.instance_count()); });
-    return count.get();
   }
 
   // Only now, so that a later run that writes over an earlier one's outputs is found out.
@@ -237,7 +220,7 @@ class Trial {
 
   Violation violation(std::string_view kind, const std::string& detail) {
     const Future<std::string> state = Engine::of(*runtime_).describe();
-    if (!state.ready()) pause(1s);
+    if (!state.ready()) pause(*runtime_, 1s);
     return {kind, detail + "\n" + (state.ready() ? state.get() : "the rendezvous does not answer")};
   }
 
@@ -256,16 +239,6 @@ class Trial {
 };
 
 }  // namespace
-
-std::shared_ptr<Engine> start_engine(const Scenario& scenario, const Setting& setting,
-                                     RuntimeOptions options) {
-  options.cpus = scenario.groups[0].size();
-  auto engine = std::make_shared<Engine>(
-      options, setting.scheduler,
-      CollectiveTuning{scenario.segment_bytes, scenario.least_slice_bytes});
-  if (setting.on_start) setting.on_start(engine);
-  return engine;
-}
 
 Ledger play(const Scenario& scenario, const Setting& setting) try {
   return Trial(scenario, setting).play();

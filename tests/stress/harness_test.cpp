@@ -58,7 +58,8 @@ TEST_CASE("the program file of a scenario loads and runs as the evaluator forete
   Coverage coverage;
   for (std::uint64_t seed = 0; seed < 150; ++seed) {
     CAPTURE(seed);
-    REQUIRE_NOTHROW(check_as_program(generate(seed), simulated(seed), coverage));
+    REQUIRE_NOTHROW(
+        check_as_program(generate(seed), simulated(seed, Submitters::callbacks), coverage));
   }
   for (const char* verdict :
        {"succeeded", "failed as it ran", "refused as a deadlock", "refused as a mismatch"}) {

@@ -60,10 +60,10 @@ class Campaign {
   }
 
   Mode mode_for(std::uint64_t seed) {
-    return [this, seed](std::uint64_t schedule) -> Setting {
+    return [this, seed](std::uint64_t schedule, Submitters submitters) -> Setting {
       sentry_.begin(seed);
       // Only its own thread may touch a simulated engine, so the sentry is not shown one.
-      if (!arguments_.is_threaded) return simulated(schedule);
+      if (!arguments_.is_threaded) return simulated(schedule, submitters);
       return {make_jittery_pool(schedule, arguments_.threads),
               [this](const std::shared_ptr<Engine>& engine) { sentry_.watch(engine); }};
     };
