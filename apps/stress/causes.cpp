@@ -53,7 +53,7 @@ std::vector<Causes> possible_causes(const Ledger& ledger, const Evaluation& eval
     const Cell& cell = ledger.cells()[index];
     const Operation& node = *cell.node;
     Causes& own = causes[cell.run];
-    if (node.op == Op::trap && node.failing_step == ledger.runs()[cell.run].submission.step)
+    if (ledger.springs(cell))
       own.push_back({"failed kernel", Code::failed_precondition, trap_message(node)});
     if (evaluation.finds_uneven[index]) {
       own.push_back({"uneven variable", Code::failed_precondition,

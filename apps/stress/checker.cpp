@@ -47,8 +47,7 @@ std::vector<bool> ended_before_failure(const Ledger& ledger) {
   for (std::size_t index = has_ended.size(); index-- > 0;) {
     const Cell& cell = ledger.cells()[index];
     const RunEntry& run = ledger.runs()[cell.run];
-    const bool is_cause = cell.node->op == Op::trap &&
-                          cell.node->failing_step == run.submission.step &&
+    const bool is_cause = ledger.springs(cell) &&
                           first_cause(run).find(trap_message(*cell.node)) != std::string::npos;
     if (!is_cause && !has_ended[index]) continue;
     for (const std::size_t needed : cell.needs) has_ended[needed] = true;

@@ -64,7 +64,7 @@ class Evaluator {
         value = sum(input(index), input(index, 1));
         break;
       case Op::trap:
-        if (step != node.failing_step) value.emplace();
+        if (!ledger_.springs(cell)) value.emplace();
         break;
       case Op::read:
         value = variable_before(index);

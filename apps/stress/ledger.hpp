@@ -76,6 +76,10 @@ class Ledger {
   [[nodiscard]] std::span<const Cell> cells() const noexcept { return cells_; }
   [[nodiscard]] std::span<const Seating> instances() const noexcept { return instances_; }
 
+  /// Whether the cell is a trap that fails its run, if the run gets that far.
+  [[nodiscard]] bool springs(const Cell& cell) const noexcept {
+    return cell.node->op == Op::trap && cell.node->failing_step == runs_[cell.run].submission.step;
+  }
   /// The instances that a member has yet to be submitted for.
   [[nodiscard]] std::size_t open_instances() const noexcept;
   [[nodiscard]] bool all_settled() const noexcept;

@@ -36,7 +36,9 @@ std::string trap_message(const Operation& trap) {
 }
 
 std::string describe(const Action& action) {
-  const std::string run = fmt::format("{} at step {}", graph_name(action.graph), action.step);
+  const std::string run =
+      fmt::format("{}{} at step {}", graph_name(action.graph),
+                  action.drops_graph ? ", which is then dropped," : "", action.step);
   switch (action.kind) {
     case Action::Kind::submit:
       return action.time
@@ -53,6 +55,8 @@ std::string describe(const Action& action) {
                          group_name(action.group));
     case Action::Kind::pause:
       return fmt::format("pause for {} us", action.time->count());
+    case Action::Kind::describe:
+      return "ask what is pending";
     case Action::Kind::settle:
       return "wait for the runs that can end";
     case Action::Kind::stall:

@@ -19,6 +19,7 @@ using Microseconds = std::chrono::microseconds;
 using Members = std::vector<int>;
 
 inline constexpr std::size_t most_devices = 8;
+inline constexpr std::int64_t step_count = 8;
 inline constexpr std::int64_t any_rows = -1;
 
 /// Every value is a matrix.
@@ -127,6 +128,8 @@ struct Action {
     cancel_all,
     reset,
     pause,
+    /// Asks what is pending, and does not wait for the answer.
+    describe,
     /// Waits for each run that is bound to end without more from the host.
     settle,
     /// Waits for a stall report, unless every run ends first.
@@ -147,6 +150,8 @@ struct Action {
   /// For a reset of one key alone.
   std::optional<std::string> key;
   std::size_t spare_bytes = 0;
+  /// For a submission: whether the host lets go of the graph, so that its next run is planned anew.
+  bool drops_graph = false;
   /// For a submission after the faults are over and made good.
   bool must_succeed = false;
 

@@ -12,12 +12,14 @@ namespace {
 
 using Kind = Action::Kind;
 
-// Each run of a graph has a step of its own, below the 8 that a payload has room for.
+// Each run of a graph has a step of its own.
 constexpr std::int64_t most_steps = 4;
 constexpr std::int64_t bystanders_step = most_steps;
 constexpr std::int64_t probing_step = most_steps + 1;
 constexpr std::int64_t restoring_step = most_steps + 2;
 constexpr std::int64_t clean_step = most_steps + 3;
+static_assert(clean_step < step_count);
+
 constexpr std::int64_t few_rows = 24;
 
 class ScriptGenerator {
@@ -80,7 +82,11 @@ class ScriptGenerator {
   void submit_step(std::int64_t step) {
     const std::size_t first = script().size();
     for (std::size_t graph = 0; graph < sound_graphs_; ++graph)
-      insert({.graph = graph, .step = step, .must_succeed = step == clean_step}, first);
+      insert({.graph = graph,
+              .step = step,
+              .drops_graph = drops_graphs_,
+              .must_succeed = step == clean_step},
+             first);
   }
 
   // Either step by step, or with each graph at its own pace.
@@ -97,6 +103,7 @@ class ScriptGenerator {
     }
     for (std::size_t left = random_.below(script().size() + 1); left > 0; --left)
       insert({.kind = Kind::pause, .time = short_time()}, 1);
+    if (random_.one_in(8)) insert({Kind::describe}, 1);
   }
 
   void inject_faults() {
@@ -256,6 +263,7 @@ class ScriptGenerator {
 
   Random random_;
   std::int64_t steps_ = random_.between(1, most_steps);
+  bool drops_graphs_ = random_.one_in(12);
   GraphWishes wishes_;
   Scenario scenario_;
   std::size_t sound_graphs_ = 0;

@@ -66,16 +66,13 @@ class Shrinker {
       attempt([&](Scenario& scenario) { return limit_rows(scenario, most); });
   }
 
+  // Whole steps first, since a run that loses its partners seldom fails as it did.
   void shrink_script() {
-    for (std::size_t place = best_.script.size(); place-- > 0;) {
-      attempt([&](Scenario& scenario) {
-        const std::int64_t step = scenario.script[place].step;
-        return scenario.script[place].submits() &&
-               std::erase_if(scenario.script, [&](const Action& action) {
-                 return action.submits() && action.step == step;
-               }) > 1;
-      });
-      place = std::min(place, best_.script.size());
+    for (std::int64_t step = 0; step < step_count; ++step) {
+      const auto is_of_step = [&](const Action& action) {
+        return action.submits() && action.step == step;
+      };
+      attempt([&](Scenario& scenario) { return std::erase_if(scenario.script, is_of_step) > 0; });
     }
     for (std::size_t place = best_.script.size(); place-- > 0;) {
       attempt([&](Scenario& scenario) {

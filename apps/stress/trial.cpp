@@ -70,6 +70,8 @@ class Trial {
         return runtime_->reset(lowering_.groups()[action.group], action.key);
       case Kind::pause:
         return pause(*runtime_, *action.time);
+      case Kind::describe:
+        return static_cast<void>(Engine::of(*runtime_).describe());
       case Kind::settle:
         return settle();
       case Kind::stall:
@@ -98,6 +100,7 @@ class Trial {
       ++flight.settlements;
       doorbell_.ring();
     });
+    if (action.drops_graph) graph.reset();
   }
 
   // Enters in the ledger how runs have ended.

@@ -97,7 +97,7 @@ Value payload(const Operation& node, std::size_t rank, int device, std::int64_t 
   Value value = filled({node.type.dtype, node.rows[rank], node.type.width}, 0);
   const bool is_narrow = size_of(node.type.dtype) < 4;
   for (std::size_t index = 0; index < value.elements.size(); ++index) {
-    const std::size_t code = 8 * (device + most_devices * ((index + 97 * node.id) % 8191));
+    const std::size_t code = step_count * (device + most_devices * ((index + 97 * node.id) % 8191));
     value.elements[index] = static_cast<double>((is_narrow ? code % 241 : code) + step);
   }
   return value;

@@ -47,6 +47,18 @@ class Playthrough {
     return false;
   }
 
+  /// Whether it gets to a trap that springs, or past an instance that cannot have succeeded.
+  [[nodiscard]] bool fails(const RunEntry& run) const {
+    for (std::size_t index = run.first_cell; index < run.end_cell; ++index) {
+      const Cell& cell = ledger_.cells()[index];
+      const Op op = cell.node->op;
+      const bool lacks_member =
+          meets_others(op) && op != Op::send && !ledger_.instances()[cell.instance].is_full();
+      if (states_[index] == State::ended && (lacks_member || ledger_.springs(cell))) return true;
+    }
+    return false;
+  }
+
  private:
   enum class State : std::uint8_t { blocked, arrived, ended };
 
@@ -120,7 +132,7 @@ std::optional<std::size_t> overdue_run(const Ledger& ledger) {
   const Playthrough at_best(
       ledger, {.missing_members_come = true, .failures_end_waits = true, .trusts_successes = true});
   return first_pending(ledger, [&](const RunEntry& run) {
-    return at_worst.ends(run) || at_best.is_stuck_at_key(run);
+    return at_worst.ends(run) || at_worst.fails(run) || at_best.is_stuck_at_key(run);
   });
 }
 
