@@ -1,3 +1,5 @@
+add_subdirectory(benchmarks)
+
 find_package(CLI11 CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 

@@ -1,0 +1,11 @@
+function(rondo_benchmark name)
+  add_executable(rondo-benchmark-${name} ${name}.cpp)
+  rondo_settings(rondo-benchmark-${name})
+  target_link_libraries(rondo-benchmark-${name} PRIVATE rondo fmt::fmt Threads::Threads)
+endfunction()
+
+rondo_benchmark(pending)
+rondo_benchmark(training)
+rondo_use_internals(rondo-benchmark-training)
+target_link_libraries(rondo-benchmark-training PRIVATE rondo_dnnl)
+target_compile_definitions(rondo-benchmark-training PRIVATE RONDO_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
