@@ -22,6 +22,10 @@ class JitteryPool final : public Scheduler {
     delay();
     pool_->spawn(task);
   }
+  void spawn_behind(Task& task) noexcept override {
+    delay();
+    pool_->spawn_behind(task);
+  }
 
   void for_each(std::int64_t count, FunctionRef<void(std::int64_t)> body) override {
     pool_->for_each(count, [&](std::int64_t index) {

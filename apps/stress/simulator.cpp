@@ -23,6 +23,7 @@ class Simulator final : public Scheduler {
     tasks_.push_back(&task);
     preempt();
   }
+  void spawn_behind(Task& task) noexcept override { spawn(task); }
 
   void for_each(std::int64_t count, FunctionRef<void(std::int64_t)> body) override {
     std::vector<std::int64_t> order(static_cast<std::size_t>(count));

@@ -32,15 +32,15 @@ class Pool final : public Scheduler {
   }
   ~Pool() noexcept override = default;
 
+  // Relaxed, in both: the spawn itself publishes the task.
   void spawn(Task& task) noexcept override {
-    // Relaxed: the spawn itself publishes the task.
+    if (!is_inside()) return spawn_behind(task);
     unfinished_.fetch_add(1, std::memory_order_relaxed);
-    const auto body = [this, &task] { run(task); };
-    if (is_inside()) {
-      tasks_.run(body);
-    } else {
-      arena_.enqueue(tasks_.defer(body));
-    }
+    tasks_.run([this, &task] { run(task); });
+  }
+  void spawn_behind(Task& task) noexcept override {
+    unfinished_.fetch_add(1, std::memory_order_relaxed);
+    arena_.enqueue(tasks_.defer([this, &task] { run(task); }));
   }
 
   void for_each(std::int64_t count, FunctionRef<void(std::int64_t)> body) override {

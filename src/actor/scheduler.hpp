@@ -33,7 +33,11 @@ struct Turn {
 /// Every call is safe from any thread.
 class Scheduler : public detail::Waiter {
  public:
+  /// A thread tends to run first what it spawned last, while the data is still in its cache.
   virtual void spawn(Task& task) noexcept = 0;
+  /// The task goes behind those that are waiting. Work that may go on for ever must do this now and
+  /// then, or it starves them.
+  virtual void spawn_behind(Task& task) noexcept = 0;
 
   /// Calls `body`, which must not throw, for each index below `count`, and returns when all have
   /// ended. Call it only from a task. The thread takes no other work meanwhile.
@@ -59,6 +63,10 @@ class Scheduler : public detail::Waiter {
   void spawn(Task& task, Task::Function run) noexcept {
     task.run = run;
     spawn(task);
+  }
+  void spawn_behind(Task& task, Task::Function run) noexcept {
+    task.run = run;
+    spawn_behind(task);
   }
 };
 

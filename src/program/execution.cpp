@@ -41,14 +41,16 @@ class Execution : public std::enable_shared_from_this<Execution> {
   }
 
  private:
-  struct ActiveLane {
+  struct ActiveLane : Task {
     explicit ActiveLane(LaneRunner lane_runner) : runner(std::move(lane_runner)) {}
 
     LaneRunner runner;
     /// Written under the mutex, by the thread that is driving the lane.
     std::optional<Future<Outputs>> run;
+    /// Set while a run is in flight.
+    std::shared_ptr<Execution> owner;
     /// The thread that starts a run and the one that finishes it both set this, and the second
-    /// drives the lane on. So a run that ends at once makes a loop and not a recursion.
+    /// sends the lane on.
     std::atomic<bool> met = false;
   };
 
@@ -125,20 +127,27 @@ class Execution : public std::enable_shared_from_this<Execution> {
     return lane.met.exchange(true, std::memory_order_acq_rel);
   }
 
-  // True if the lane has ended. False if a callback now has it, and the caller must leave it alone.
+  static void resume(Task& task) noexcept {
+    auto& lane = static_cast<ActiveLane&>(task);
+    const std::shared_ptr<Execution> self = std::move(lane.owner);
+    if (self->drive(lane) && self->end_lane()) self->run_entries();
+  }
+
+  // True if the lane has ended. False if `resume` now has it, and the caller must leave it alone.
   bool drive(ActiveLane& lane) noexcept try {
-    while (true) {
-      if (lane.run) lane.runner.finish(*lane.run);
-      if (!publish(lane, std::nullopt) || lane.runner.done()) return true;
-      const Future<Outputs> run = lane.runner.start(std::bind_front(&Execution::launch, this));
-      if (!publish(lane, run)) run.cancel();
-      // Relaxed: on_ready publishes it to the callback.
-      lane.met.store(false, std::memory_order_relaxed);
-      run.on_ready([self = shared_from_this(), &lane] {
-        if (meet(lane) && self->drive(lane) && self->end_lane()) self->run_entries();
-      });
-      if (!meet(lane)) return false;
-    }
+    if (lane.run) lane.runner.finish(*lane.run);
+    if (!publish(lane, std::nullopt) || lane.runner.done()) return true;
+    const Future<Outputs> run = lane.runner.start(std::bind_front(&Execution::launch, this));
+    if (!publish(lane, run)) run.cancel();
+    lane.owner = shared_from_this();
+    // Relaxed: on_ready publishes it to the callback.
+    lane.met.store(false, std::memory_order_relaxed);
+    run.on_ready([&lane] {
+      if (meet(lane)) resume(lane);
+    });
+    // A lane whose runs keep ending at once must not keep this thread, which may be the host's.
+    if (meet(lane)) Engine::of(runtime_).scheduler().spawn_behind(lane, resume);
+    return false;
   } catch (...) {
     stop(caught_status());
     return true;

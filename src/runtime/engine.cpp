@@ -84,6 +84,8 @@ void Engine::launch(RunRequest& request) {
   const std::lock_guard in_order(start_mutex_);
   const HeldRun run = runs_.add(std::move(owned), request);
   if (run->request().deadline) watchdog_.watch_deadline(*run);
+  // Runs that each start the next from a callback would otherwise keep a thread for ever.
+  if (runs_.size() > 1 && scheduler_->is_inside()) run->give_way();
   run->start();
 }
 

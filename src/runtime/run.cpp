@@ -68,6 +68,11 @@ void Run::start() noexcept {
   }
 }
 
+void Run::give_way() noexcept {
+  add_hold();
+  scheduler_.spawn_behind(*this, [](Task& task) noexcept { static_cast<Run&>(task).let_go(); });
+}
+
 void Run::start_partition(const Partition& partition) noexcept {
   Task* ready = nullptr;
   const auto add = [&](Index job) { jobs_[job].next = std::exchange(ready, &jobs_[job]); };

@@ -64,6 +64,8 @@ class Run : private Task {
   /// Uses of keys are numbered, and ordered runs take their turns, in the order of these calls,
   /// which must not overlap.
   void start() noexcept;
+  /// Keeps it from ending until the tasks that are waiting now have had their turn.
+  void give_way() noexcept;
 
   /// Keeps the run from ending. False if it is ending already.
   [[nodiscard]] bool try_hold() noexcept;

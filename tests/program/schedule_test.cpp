@@ -77,8 +77,13 @@ TEST_CASE("graphs that run together lose no update") {
 }
 
 TEST_CASE("a failure cancels the graphs beside it, and is the one reported") {
-  check_error(run_status(counters + "[{together: [add, empty, fail], repeat: 1e18}]"),
-              Code::failed_precondition, {"fifty is enough"});
+  // With fewer threads than graphs, the endless ones must also leave room for the one that fails.
+  const char* const order = GENERATE("add, empty, fail", "fail, empty, add", "add, fail, add_too");
+  const Program program = parse(counters + "[{together: [" + order + "], repeat: 1e18}]");
+  Runtime runtime({.devices = program.devices(), .threads = GENERATE(1U, 2U)});
+  const ProgramRunOptions options{.deadline =
+                                      std::chrono::steady_clock::now() + std::chrono::minutes(1)};
+  check_error(program.run(runtime, options).wait(), Code::failed_precondition, {"fifty is enough"});
 }
 
 TEST_CASE("long schedules do not grow the stack") {

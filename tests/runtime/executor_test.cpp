@@ -159,6 +159,24 @@ TEST_CASE("a cancel stops a run at its next node") {
   CHECK(calls == 1);
 }
 
+TEST_CASE("runs that start each other from callbacks do not starve another run") {
+  Sketch sketch(Group::of_cpus(1));
+  const Graph graph = sketch.finish({sketch.constant(cpu(0), integer(0))});
+  std::optional<Future<Outputs>> other;
+  Promise<bool> was_reached;
+  const Future<bool> outcome = was_reached.future();
+  std::function<void(int)> go_on;
+  Runtime runtime({.cpus = 1, .threads = 1});
+  go_on = [&](int round) {
+    if (other && (other->ready() || round == 100'000)) return was_reached.set_value(other->ready());
+    // Later than the first rounds, which the host's thread may be the one to start.
+    if (round == 100) other = runtime.run(graph);
+    runtime.run(graph).on_ready([&go_on, round] { go_on(round + 1); });
+  };
+  go_on(0);
+  CHECK(outcome.get());
+}
+
 TEST_CASE("every future has settled when the runtime ends, and results outlive it") {
   std::vector<Future<Outputs>> runs;
   {
