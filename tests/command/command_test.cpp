@@ -163,6 +163,10 @@ TEST_CASE("a mistake in usage is refused with one JSON document") {
   check({"run", main_job, "--threads", "0"}, "--threads");
   check({"run", main_job, "--threads", "2x"}, "2x");
   check({"run", main_job, "--log-level", "loud"}, "loud");
+  check({"run", main_job, "--timeout", "soon"}, "soon");
+  check({"run", main_job, "--timeout", "-1"}, "--timeout");
+  check({"run", main_job, "--stall-after", "nan"}, "--stall-after");
+  check({"run", main_job, "--memory-limit", "4 bananas"}, "bananas");
   check({"check", main_job, "--set", "ranks"}, "NAME=VALUE");
 }
 
@@ -248,6 +252,47 @@ run: [{graph: spin, repeat: 1e18}])");
   const Outcome outcome = process.finish();
   check_failure(outcome, 1, "cancelled", "cancelled");
   CHECK(outcome.says("\r\x1b[Krondo: cancelled"));
+}
+
+constexpr const char* endless_meetings = R"(
+devices: {cpu: 2}
+graphs:
+  meet: {nodes: [{name: x, op: Step, device: all}, {name: gate, op: Barrier, inputs: [x]}]}
+run: [{graph: meet, repeat: 1e18}])";
+
+TEST_CASE("a wait that no graph will ever end is refused as a deadlock") {
+  const char* text = R"(
+devices: {cpu: 2}
+nodes: [{name: x, op: Recv, from: cpu:1, key: news, dtype: f32, shape: []}])";
+  for (const char* verb : {"check", "run"}) {
+    check_failure(with_file(verb, text), 2, "deadlock", "cpu:1 is missing");
+  }
+}
+
+TEST_CASE("a timeout ends a run that would go on") {
+  check_failure(with_file("run", endless_meetings, {"--json", "--timeout", "50ms"}), 1,
+                "deadline_exceeded", "deadline");
+}
+
+TEST_CASE("a memory limit is enforced") {
+  const char* text = R"(
+devices: {cpu: 1}
+nodes: [{name: x, op: RandomUniform, shape: [1000, 1000]}])";
+  check_failure(with_file("run", text, {"--json", "--memory-limit", "1 MiB"}), 1,
+                "resource_exhausted", "limit of 1048576");
+  CHECK(with_file("run", text, {"--memory-limit", "5mb"}).status == 0);
+}
+
+TEST_CASE("SIGQUIT describes the runtime, and the run goes on") {
+  const Scratch scratch;
+  Process process({"run", scratch.write("test.yaml", endless_meetings), "--json"}, true);
+  process.await(" left");
+  process.send(SIGQUIT);
+  process.await("in all: Barrier \"gate\"");
+  process.send(SIGINT);
+  const Outcome outcome = process.finish();
+  check_failure(outcome, 1, "cancelled", "cancelled");
+  CHECK(outcome.says(" in flight"));
 }
 
 TEST_CASE("a second signal ends a process that is stuck opening a pipe") {

@@ -1,47 +1,10 @@
 #include "runtime/memory.hpp"
 
-#include <atomic>
-#include <cstdlib>
-#include <new>
-
+#include "heap.hpp"
+#include "partners.hpp"
 #include "runtime/engine.hpp"
 #include "support/catch.hpp"
 #include "support/graphs.hpp"
-
-namespace {
-
-std::atomic<std::size_t> allocations = 0;
-
-void* counted(std::size_t bytes, std::size_t alignment) noexcept {
-  ++allocations;
-  return std::aligned_alloc(alignment, (bytes / alignment + 1) * alignment);
-}
-
-void* counted_or_thrown(std::size_t bytes, std::size_t alignment) {
-  void* memory = counted(bytes, alignment);
-  if (memory == nullptr) throw std::bad_alloc();
-  return memory;
-}
-
-}  // namespace
-
-// Every allocation of this test program is counted.
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
-void* operator new(std::size_t bytes) { return counted_or_thrown(bytes, 16); }
-void* operator new(std::size_t bytes, const std::nothrow_t&) noexcept { return counted(bytes, 16); }
-void* operator new(std::size_t bytes, std::align_val_t alignment) {
-  return counted_or_thrown(bytes, static_cast<std::size_t>(alignment));
-}
-void* operator new(std::size_t bytes, std::align_val_t alignment, const std::nothrow_t&) noexcept {
-  return counted(bytes, static_cast<std::size_t>(alignment));
-}
-[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
-void operator delete(void* memory, std::size_t) noexcept { operator delete(memory); }
-void operator delete(void* memory, std::align_val_t) noexcept { operator delete(memory); }
-void operator delete(void* memory, std::size_t, std::align_val_t) noexcept {
-  operator delete(memory);
-}
-// NOLINTEND(readability-inconsistent-declaration-parameter-name)
 
 namespace rondo {
 namespace {
@@ -51,9 +14,9 @@ using test::Sketch;
 
 std::size_t allocations_of_a_warm_run(Runtime& runtime, const Graph& graph) {
   for (int round = 0; round < 3; ++round) runtime.run(graph).get();
-  const std::size_t before = allocations;
+  const std::size_t before = test::allocations_so_far();
   runtime.run(graph).get();
-  return allocations - before;
+  return test::allocations_so_far() - before;
 }
 
 TEST_CASE("a chain of 100,000 nodes runs, and a warm run allocates nothing for each") {
@@ -63,9 +26,9 @@ TEST_CASE("a chain of 100,000 nodes runs, and a warm run allocates nothing for e
   ValueRef total = one;
   for (int node = 1; node < 100'000; ++node) total = sketch.op("Add", {total, one});
   const Graph graph = sketch.finish({total});
-  const std::size_t cold = allocations;
+  const std::size_t cold = test::allocations_so_far();
   CHECK(test::firsts_of<std::int64_t>(runtime.run(graph).get()[0])[0] == 100'000);
-  CHECK(allocations - cold > 100'000);
+  CHECK(test::allocations_so_far() - cold > 100'000);
   CHECK(allocations_of_a_warm_run(runtime, graph) < 10);
 }
 
@@ -108,6 +71,50 @@ TEST_CASE("the limit covers all devices, and what one keeps is given up for anot
   CHECK(memory->allocator(1).allocate(most));
   CHECK(memory->bytes_in_use() == 0);
   memory->close();
+}
+
+TEST_CASE("memory is flat over a million instances, with one key or a new key for each") {
+  constexpr int instances_a_run = 100;
+  const bool keys_differ = GENERATE(false, true);
+  Runtime runtime({.cpus = 2});
+  const Group& all = runtime.devices();
+  int keys = 0;
+  const auto next_graph = [&] {
+    Sketch sketch(all);
+    ValueRef value = sketch.constant(all, integer(1));
+    for (int count = 0; count < instances_a_run; ++count) {
+      value = sketch.op("Broadcast", {value},
+                        test::keyed(all, std::to_string(keys_differ ? ++keys : 0)));
+    }
+    return sketch.finish();
+  };
+  const Graph same = next_graph();
+  const auto most_bytes_over = [&](int instances) {
+    std::size_t most = 0;
+    for (; instances > 0; instances -= instances_a_run) {
+      runtime.run(keys_differ ? next_graph() : same).get();
+      most = std::max(most, test::heap_bytes_in_use());
+    }
+    return most;
+  };
+  const std::size_t early = most_bytes_over(10'000);
+  // Less than a byte an instance.
+  CHECK(most_bytes_over(990'000) < early + 500'000);
+  test::check_nothing_is_left(runtime);
+}
+
+TEST_CASE("ten times the pending instances hold at most about ten times the memory") {
+  const auto bytes_for = [](std::size_t count) {
+    Runtime runtime({.cpus = 2});
+    const Graph lonely = test::summand(runtime.devices(), 0);
+    const std::size_t before = test::heap_bytes_in_use();
+    while (count-- > 0) static_cast<void>(runtime.run(lonely, {integer(1)}));
+    Engine::of(runtime).scheduler().finish();
+    return test::heap_bytes_in_use() - before;
+  };
+  const std::size_t few = bytes_for(1000);
+  CHECK(few > 1000 * sizeof(Member));
+  CHECK(bytes_for(10'000) < 11 * few);
 }
 
 }  // namespace
