@@ -10,6 +10,13 @@
 
 #include "core/fail.hpp"
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(start, bytes) ((void)(start), (void)(bytes))
+#define ASAN_UNPOISON_MEMORY_REGION(start, bytes) ((void)(start), (void)(bytes))
+#endif
+
 namespace rondo {
 namespace {
 
@@ -45,6 +52,12 @@ class alignas(Buffer::alignment) Memory::Block final : public Buffer {
       : size_class(its_class), memory_(std::move(memory)), shelf_(shelf) {}
 
   std::byte* elements() noexcept { return reinterpret_cast<std::byte*>(this + 1); }
+
+  /// AddressSanitizer cannot see that a kept block is free, or where a tensor ends in its block.
+  void expose(std::size_t bytes) noexcept {
+    ASAN_POISON_MEMORY_REGION(elements(), capacity_of(size_class));
+    ASAN_UNPOISON_MEMORY_REGION(elements(), bytes);
+  }
 
   void destroy() noexcept {
     // Relaxed, as everywhere: the total orders nothing else.
@@ -87,7 +100,8 @@ bool Memory::reserve(std::size_t bytes) noexcept {
 }
 
 Tensor Memory::Shelf::allocate(const TensorType& type) {
-  const std::size_t size_class = size_class_of(checked_bytes(type));
+  const std::size_t bytes = checked_bytes(type);
+  const std::size_t size_class = size_class_of(bytes);
   const std::size_t capacity = capacity_of(size_class);
   std::unique_lock lock(lock_);
   Block* block = free_[size_class];
@@ -104,6 +118,7 @@ Tensor Memory::Shelf::allocate(const TensorType& type) {
   in_use_ += capacity;
   most_in_use_ = std::max(most_in_use_, in_use_);
   lock.unlock();
+  block->expose(bytes);
   return block->adopt(block->elements(), type);
 }
 
@@ -127,6 +142,7 @@ Memory::Block& Memory::Shelf::make_block(std::size_t size_class, const TensorTyp
 }
 
 void Memory::Shelf::take_back(Block& block) noexcept {
+  block.expose(0);
   {
     const std::lock_guard lock(lock_);
     in_use_ -= capacity_of(block.size_class);
