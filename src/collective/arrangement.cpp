@@ -14,12 +14,11 @@ namespace {
 void give_output(Member& member, std::int64_t rows) {
   TensorType type = member.input.type();
   type.shape[0] = rows;
-  member.output = member.allocator->allocate(type);
+  member.output = member.allocate(type);
 }
 
 void give_output_in_place(Member& member) {
-  member.output =
-      member.input.is_unique() ? member.input : member.allocator->allocate(member.input.type());
+  member.output = member.input.is_unique() ? member.input : member.allocate(member.input.type());
 }
 
 void check_lengths(const Member& member) {
@@ -38,7 +37,7 @@ void check_member(const Member& member, std::size_t ranks) try {
                member.lengths ? &member.lengths.type() : nullptr, ranks);
   if (member.lengths) check_lengths(member);
 } catch (const Error& error) {
-  throw Error(with_context(to_string(member.device()), error.status()));
+  member.blame(error.status());
 }
 
 std::int64_t row_length(const Shape& shape) {
@@ -92,8 +91,7 @@ const Algorithm* Arrangement::choose(std::span<Member* const> members) {
       arrange_all_to_all(members);
       return &direct_all_to_all;
     case CollectiveKind::shift:
-      for (Member* member : members)
-        member->output = member->allocator->allocate(member->input.type());
+      for (Member* member : members) member->output = member->allocate(member->input.type());
       return &direct_shift;
     default:
       break;
@@ -122,7 +120,7 @@ void Arrangement::arrange_all_to_all(std::span<Member* const> members) {
   }
   places_.clear();
   for (Member* member : members) {
-    member->lengths = member->allocator->allocate({DType::i64, {static_cast<std::int64_t>(ranks)}});
+    member->lengths = member->allocate({DType::i64, {static_cast<std::int64_t>(ranks)}});
     places_.push_back(0);
     std::size_t cut = member->seat;
     for (std::int64_t& received : member->lengths.mutable_elements<std::int64_t>()) {

@@ -39,7 +39,7 @@ void LocalAccess::open(std::span<Member* const> members, const Algorithm& algori
   narrow_ = is_half ? cast_loop(partial, dtype) : nullptr;
   if (is_half && algorithm.uses_partials) {
     for (Member* member : members) {
-      wide_partials_.push_back(member->allocator->allocate({partial, first.output.shape()}));
+      wide_partials_.push_back(member->allocate({partial, first.output.shape()}));
     }
   }
 }

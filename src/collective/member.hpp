@@ -64,6 +64,13 @@ struct Member : Task {
   [[nodiscard]] Signature signature() const noexcept {
     return {device(), *call, expected != nullptr ? *expected : input.type()};
   }
+
+  /// Says where, and for a shared instance under which key, since the label is then not the key.
+  [[nodiscard]] Status cite(const Status& problem) const;
+  /// Throws it as this member's own fault.
+  [[noreturn]] void blame(const Status& problem) const;
+  /// From its device; a failure is blamed on it.
+  [[nodiscard]] Tensor allocate(const TensorType& type) const;
 };
 
 }  // namespace rondo

@@ -9,10 +9,15 @@ namespace {
 
 constexpr std::size_t most_spares = 1024;
 
-// Says where, and for a shared instance under which key, since the node's name is then not the key.
-Status at_member(const Member& member, const Status& status) {
-  return with_context(member.label,
-                      member.channel ? with_context(to_string(*member.meeting), status) : status);
+void check_members_agree(std::span<Member* const> members) {
+  const Signature first = members[0]->signature();
+  for (const Member* member : members.subspan(1)) {
+    try {
+      check_agreement(first, member->signature());
+    } catch (const Error& error) {
+      throw Error(member->cite(error.status()));
+    }
+  }
 }
 
 }  // namespace
@@ -145,16 +150,12 @@ void Rendezvous::on_arrival(Member& member) noexcept {
 
 void Rendezvous::start_exchange(Instance& instance, const Member& last) noexcept {
   std::unique_ptr<Exchange> exchange = exchanges_.take();
-  const Member* blamed = nullptr;
   try {
-    const Signature first = instance.waiting[0]->signature();
-    for (const Member* member : instance.waiting)
-      check_agreement(first, (blamed = member)->signature());
-    blamed = instance.waiting[0];
+    check_members_agree(instance.waiting);
     if (!exchange) exchange = std::make_unique<Exchange>(scheduler_, exchanges_);
     exchange->prepare(instance.waiting, tuning_);
   } catch (...) {
-    return fail_instance(instance, at_member(*blamed, caught_status()));
+    return fail_instance(instance, caught_status());
   }
   for (Member* member : instance.waiting) {
     end_wait(*member);
@@ -184,7 +185,7 @@ void Rendezvous::deliver(Instance& instance) noexcept {
     check_agreement({instance.meeting->from, sending, instance.parcel.type()},
                     receiver.signature());
   } catch (...) {
-    return fail_instance(instance, at_member(receiver, caught_status()));
+    return fail_instance(instance, receiver.cite(caught_status()));
   }
   receiver.output = std::move(instance.parcel);
   if (Member* sender = instance.waiting[Meeting::sender]) end_member(instance, *sender, {});

@@ -37,7 +37,7 @@ void Rendezvous::sweep() noexcept {
   const Instant now = scheduler_.now();
   while (!timeouts_.empty() && ByTimeout::of(*timeouts_.begin()) <= now) {
     const Member& member = *timeouts_.begin();
-    Instance& instance = *instances_.at(member.key);
+    Instance& instance = *instances_.find(member.key)->second;
     fail_instance(instance,
                   {Code::deadline_exceeded,
                    fmt::format("{} on {}: its timeout of {} s has passed: {}", member.label,
@@ -59,7 +59,7 @@ void Rendezvous::report_stalls(Instant now) {
     member.next_report = now + stall_after_;
     reports_.push_back(member);
 
-    Instance& instance = *instances_.at(member.key);
+    Instance& instance = *instances_.find(member.key)->second;
     if (now < instance.quiet_until) continue;
     instance.quiet_until = member.next_report;
     if (++stalled <= most_reports_a_sweep) {

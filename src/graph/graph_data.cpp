@@ -23,7 +23,7 @@ void NodeTypes::push_back(std::span<const TensorType> results) {
   if (!shared || !std::ranges::equal(types_, results)) {
     // The first member to differ spells out those before it.
     while (types_.size() < members_ * result_count_) {
-      types_.push_back(TensorType(types_[types_.size() - result_count_]));
+      types_.push_back(types_[types_.size() - result_count_]);
     }
     types_.insert(types_.end(), results.begin(), results.end());
   }

@@ -41,8 +41,15 @@ void check_members_agree(const GraphData& graph, std::span<const NodeTypes> earl
   const auto signature = [&](Device device) {
     return Signature{device, *node.call, input_type(graph, earlier, node.inputs[0], device)};
   };
-  const Signature first = signature(node.placement.devices()[0]);
-  for (const Device device : node.placement.devices()) check_agreement(first, signature(device));
+  // Two members may each agree with one whose shape is not yet known, and still differ.
+  std::vector<Signature> references;
+  for (const Device device : node.placement.devices()) {
+    const Signature member = signature(device);
+    for (const Signature& reference : references) check_agreement(reference, member);
+    if (references.empty() ||
+        (!references.back().type.shape.is_known() && references.back().type != member.type))
+      references.push_back(member);
+  }
 }
 
 // An op's rule sees one member, and so cannot tell how many rows the others bring. Within one node

@@ -15,7 +15,8 @@ Rehearsal::Rehearsal(const std::vector<RehearsedRun>& runs, const Surroundings& 
     : runs_(runs) {
   for (std::size_t run = 0; run < runs.size(); ++run) add_run(run);
   add_turns();
-  for (Instance& instance : instances_) count_missing(instance, surroundings);
+  for (std::size_t index = 0; index < instances_.size(); ++index)
+    count_missing(index, surroundings);
   play();
 }
 
@@ -24,6 +25,7 @@ void Rehearsal::add_run(std::size_t run) {
   const std::size_t first = firsts_[run];
   vertices_.resize(first + graph.waits.successors.size(), {.run = run});
   firsts_.push_back(vertices_.size());
+  progress_.push_back({graph.waits.successors.size()});
   for (const auto& successors : graph.waits.successors) {
     for (const std::size_t later : successors) ++vertices_[first + later].unended_dependencies;
   }
@@ -79,13 +81,17 @@ std::size_t Rehearsal::instance_named(const InstanceName& name, const Meeting& m
   return entry->second;
 }
 
-void Rehearsal::count_missing(Instance& instance, const Surroundings& surroundings) {
+void Rehearsal::count_missing(std::size_t index, const Surroundings& surroundings) {
+  Instance& instance = instances_[index];
   if (!surroundings.is_over(instance.name)) {
     for (std::size_t seat = 0; seat < instance.vertices.size(); ++seat) {
       const bool is_taken = instance.vertices[seat].has_value();
       if (!is_taken && surroundings.comes_anyway(instance.name, seat)) continue;
-      if (!is_taken) instance.empty_seats.push_back(seat);
       ++instance.missing;
+      if (is_taken) continue;
+      const auto run = surroundings.comes_after(*instance.meeting, seat);
+      instance.empty_seats.push_back({seat, run});
+      if (run) progress_[*run].awaiting.push_back(index);
     }
   }
   if (instance.missing > 0) return;
@@ -93,6 +99,9 @@ void Rehearsal::count_missing(Instance& instance, const Surroundings& surroundin
 }
 
 void Rehearsal::play() {
+  for (std::size_t run = 0; run < runs_.size(); ++run) {
+    if (ends(run)) end_run(run);
+  }
   for (std::size_t vertex = 0; vertex < vertices_.size(); ++vertex) {
     if (vertices_[vertex].unended_dependencies == 0) arrive(vertex);
   }
@@ -104,17 +113,25 @@ void Rehearsal::play() {
       if (--vertices_[later].unended_dependencies == 0) arrive(later);
     }
     for (const std::size_t turn : vertices_[vertex].next_turns) let_go(turn);
+    if (const std::size_t run = vertices_[vertex].run; --progress_[run].unended_vertices == 0)
+      end_run(run);
   }
 }
 
 void Rehearsal::arrive(std::size_t vertex) {
-  if (vertices_[vertex].use) {
-    Instance& instance = instances_[vertices_[vertex].instance];
-    if (instance.missing > 0 && --instance.missing == 0) {
-      for (const std::size_t held : instance.holding) let_go(held);
-    }
-  }
+  if (vertices_[vertex].use) fill_seat(vertices_[vertex].instance);
   end_if_free(vertex);
+}
+
+void Rehearsal::fill_seat(std::size_t index) {
+  Instance& instance = instances_[index];
+  if (instance.missing == 0) return;
+  if (--instance.missing > 0) return;
+  for (const std::size_t held : instance.holding) let_go(held);
+}
+
+void Rehearsal::end_run(std::size_t run) {
+  for (const std::size_t instance : progress_[run].awaiting) fill_seat(instance);
 }
 
 void Rehearsal::let_go(std::size_t vertex) {
@@ -138,10 +155,7 @@ bool Rehearsal::is_stuck(std::size_t vertex) const {
   return vertices_[vertex].unended_dependencies == 0 && !vertices_[vertex].has_ended;
 }
 
-bool Rehearsal::ends(std::size_t run) const {
-  const auto all = std::span(vertices_).subspan(firsts_[run], firsts_[run + 1] - firsts_[run]);
-  return std::ranges::all_of(all, &Vertex::has_ended);
-}
+bool Rehearsal::ends(std::size_t run) const { return progress_[run].unended_vertices == 0; }
 
 bool Rehearsal::is_stuck_at_key(std::size_t run) const {
   return std::ranges::any_of(runs_[run].graph->waits.uses, [&](const WaitGraph::Use& use) {

@@ -42,6 +42,9 @@ class Surroundings {
   [[nodiscard]] virtual bool is_over(const InstanceName& instance) const = 0;
   /// For a seat that none of the runs takes: whether somebody else has taken it, or still may.
   [[nodiscard]] virtual bool comes_anyway(const InstanceName& instance, std::size_t seat) const = 0;
+  /// For a seat that does not come anyway: the rehearsed run, if any, whose successors may take it.
+  [[nodiscard]] virtual std::optional<std::size_t> comes_after(const Meeting& meeting,
+                                                               std::size_t seat) const = 0;
 
  protected:
   ~Surroundings() = default;
@@ -79,16 +82,27 @@ class Rehearsal {
     std::vector<std::size_t> next_turns;
   };
 
+  struct EmptySeat {
+    std::size_t seat = 0;
+    /// Without one, nobody will ever take it.
+    std::optional<std::size_t> comes_after;
+  };
+
   struct Instance {
     InstanceName name;
     const Meeting* meeting = nullptr;
     /// By seat.
     std::vector<std::optional<std::size_t>> vertices;
-    /// Seats that nobody will ever take.
-    std::vector<std::size_t> empty_seats;
+    std::vector<EmptySeat> empty_seats;
     std::size_t missing = 0;
     /// The vertices that it lets go on, once none is missing.
     std::vector<std::size_t> holding;
+  };
+
+  struct Progress {
+    std::size_t unended_vertices = 0;
+    /// An instance for each seat that comes after this run.
+    std::vector<std::size_t> awaiting;
   };
 
   struct NameHash {
@@ -98,9 +112,11 @@ class Rehearsal {
   void add_run(std::size_t run);
   void add_turns();
   std::size_t instance_named(const InstanceName& name, const Meeting& meeting);
-  void count_missing(Instance& instance, const Surroundings& surroundings);
+  void count_missing(std::size_t index, const Surroundings& surroundings);
   void play();
   void arrive(std::size_t vertex);
+  void fill_seat(std::size_t index);
+  void end_run(std::size_t run);
   void let_go(std::size_t vertex);
   void end_if_free(std::size_t vertex);
 
@@ -110,6 +126,8 @@ class Rehearsal {
   const std::vector<RehearsedRun>& runs_;
   /// Where each run's vertices start, and one more for the end.
   std::vector<std::size_t> firsts_{0};
+  /// By run.
+  std::vector<Progress> progress_;
   std::vector<Vertex> vertices_;
   std::vector<Instance> instances_;
   boost::unordered_flat_map<InstanceName, std::size_t, NameHash> places_;

@@ -78,6 +78,27 @@ void compare(const Meeting& meeting, Cursor one, Cursor other) {
   }
 }
 
+bool knows_its_shapes(const Seat& seat) {
+  return std::ranges::all_of(seat.patterns, [](const Pattern& pattern) {
+    return std::ranges::all_of(
+        pattern.uses, [](const KeyUse& use) { return use.signature().type.shape.is_known(); });
+  });
+}
+
+// Two seats that agree with a third agree with each other only if the third knows its shapes. So
+// each is compared with the first that does, and with a few before that one.
+void compare_seats(const Meeting& meeting, const ChannelUses& channel) {
+  constexpr std::size_t most_unsure = 8;
+  std::vector<const Seat*> references;
+  bool has_sure_one = false;
+  for (const auto& [place, seat] : channel.seats) {
+    for (const Seat* reference : references) compare(meeting, Cursor(*reference), Cursor(seat));
+    if (has_sure_one) continue;
+    has_sure_one = knows_its_shapes(seat);
+    if (has_sure_one || references.size() < most_unsure) references.push_back(&seat);
+  }
+}
+
 void append(std::vector<ChannelUses>& channels, const ChannelIndex& index,
             std::span<const GraphData* const> graphs, std::int64_t rounds) {
   std::map<std::pair<std::size_t, std::size_t>, std::vector<KeyUse>> patterns;
@@ -134,11 +155,7 @@ void check_agreements(std::span<const Stage> stages, const ChannelIndex& index) 
   }
 
   for (std::size_t channel = 0; channel < channels.size(); ++channel) {
-    const auto& seats = channels[channel].seats;
-    for (const auto& [place, seat] : seats) {
-      if (place != seats.begin()->first)
-        compare(*index.meetings()[channel], Cursor(seats.begin()->second), Cursor(seat));
-    }
+    compare_seats(*index.meetings()[channel], channels[channel]);
   }
 }
 

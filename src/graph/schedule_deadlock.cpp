@@ -11,15 +11,17 @@
 #include "core/hash.hpp"
 #include "graph/channel_index.hpp"
 #include "graph/rehearsal.hpp"
+#include "graph/seat_owners.hpp"
 
 namespace rondo {
 namespace {
 
 using Position = std::vector<UseCount>;
 
-// In vertices rehearsed: about a second's work. Past it, only the first rounds of each stage are
-// played, and a deadlock in a later one is left for the runtime to find.
+// In vertices rehearsed: about a second's work. Past it a stage gets only `least_rounds`, which is
+// enough to bisect any count twice, and a deadlock that takes more is left for the runtime to find.
 constexpr std::int64_t most_work = 3'000'000;
+constexpr std::int64_t least_rounds = 160;
 constexpr std::size_t first_window = 4;
 
 // The least p for which each item equals the one p before it.
@@ -50,11 +52,12 @@ class Player final : private Surroundings {
       end_.push_back(rounds * length_of(sequences_.size() - 1));
     }
     position_.assign(end_.size(), 0);
+    stage_rounds_ = 0;
 
     std::size_t window = first_window;
     do {
       if (!play_and_leap(window)) window *= 2;
-    } while (position_ != end_ && work_ < most_work);
+    } while (position_ != end_ && !is_spent());
     move_to(end_);
     for (const Sequence* sequence : sequences_) {
       for (const GraphData* graph : sequence->graphs) lose_count(*sequence, *graph);
@@ -68,6 +71,14 @@ class Player final : private Surroundings {
   [[nodiscard]] bool comes_anyway(const InstanceName& instance, std::size_t seat) const override {
     return instance.number < uses_[instance.channel][seat];
   }
+  [[nodiscard]] std::optional<std::size_t> comes_after(const Meeting& meeting,
+                                                       std::size_t seat) const override {
+    return later_runs_.find(meeting, seat);
+  }
+
+  [[nodiscard]] bool is_spent() const {
+    return work_ >= most_work && stage_rounds_ >= least_rounds;
+  }
 
   [[nodiscard]] UseCount length_of(std::size_t sequence) const {
     return sequences_[sequence]->graphs.size();
@@ -78,7 +89,7 @@ class Player final : private Surroundings {
     std::vector<Position> positions;
     std::vector<std::uint64_t> rounds;
     while (rounds.size() < window) {
-      if (position_ == end_ || (work_ >= most_work && rounds.size() >= first_window)) return false;
+      if (position_ == end_ || is_spent()) return false;
       positions.push_back(position_);
       rounds.push_back(play_round(true));
     }
@@ -112,8 +123,7 @@ class Player final : private Surroundings {
     // The furthest is tried first, since most cycles last to the end.
     UseCount good = 0;
     UseCount bad = room.value_or(0);
-    for (UseCount trial = bad - 1; trial > good && work_ < most_work;
-         trial = good + (bad - good) / 2) {
+    for (UseCount trial = bad - 1; trial > good && !is_spent(); trial = good + (bad - good) / 2) {
       (plays_the_same(trial) ? good : bad) = trial;
     }
     move_to(after(good));
@@ -126,6 +136,7 @@ class Player final : private Surroundings {
     std::vector<RehearsedRun> runs;
     std::vector<std::size_t> owners;
     work_ += static_cast<std::int64_t>(sequences_.size()) + 10;
+    ++stage_rounds_;
     for (std::size_t each = 0; each < sequences_.size(); ++each) {
       if (position_[each] == end_[each]) continue;
       runs.push_back(next_run(each));
@@ -141,15 +152,30 @@ class Player final : private Surroundings {
       hash = mix(mix(hash, each), static_cast<std::uint64_t>(next[each]++ % length_of(each)));
       if (is_real) lose_count(*sequences_[each], *runs[run].graph);
     }
-    if (is_real && next == position_) throw Error(rehearsal.verdict());
+    if (is_real && next == position_) throw Error(verdict(runs, owners));
     move_to(next);
     return hash;
   }
 
+  // None of the runs ends, so telling which seats their successors would take changes only the
+  // words.
+  Status verdict(const std::vector<RehearsedRun>& runs, const std::vector<std::size_t>& owners) {
+    for (std::size_t run = 0; run < runs.size(); ++run) {
+      const std::size_t each = owners[run];
+      const Sequence& sequence = *sequences_[each];
+      const UseCount end = sequence.rounds * length_of(each);
+      for (UseCount later = 1; later <= length_of(each) && position_[each] + later < end; ++later)
+        later_runs_.add(run, *graph_at(each, position_[each] + later));
+    }
+    return Rehearsal(runs, *this).verdict();
+  }
+
+  [[nodiscard]] const GraphData* graph_at(std::size_t sequence, UseCount position) const {
+    return sequences_[sequence]->graphs[static_cast<std::size_t>(position % length_of(sequence))];
+  }
+
   RehearsedRun next_run(std::size_t sequence) {
-    RehearsedRun run{
-        sequences_[sequence]
-            ->graphs[static_cast<std::size_t>(position_[sequence] % length_of(sequence))]};
+    RehearsedRun run{graph_at(sequence, position_[sequence])};
     const ChannelIndex::GraphUses& uses = index_.of(*run.graph);
     for (std::size_t use = 0; use < uses.channels.size(); ++use) {
       const UseCount ended = uses_[uses.channels[use]][run.graph->waits.uses[use].seat];
@@ -186,10 +212,13 @@ class Player final : private Surroundings {
   /// By channel: whether data has decided the counts, so that no wait on it is certain.
   std::vector<bool> uncounted_;
   std::int64_t work_ = 0;
+  /// Empty until a verdict is wanted.
+  SeatOwners later_runs_;
 
   std::vector<const Sequence*> sequences_;
   Position position_;
   Position end_;
+  std::int64_t stage_rounds_ = 0;
 };
 
 }  // namespace

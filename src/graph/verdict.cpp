@@ -28,6 +28,7 @@ class Rehearsal::Explanation {
     }
     for (const std::size_t vertex : stuck_uses_) {
       device_waits_.try_emplace(instance_of(vertex).meeting->device(use_of(vertex).seat), vertex);
+      run_waits_.try_emplace(rehearsal.vertices_[vertex].run, vertex);
     }
   }
 
@@ -67,6 +68,19 @@ class Rehearsal::Explanation {
     return to_string(*instance_of(vertex).meeting);
   }
 
+  [[nodiscard]] std::string why_empty(const Instance& instance, const EmptySeat& empty) const {
+    if (empty.comes_after) {
+      const std::size_t wait = run_waits_.at(*empty.comes_after);
+      return &instance_of(wait) != &instance ? "waiting for " + describe_cause(wait)
+                                             : "and comes only in a run after this one";
+    }
+    const auto wait = device_waits_.find(instance.meeting->device(empty.seat));
+    const bool waits_elsewhere =
+        wait != device_waits_.end() && &instance_of(wait->second) != &instance;
+    return waits_elsewhere ? "waiting for " + describe_cause(wait->second)
+                           : "with nothing running that will come";
+  }
+
   [[nodiscard]] std::string describe_wait(std::size_t stuck) const {
     const Instance& instance = instance_of(stuck);
     const Meeting& meeting = *instance.meeting;
@@ -81,13 +95,9 @@ class Rehearsal::Explanation {
         missing["waiting for " + describe_cause(*causes_[*vertex])].push_back(seat);
       }
     }
-    for (const std::size_t seat : instance.empty_seats) {
-      const auto wait = device_waits_.find(meeting.device(seat));
-      const bool waits_elsewhere =
-          wait != device_waits_.end() && &instance_of(wait->second) != &instance;
-      missing[waits_elsewhere ? "waiting for " + describe_cause(wait->second)
-                              : "with nothing running that will come"]
-          .push_back(seat);
+    for (const EmptySeat& empty : instance.empty_seats) {
+      if (!empty.comes_after || !rehearsal_.ends(*empty.comes_after))
+        missing[why_empty(instance, empty)].push_back(empty.seat);
     }
 
     const Node& node = node_of(stuck);
@@ -108,6 +118,7 @@ class Rehearsal::Explanation {
   std::vector<std::optional<std::size_t>> causes_;
   std::vector<std::size_t> stuck_uses_;
   std::map<Device, std::size_t> device_waits_;
+  std::map<std::size_t, std::size_t> run_waits_;
 };
 
 Status Rehearsal::verdict() const { return {Code::deadlock, Explanation(*this).text()}; }

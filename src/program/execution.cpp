@@ -42,9 +42,11 @@ class Execution : public std::enable_shared_from_this<Execution> {
 
  private:
   struct ActiveLane : Task {
-    explicit ActiveLane(LaneRunner lane_runner) : runner(std::move(lane_runner)) {}
+    ActiveLane(LaneRunner lane_runner, std::size_t place)
+        : runner(std::move(lane_runner)), index(place) {}
 
     LaneRunner runner;
+    std::size_t index;
     /// Written under the mutex, by the thread that is driving the lane.
     std::optional<Future<Outputs>> run;
     /// Set while a run is in flight.
@@ -81,7 +83,7 @@ class Execution : public std::enable_shared_from_this<Execution> {
   void run_entries() noexcept {
     while (open_next_entry()) {
       for (ActiveLane& lane : lanes_) {
-        if (drive(lane)) end_lane();
+        if (drive(lane)) end_lane(lane);
       }
       if (!leave()) return;
     }
@@ -93,10 +95,12 @@ class Execution : public std::enable_shared_from_this<Execution> {
     lanes_.clear();
     if (!failure_.ok() || next_entry_ == program_->schedule.size()) return false;
     const std::vector<Lane>& lanes = program_->schedule[next_entry_++].lanes;
-    for (const Lane& lane : lanes) {
-      lanes_.emplace_back(LaneRunner(lane, graphs_, report_));
-    }
     ensemble_ = std::make_shared<Ensemble>(lanes.size());
+    for (const Lane& lane : lanes) {
+      for (const std::size_t graph : lane.graphs)
+        ensemble_->seats.add(lanes_.size(), *GraphData::of(program_->graphs[graph].graph));
+      lanes_.emplace_back(LaneRunner(lane, graphs_, report_), lanes_.size());
+    }
     // The one more is run_entries itself, which must not have the lanes cleared under it.
     unfinished_ = lanes.size() + 1;
     return true;
@@ -110,16 +114,19 @@ class Execution : public std::enable_shared_from_this<Execution> {
   bool leave() noexcept { return unfinished_.fetch_sub(1, std::memory_order_acq_rel) == 1; }
 
   // As `leave`. The other lanes may have been counting on this one.
-  bool end_lane() noexcept {
-    if (--ensemble_->lanes > 0) Engine::of(runtime_).watchdog().note_change();
+  bool end_lane(const ActiveLane& lane) noexcept {
+    ensemble_->has_ended[lane.index] = true;
+    if (lanes_.size() > 1) Engine::of(runtime_).watchdog().note_change();
     return leave();
   }
 
-  Future<Outputs> launch(const Graph& graph, std::vector<Tensor> feeds, std::uint64_t step) {
+  Future<Outputs> launch(std::size_t lane, const Graph& graph, std::vector<Tensor> feeds,
+                         std::uint64_t step) {
     // A lane that took turns at a variable could hold it while it waited for another lane's key.
     return Engine::of(runtime_).run(
         graph, std::move(feeds),
-        {.step = step, .ordered = lanes_.size() == 1, .deadline = options_.deadline}, ensemble_);
+        {.step = step, .ordered = lanes_.size() == 1, .deadline = options_.deadline},
+        {ensemble_, lane});
   }
 
   // Whether the caller came second. Its acquire pairs with the first one's release.
@@ -130,14 +137,15 @@ class Execution : public std::enable_shared_from_this<Execution> {
   static void resume(Task& task) noexcept {
     auto& lane = static_cast<ActiveLane&>(task);
     const std::shared_ptr<Execution> self = std::move(lane.owner);
-    if (self->drive(lane) && self->end_lane()) self->run_entries();
+    if (self->drive(lane) && self->end_lane(lane)) self->run_entries();
   }
 
   // True if the lane has ended. False if `resume` now has it, and the caller must leave it alone.
   bool drive(ActiveLane& lane) noexcept try {
     if (lane.run) lane.runner.finish(*lane.run);
     if (!publish(lane, std::nullopt) || lane.runner.done()) return true;
-    const Future<Outputs> run = lane.runner.start(std::bind_front(&Execution::launch, this));
+    const Future<Outputs> run =
+        lane.runner.start(std::bind_front(&Execution::launch, this, lane.index));
     if (!publish(lane, run)) run.cancel();
     lane.owner = shared_from_this();
     // Relaxed: on_ready publishes it to the callback.
@@ -188,7 +196,6 @@ class Execution : public std::enable_shared_from_this<Execution> {
         {Code::cancelled, "the program that uses this key has ended"}, warns);
   }
 
-  // NOLINTNEXTLINE(bugprone-exception-escape): set_error throws only if it is misused.
   void settle() noexcept try {
     std::unique_lock lock(mutex_);
     const Status failure = failure_;

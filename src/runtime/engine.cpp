@@ -48,7 +48,7 @@ Engine::Engine(const RuntimeOptions& options, std::shared_ptr<Scheduler> schedul
 Engine::~Engine() { memory_->close(); }
 
 Future<Outputs> Engine::run(const Graph& graph, std::vector<Tensor> feeds,
-                            const RunOptions& options, std::shared_ptr<const Ensemble> ensemble) {
+                            const RunOptions& options, EnsembleLane lane) {
   // Relaxed: only the number matters.
   const std::uint64_t id = next_id_.fetch_add(1, std::memory_order_relaxed);
   const auto on_cancel = [weak = weak_from_this(), id] {
@@ -62,7 +62,7 @@ Future<Outputs> Engine::run(const Graph& graph, std::vector<Tensor> feeds,
                      .step = options.step.value_or(id),
                      .ordered = options.ordered,
                      .deadline = options.deadline,
-                     .ensemble = std::move(ensemble),
+                     .lane = std::move(lane),
                      .promise = Promise<Outputs>(on_cancel, scheduler_)};
   Future<Outputs> future = request.promise.future();
   try {

@@ -36,7 +36,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   [[nodiscard]] Watchdog& watchdog() noexcept { return watchdog_; }
 
   Future<Outputs> run(const Graph& graph, std::vector<Tensor> feeds, const RunOptions& options,
-                      std::shared_ptr<const Ensemble> ensemble = {});
+                      EnsembleLane lane = {});
   void prepare(const Graph& graph, std::span<const TensorType> feeds);
 
   /// Fails what is pending under the keys that `matches` picks, and starts their counts afresh.

@@ -51,7 +51,7 @@ class alignas(Buffer::alignment) Memory::Block final : public Buffer {
   Block(std::shared_ptr<Memory> memory, Shelf& shelf, std::size_t its_class) noexcept
       : size_class(its_class), memory_(std::move(memory)), shelf_(shelf) {}
 
-  std::byte* elements() noexcept { return reinterpret_cast<std::byte*>(this + 1); }
+  std::byte* elements() noexcept { return reinterpret_cast<std::byte*>(this) + sizeof(Block); }
 
   /// AddressSanitizer cannot see that a kept block is free, or where a tensor ends in its block.
   void expose(std::size_t bytes) noexcept {
@@ -128,8 +128,8 @@ Memory::Block& Memory::Shelf::make_block(std::size_t size_class, const TensorTyp
     for (Shelf& shelf : memory_.shelves_) shelf.clear();
     if (!memory_.reserve(capacity)) {
       fail(Code::resource_exhausted,
-           "{} needs {} bytes, but {} of the memory limit of {} are in use", to_string(type),
-           capacity, memory_.bytes_in_use(), memory_.limit_);
+           "{} needs a block of {} bytes; the memory limit is {}, of which {} are in use",
+           to_string(type), capacity, memory_.limit_, memory_.bytes_in_use());
     }
   }
   void* memory =

@@ -152,7 +152,8 @@ void Run::end_waits() noexcept {
 
 std::string Run::name() const {
   const std::string& graph = plan_.graph->name;
-  return fmt::format("run {}{}", request_->id, graph.empty() ? "" : " of graph \"" + graph + '"');
+  return fmt::format("run {}{}", request_->lane.ensemble ? request_->step + 1 : request_->id,
+                     graph.empty() ? "" : " of graph \"" + graph + '"');
 }
 
 Outputs Run::take_outputs() {

@@ -17,6 +17,7 @@
 #include "core/recycler.hpp"
 #include "graph/rehearsal.hpp"
 #include "rondo/runtime.hpp"
+#include "runtime/ensemble.hpp"
 #include "runtime/plan.hpp"
 
 namespace rondo {
@@ -34,13 +35,6 @@ struct Executable {
   std::atomic<const DeviceActor*> last_device = nullptr;
 };
 
-/// Lanes, each of which starts a run only when its last has ended, and whose keys nobody else will
-/// join. When every lane is in a run that cannot end, that is a deadlock.
-struct Ensemble {
-  /// Those that have not ended.
-  std::atomic<std::size_t> lanes;
-};
-
 /// What one use of a Run is given.
 struct RunRequest {
   std::uint64_t id = 0;
@@ -50,7 +44,7 @@ struct RunRequest {
   std::uint64_t step = 0;
   bool ordered = true;
   std::optional<Instant> deadline;
-  std::shared_ptr<const Ensemble> ensemble;
+  EnsembleLane lane;
   Promise<Outputs> promise;
 };
 
@@ -76,7 +70,7 @@ class Run : private Task {
   void fail(const Status& cause) noexcept;
 
   [[nodiscard]] const RunRequest& request() const noexcept { return *request_; }
-  /// As `run 7 of graph "train"`.
+  /// As `run 7 of graph "train"`. In an ensemble the number counts that graph's runs, from 1.
   [[nodiscard]] std::string name() const;
 
   // These are for code that is running in the rendezvous.

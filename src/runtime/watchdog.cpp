@@ -11,11 +11,19 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// The rendezvous as a rehearsal's surroundings. A channel is named by its scope.
+constexpr std::size_t most_described = 64;
+
+// The rendezvous as a rehearsal's surroundings. A channel is named by its scope. Without an
+// ensemble the host may yet take any seat, so only a cycle among the runs holds anybody up.
 class Pending final : public Surroundings {
  public:
-  Pending(const Rendezvous& rendezvous, bool host_may_join)
-      : rendezvous_(rendezvous), host_may_join_(host_may_join) {}
+  Pending(const Rendezvous& rendezvous, const Ensemble* ensemble, std::span<Run* const> runs)
+      : rendezvous_(rendezvous), ensemble_(ensemble) {
+    if (ensemble == nullptr) return;
+    lanes_runs_.resize(ensemble->has_ended.size());
+    for (std::size_t run = 0; run < runs.size(); ++run)
+      lanes_runs_[runs[run]->request().lane.index] = run;
+  }
 
   [[nodiscard]] bool is_over(const InstanceName& name) const override {
     const Instance* instance = find(name);
@@ -23,7 +31,17 @@ class Pending final : public Surroundings {
   }
 
   [[nodiscard]] bool comes_anyway(const InstanceName& name, std::size_t seat) const override {
-    return host_may_join_ || name.number < find(name)->channel->uses[seat];
+    const Channel& channel = *find(name)->channel;
+    if (ensemble_ == nullptr || name.number < channel.uses[seat]) return true;
+    // A lane that is between runs is about to start another.
+    const auto lane = ensemble_->seats.find(channel.meeting, seat);
+    return lane && !lanes_runs_[*lane] && !ensemble_->has_ended[*lane];
+  }
+
+  [[nodiscard]] std::optional<std::size_t> comes_after(const Meeting& meeting,
+                                                       std::size_t seat) const override {
+    const auto lane = ensemble_->seats.find(meeting, seat);
+    return lane ? lanes_runs_[*lane] : std::nullopt;
   }
 
  private:
@@ -32,27 +50,58 @@ class Pending final : public Surroundings {
   }
 
   const Rendezvous& rendezvous_;
-  bool host_may_join_;
+  const Ensemble* ensemble_;
+  std::vector<std::optional<std::size_t>> lanes_runs_;
 };
 
-// Gives whether any were stuck. With `host_may_join`, only a cycle among these runs holds anybody
-// up. Without, they are the whole of an ensemble, which is stuck if none of them can end.
-bool fail_if_stuck(const Rendezvous& rendezvous, const std::vector<Run*>& runs,
-                   bool host_may_join) {
+// Gives whether any were stuck.
+bool fail_if_stuck(const Rendezvous& rendezvous, const Ensemble* ensemble,
+                   std::span<Run* const> runs) {
   std::vector<RehearsedRun> rehearsed;
   rehearsed.reserve(runs.size());
   for (const Run* run : runs) rehearsed.push_back(run->rehearsed());
-  const Rehearsal rehearsal(rehearsed, Pending(rendezvous, host_may_join));
+  const Rehearsal rehearsal(rehearsed, Pending(rendezvous, ensemble, runs));
 
   std::vector<Run*> stuck;
   for (std::size_t index = 0; index < runs.size(); ++index) {
-    if (!host_may_join && rehearsal.ends(index)) return false;
     if (rehearsal.is_stuck_at_key(index)) stuck.push_back(runs[index]);
   }
   if (stuck.empty()) return false;
   const Status verdict = rehearsal.verdict();
   for (Run* run : stuck) run->fail(verdict);
   return true;
+}
+
+// The runs of each ensemble, in the order in which the ensembles are first met.
+std::vector<std::vector<Run*>> by_ensemble(std::span<Run* const> runs) {
+  std::vector<std::vector<Run*>> ensembles;
+  std::map<const Ensemble*, std::size_t> places;
+  for (Run* run : runs) {
+    const Ensemble* const ensemble = run->request().lane.ensemble.get();
+    if (ensemble == nullptr) continue;
+    const auto [place, is_new] = places.try_emplace(ensemble, ensembles.size());
+    if (is_new) ensembles.emplace_back();
+    ensembles[place->second].push_back(run);
+  }
+  return ensembles;
+}
+
+std::vector<Run*> runs_of(const std::vector<HeldRun>& held) {
+  std::vector<Run*> runs(held.size());
+  std::ranges::transform(held, runs.begin(), &HeldRun::get);
+  return runs;
+}
+
+std::string describe_in_flight(std::span<Run* const> runs) {
+  std::string text = counted(runs.size(), "run") + " in flight";
+  for (const Run* run : runs.first(std::min(runs.size(), most_described))) {
+    const std::vector<std::string> waits = run->describe_waits();
+    text += fmt::format("\n  {}{}", run->name(), waits.empty() ? "" : " waits for");
+    for (const std::string& wait : waits) text += "\n    " + wait;
+  }
+  if (runs.size() > most_described)
+    text += fmt::format("\n  and {} more", runs.size() - most_described);
+  return text;
 }
 
 Status overdue(const Run& run, const std::vector<std::string>& waits) {
@@ -75,28 +124,28 @@ Watchdog::Watchdog(Scheduler& scheduler, Rendezvous& rendezvous, RunTable& runs)
 
 void Watchdog::watch_deadline(Run& run) {
   const Instant deadline = *run.request().deadline;
+  if (deadline > scheduler_.now()) return deadline_alarm_.ring_by(deadline);
   // Short runs would each end before the alarm could catch one.
-  if (deadline <= scheduler_.now()) return run.fail(overdue(run, {}));
-  deadline_alarm_.ring_by(deadline);
+  if (!run.request().lane.ensemble) return run.fail(overdue(run, {}));
+  rendezvous_.call(
+      [this, held = std::shared_ptr<Run>(runs_.hold(run.request().id))] { sweep_deadlines(); });
 }
 
 std::string Watchdog::describe_runs() const {
-  constexpr std::size_t most_described = 64;
-  const std::vector<HeldRun> held = runs_.hold_all();
-  std::string text = counted(held.size(), "run") + " in flight\n";
-  for (const HeldRun& run : std::span(held).first(std::min(held.size(), most_described))) {
-    const std::vector<std::string> waits = run->describe_waits();
-    text += fmt::format("  {}{}\n", run->name(), waits.empty() ? "" : " waits for");
-    for (const std::string& wait : waits) text += fmt::format("    {}\n", wait);
-  }
-  if (held.size() > most_described)
-    text += fmt::format("  and {} more\n", held.size() - most_described);
-  return text;
+  return describe_in_flight(runs_of(runs_.hold_all())) + '\n';
 }
 
 void Watchdog::sweep_deadlines() {
-  for (const HeldRun& run : runs_.hold_overdue(scheduler_.now()))
-    run->fail(overdue(*run, run->describe_waits()));
+  const std::vector<HeldRun> held = runs_.hold_overdue(scheduler_.now());
+  // A program reports whichever of its runs ends first, so each tells the waits of all.
+  for (const std::vector<Run*>& runs : by_ensemble(runs_of(held))) {
+    const Status cause(Code::deadline_exceeded,
+                       "the program passed its deadline with " + describe_in_flight(runs));
+    for (Run* run : runs) run->fail(cause);
+  }
+  for (const HeldRun& run : held) {
+    if (!run->request().lane.ensemble) run->fail(overdue(*run, run->describe_waits()));
+  }
   if (const auto next = runs_.next_deadline()) deadline_alarm_.ring_by(*next);
 }
 
@@ -120,20 +169,11 @@ void Watchdog::look_if_changed() {
 void Watchdog::break_deadlocks() {
   if (rendezvous_.instance_count() == 0) return;
   const std::vector<HeldRun> held = runs_.hold_all();
-  std::vector<Run*> runs;
-  for (const HeldRun& run : held) {
-    if (run->may_wait()) runs.push_back(run.get());
-  }
-  if (fail_if_stuck(rendezvous_, runs, true)) return note_change();
-
-  std::map<const Ensemble*, std::vector<Run*>> ensembles;
-  for (Run* run : runs) {
-    const Ensemble* const ensemble = run->request().ensemble.get();
-    if (ensemble == nullptr) continue;
-    std::vector<Run*>& lanes = ensembles[ensemble];
-    lanes.push_back(run);
-    if (lanes.size() == ensemble->lanes) fail_if_stuck(rendezvous_, lanes, false);
-  }
+  std::vector<Run*> runs = runs_of(held);
+  std::erase_if(runs, [](const Run* run) { return !run->may_wait(); });
+  if (fail_if_stuck(rendezvous_, nullptr, runs)) return note_change();
+  for (const std::vector<Run*>& lanes : by_ensemble(runs))
+    fail_if_stuck(rendezvous_, lanes.front()->request().lane.ensemble.get(), lanes);
 }
 
 }  // namespace rondo

@@ -93,6 +93,83 @@ TEST_CASE("a partner that stops early, as only its data shows, leaves a deadlock
   check_error(run_status(text), Code::deadlock, {"key \"a\"", "cpu:0 is missing"});
 }
 
+// `idle` meets nobody, and never ends.
+constexpr const char* beside_an_endless_graph = R"(
+params: {left_is_done: true}
+devices: {cpu: 2}
+graphs:
+  left:
+    nodes:
+      - {name: done, op: Constant, dtype: bool, value: $left_is_done}
+      - {name: y, op: Send, inputs: [done], to: cpu:1, key: a}
+  right:
+    nodes:
+      - &never {name: done, op: Constant, dtype: bool, value: false}
+      - {name: y, op: Recv, device: cpu:1, from: cpu:0, key: a, dtype: bool, shape: []}
+  idle: {nodes: [*never]}
+run: [{together: [left, right, idle], repeat: 1e15, until: done}])";
+
+TEST_CASE("a deadlock is found while a graph that cannot end it keeps running") {
+  const ProgramRunOptions options{.deadline =
+                                      std::chrono::steady_clock::now() + std::chrono::minutes(1)};
+  check_error(status_of([&] { run(parse(beside_an_endless_graph), options, GENERATE(1U, 2U)); }),
+              Code::deadlock, {"key \"a\"", "use 2", "cpu:0 is missing"});
+}
+
+TEST_CASE("a program's deadline tells of every graph that is in flight") {
+  const Program program = parse(beside_an_endless_graph, {{"left_is_done", "false"}});
+  check_error(status_of([&] { run(program, {.deadline = std::chrono::steady_clock::now()}); }),
+              Code::deadline_exceeded,
+              {"the program passed its deadline", "run 1 of graph \"left\""});
+}
+
+TEST_CASE("a member that a later run would bring is missing because of what holds up this one") {
+  const std::string stuck = fmt::format(
+      "{}, {{name: z, op: Recv, device: 'cpu:0', from: 'cpu:1', key: z, dtype: i64, shape: []}}",
+      sum);
+  check_error(load_status(program(sum, stuck, "{together: [left, right], repeat: 2}")),
+              Code::deadlock, {"cpu:1 is missing, waiting for key \"z\""});
+  check_error(load_status(program(sum, sum, "{in_turn: [left, right]}")), Code::deadlock,
+              {"cpu:1 is missing, and comes only in a run after this one"});
+}
+
+TEST_CASE("a deadlock at the end of a long schedule is still found before the run") {
+  std::string text = "devices: {cpu: 64}\ngraphs:\n  meet:\n    nodes:\n";
+  text += "    - {name: x, op: Step, device: all}\n";
+  for (int key = 0; key < 100; ++key)
+    text +=
+        fmt::format("    - {{name: n{0}, op: Barrier, inputs: [x], group: all, key: k{0}}}\n", key);
+  text += fmt::format("  lone: {{nodes: [{{name: x, op: Step}}, {}]}}\nrun:\n", send);
+  for (int entry = 0; entry < 100; ++entry) text += "- {graph: meet, repeat: 10}\n";
+  check_error(load_status(text + "- {graph: lone, repeat: 100}"), Code::deadlock,
+              {"capacity of 4"});
+}
+
+TEST_CASE("two members are compared before the run even if the first one's shape is not known") {
+  const std::string head = R"(
+devices: {cpu: 3}
+groups: {rest: [cpu:1, cpu:2]}
+nodes:
+  - {name: any, op: Input, dtype: f32, shape: [-1]}
+  - {name: known, op: Constant, device: rest, dtype: f32, values: [[1, 2], [1, 2, 3]]}
+  - {name: a, op: AllReduce, inputs: [any], group: all, key: k}
+  - {name: b, op: AllReduce, inputs: [known], group: all, key: k})";
+  check_error(load_status(head), Code::invalid_argument,
+              {"cpu:1 gives f32[2], cpu:2 gives f32[3]"});
+}
+
+TEST_CASE("a fault in one member's own input is blamed on that member's node") {
+  const char* even =
+      "{name: v, op: Reshape, inputs: [x], shape: [1]}, "
+      "{name: y, op: AllToAll, inputs: [v], group: all, key: a}";
+  const char* wrong =
+      "{name: v, op: Reshape, inputs: [x], shape: [1]}, "
+      "{name: n, op: Constant, device: 'cpu:1', dtype: i64, value: [5, 2]}, "
+      "{name: y, op: AllToAll, inputs: [v, n], group: all, key: a}";
+  check_error(run_status(program(even, wrong, "{together: [left, right]}")), Code::invalid_argument,
+              {"test.yaml:15:", "cpu:1: its lengths"});
+}
+
 TEST_CASE("a value that is never received is a warning, and does not reach the next run") {
   std::vector<std::string> log;
   Runtime runtime({.cpus = 2, .log = [&](LogLevel, auto line) { log.emplace_back(line); }});

@@ -1,0 +1,30 @@
+// Lanes of runs whose keys nobody else will join, as in one entry of a program. There a missing
+// member can come only from the lane that owns its seat, so more waits are known to be deadlocks.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+#include "graph/seat_owners.hpp"
+
+namespace rondo {
+
+/// A lane starts a run only when its last has ended.
+struct Ensemble {
+  explicit Ensemble(std::size_t lanes) : has_ended(lanes) {}
+
+  /// Complete before the first run.
+  SeatOwners seats;
+  /// By lane.
+  std::vector<std::atomic<bool>> has_ended;
+};
+
+struct EnsembleLane {
+  /// Null for a run that is in none.
+  std::shared_ptr<const Ensemble> ensemble;
+  std::size_t index = 0;
+};
+
+}  // namespace rondo
