@@ -39,6 +39,7 @@ std::string literal(const Tensor& tensor) {
   }
   const Shape inner(std::span(shape.begin() + 1, shape.end()));
   std::vector<std::string> rows;
+  rows.reserve(static_cast<std::size_t>(shape[0]));
   for (std::int64_t row = 0; row < shape[0]; ++row)
     rows.push_back(literal(tensor.view(row * inner.count(), inner)));
   return list_of(rows, std::identity{});
@@ -99,7 +100,8 @@ std::string run_name(const Action& submission) {
   return fmt::format("{}_step{}", graph_name(submission.graph), submission.step);
 }
 
-std::string graph_text(const Lowering& lowering, const Action& submission) {
+std::string graph_text(const Lowering& lowering, const Action& submission, const ProgramPlan& plan,
+                       bool is_first) {
   LoweredGraph graph = lowering.lower(submission.graph);
   graph.nodes[0].op = "Constant";
   graph.nodes[0].attributes = {{"dtype", DType::i64}, {"value", Tensor::scalar(submission.step)}};
@@ -107,6 +109,13 @@ std::string graph_text(const Lowering& lowering, const Action& submission) {
   for (const NodeOptions& node : graph.nodes)
     text += node.attributes.find("values") != nullptr ? constant_lines(graph, node)
                                                       : node_line(graph, node);
+  if (plan.uses_until) {
+    text += fmt::format(
+        "      - {{name: runs, op: Step}}\n"
+        "      - {{name: last, op: Constant, dtype: i64, value: {}}}\n"
+        "      - {{name: done, op: Equal, inputs: [runs, last]}}\n",
+        plan.repeat_of(is_first) - 1);
+  }
   return text + fmt::format("    outputs: {}\n", references(graph, graph.outputs));
 }
 
@@ -140,7 +149,7 @@ std::vector<std::vector<Action>> submissions_by_step(const Scenario& scenario) {
   return steps;
 }
 
-std::string program_text(const Scenario& scenario) {
+std::string program_text(const Scenario& scenario, std::optional<std::size_t> busy_entry) {
   std::string text =
       fmt::format("# With segments of {} bytes and slices of at least {}, the host did this:\n",
                   scenario.segment_bytes, scenario.least_slice_bytes);
@@ -148,10 +157,20 @@ std::string program_text(const Scenario& scenario) {
   const Lowering lowering(scenario);
   text += declarations(lowering) + "graphs:\n";
   std::string schedule = "run:\n";
+  const ProgramPlan& plan = scenario.program;
+  std::size_t entry = 0;
   for (const std::vector<Action>& submissions : submissions_by_step(scenario)) {
-    for (const Action& submission : submissions) text += graph_text(lowering, submission);
-    schedule += fmt::format("  - {{together: {}, repeat: {}}}\n", list_of(submissions, run_name),
-                            scenario.program.repeat);
+    std::vector<std::string> names;
+    for (const Action& submission : submissions) {
+      text += graph_text(lowering, submission, plan, names.empty());
+      names.push_back(run_name(submission));
+    }
+    if (plan.uses_until && entry++ == busy_entry) {
+      text += "  busy: {nodes: [{name: done, op: Constant, dtype: bool, value: false}]}\n";
+      names.emplace_back("busy");
+    }
+    schedule += fmt::format("  - {{together: {}, repeat: {}}}\n", literal(names),
+                            plan.uses_until ? "1e15, until: done" : literal(plan.repeat));
   }
   return text + schedule;
 }

@@ -13,6 +13,7 @@ std::vector<std::vector<Action>> submissions_by_step(const Scenario& scenario);
 
 /// Each run is a graph whose step is a constant, and the runs of one step go `together`. A program
 /// cannot cancel, pause or reset, so the host's script is given as a comment.
-std::string program_text(const Scenario& scenario);
+/// With `uses_until`, the entry `busy_entry` also gets a graph that meets nobody and never ends.
+std::string program_text(const Scenario& scenario, std::optional<std::size_t> busy_entry = {});
 
 }  // namespace rondo::stress

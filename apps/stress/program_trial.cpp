@@ -33,28 +33,31 @@ struct Forecast {
   Ledger ledger;
   /// The last run of each graph of the file, in order.
   std::vector<std::size_t> last_runs;
-  /// Whether some step would wait for ever, if those before it had ended.
-  bool is_stuck = false;
+  /// The first step that would wait for ever, if those before it had ended.
+  std::optional<std::size_t> stuck_entry;
   Evaluation evaluation;
 
   [[nodiscard]] bool must_fail() const {
-    return is_stuck || std::ranges::any_of(evaluation.values, std::logical_not{});
+    return stuck_entry || std::ranges::any_of(evaluation.values, std::logical_not{});
   }
 };
 
 std::optional<Forecast> make_forecast(const Scenario& scenario) {
   Forecast forecast{Ledger(scenario)};
   Ledger& ledger = forecast.ledger;
+  std::size_t entry = 0;
   for (const std::vector<Action>& together : submissions_by_step(scenario)) {
     if (shares_variables(scenario, together)) return std::nullopt;
     for (const Action& submission : together) {
       ledger.submit(submission);
-      for (int again = 1; again < scenario.program.repeat; ++again)
+      for (int again = 1; again < scenario.program.repeat_of(&submission == together.data());
+           ++again)
         ledger.submit(submission, ledger.runs().size() - 1);
       forecast.last_runs.push_back(ledger.runs().size() - 1);
     }
-    forecast.is_stuck =
-        forecast.is_stuck || std::ranges::count(runs_that_can_end(ledger), false) > 0;
+    if (!forecast.stuck_entry && std::ranges::count(runs_that_can_end(ledger), false) > 0)
+      forecast.stuck_entry = entry;
+    ++entry;
   }
   if (ledger.runs().empty()) return std::nullopt;
   forecast.evaluation = evaluate(ledger);
@@ -68,11 +71,13 @@ Violation unexplained(const Status& status) {
 
 // Gives nothing if the program is rightly refused.
 std::optional<Program> load(const Forecast& forecast, Coverage& coverage) try {
-  Program program = Program::parse(program_text(forecast.ledger.scenario()));
-  if (forecast.is_stuck) throw Violation("missed deadlock", "the program passed its checks");
+  const Scenario& scenario = forecast.ledger.scenario();
+  Program program = Program::parse(program_text(scenario, forecast.stuck_entry));
+  if (forecast.stuck_entry && !scenario.program.uses_until)
+    throw Violation("missed deadlock", "the program passed its checks");
   return program;
 } catch (const Error& error) {
-  const bool is_deadlock = error.code() == Code::deadlock && forecast.is_stuck;
+  const bool is_deadlock = error.code() == Code::deadlock && forecast.stuck_entry;
   // The load also finds members that disagree in a step that a run would never get to, and that the
   // evaluator therefore does not.
   const bool is_mismatch = error.code() == Code::invalid_argument && forecast.must_fail() &&
@@ -109,6 +114,7 @@ void check_failure(const Forecast& forecast, const Status& status) {
   if (stop != Stop::none &&
       status.code() == (stop == Stop::deadline ? Code::deadline_exceeded : Code::cancelled))
     return;
+  if (status.code() == Code::deadlock && forecast.stuck_entry) return;
   std::vector<Cause> causes;
   for (const std::vector<Cause>& own : possible_causes(forecast.ledger, forecast.evaluation))
     causes.insert(causes.end(), own.begin(), own.end());
@@ -144,7 +150,9 @@ void check_as_program(const Scenario& scenario, const Setting& setting, Coverage
   const Future<ProgramResult> result = run(*program, scenario, setting);
   const Status status = result.wait();
   status.ok() ? check_success(*forecast, result.get()) : check_failure(*forecast, status);
-  coverage.count(Section::programs, status.ok() ? "succeeded" : "failed as it ran");
+  coverage.count(Section::programs, status.ok()                       ? "succeeded"
+                                    : status.code() == Code::deadlock ? "deadlocked as it ran"
+                                                                      : "failed as it ran");
 } catch (const Error& error) {
   throw unexplained(error.status());
 }

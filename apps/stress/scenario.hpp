@@ -168,6 +168,13 @@ struct ProgramPlan {
   int repeat = 1;
   Stop stop = Stop::none;
   Microseconds stop_after{};
+  /// Whether `until` ends the repeats. The first graph of each step then runs once more than the
+  /// others, and only the runtime can tell if that is a deadlock.
+  bool uses_until = false;
+
+  [[nodiscard]] int repeat_of(bool is_first) const noexcept {
+    return repeat + (uses_until && is_first ? 1 : 0);
+  }
 };
 
 struct Scenario {

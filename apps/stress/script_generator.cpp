@@ -143,10 +143,10 @@ class ScriptGenerator {
 
   // A cancel names a run by its graph, so it has to follow the change.
   void replace_graph(Action& submission, Operations variant) {
-    const Action before = submission;
+    const auto run = std::pair(submission.graph, submission.step);
     const std::size_t graph = add_graph(std::move(variant));
     for (Action& action : script()) {
-      if (action.graph == before.graph && action.step == before.step) action.graph = graph;
+      if (std::pair(action.graph, action.step) == run) action.graph = graph;
     }
   }
 
@@ -228,7 +228,7 @@ class ScriptGenerator {
                          random_.one_in(4)
                              ? random_.pick({Stop::cancel, Stop::deadline, Stop::shutdown})
                              : Stop::none,
-                         short_time()};
+                         short_time(), random_.one_in(3)};
   }
 
   void shut_down_early() {

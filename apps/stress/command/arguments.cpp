@@ -1,8 +1,28 @@
 #include "command/arguments.hpp"
 
+#include <fmt/core.h>
+
 #include <CLI/CLI.hpp>
+#include <charconv>
 
 namespace rondo::stress {
+
+namespace {
+
+// CLI11's own checks let NaN through, and print their bounds with 300 digits.
+CLI::Validator number_from(double least) {
+  return {
+      [least](const std::string& text) {
+        double number = 0;
+        const char* const end = text.data() + text.size();
+        const bool fits = !text.empty() && std::from_chars(text.data(), end, number).ptr == end &&
+                          number >= least && number <= 1e19;
+        return fits ? "" : fmt::format("it takes a number, {} or more, not \"{}\"", least, text);
+      },
+      ""};
+}
+
+}  // namespace
 
 std::string Arguments::replay_prefix() const {
   return command + (is_threaded ? " --mode threaded --threads " + std::to_string(threads) : "") +
@@ -20,17 +40,16 @@ std::variant<Arguments, int> parse_arguments(int count, char** words) {
                  "One thread and a virtual clock, or the real pool with random delays")
       ->check(CLI::IsMember({"simulated", "threaded"}));
   app.add_option("--seed", arguments.seed, "The first scenario; the next has the next number")
-      ->check(CLI::NonNegativeNumber.description(""));
+      ->check(number_from(0));
   app.add_option("--count", arguments.count,
                  "Stop after this many scenarios; 10000 if no time is given")
-      ->check(CLI::PositiveNumber.description(""));
-  app.add_option("--seconds", arguments.seconds, "Stop after this long")
-      ->check(CLI::PositiveNumber.description(""));
+      ->check(number_from(1));
+  app.add_option("--seconds", arguments.seconds, "Stop after this long")->check(number_from(0.001));
   app.add_option("--threads", arguments.threads, "The most threads of a threaded scenario")
       ->check(CLI::Range(1, 256));
   app.add_option("--hang-seconds", arguments.hang_seconds,
                  "A scenario that takes this long has hung")
-      ->check(CLI::PositiveNumber.description(""));
+      ->check(number_from(0.001));
   app.add_option("--out", arguments.folder, "The folder for the program file of a failure")
       ->check(CLI::ExistingDirectory);
   app.add_flag("--print", arguments.prints_program,

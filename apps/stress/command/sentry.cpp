@@ -30,8 +30,11 @@ void print_replay() {
   if (prefix == nullptr) return;
   std::array<char, 24> digits{};
   const char* const end = std::to_chars(digits.begin(), digits.end(), current_seed.load()).ptr;
-  for (const std::string_view part : std::initializer_list<std::string_view>{
-           "\nstopped in a scenario; replay it with: ", *prefix, {digits.data(), end}, "\n"}) {
+  for (const std::string_view part :
+       std::initializer_list<std::string_view>{"\nstopped in a scenario; replay it with: ",
+                                               *prefix,
+                                               {digits.data(), end},
+                                               "\nadd --print to get it as a program file\n"}) {
     if (write(STDERR_FILENO, part.data(), part.size()) < 0) return;
   }
 }
