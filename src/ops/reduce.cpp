@@ -105,31 +105,10 @@ void integer_mean(KernelContext& context, AxisSet reduced) {
   context.shard(result.count(), 5 + 0.5 * static_cast<double>(terms), average_rows);
 }
 
-// In f64, which unlike f32 holds every count exactly.
-template <class T>
-Tensor divided(KernelContext& context, const Tensor& sums, std::int64_t terms) {
-  Tensor means = context.allocate(sums.dtype(), sums.shape());
-  const T* const in = data_of<T>(sums);
-  T* const out = mutable_data_of<T>(means);
-  context.shard(sums.count(), 0.6, [=](std::int64_t begin, std::int64_t end) {
-    for (std::int64_t index = begin; index < end; ++index) {
-      out[index] = static_cast<T>(in[index] / static_cast<double>(terms));
-    }
-  });
-  return means;
-}
-
-void reduce(KernelContext& context, Reduction reduction, AxisSet reduced) {
-  const Tensor& input = context.input(0);
-  if (input.count() == 0) return reduce_nothing(context, reduction);
-  if (reduction == Reduction::mean && is_integer(input.dtype())) {
-    return integer_mean(context, reduced);
-  }
-  const Arithmetic operation = reduction == Reduction::max   ? Arithmetic::max
-                               : reduction == Reduction::min ? Arithmetic::min
-                                                             : Arithmetic::add;
-  const DType dtype = accumulator_of(input.dtype());
-  // Each run of reduced axes is folded as one, the outermost first: its rows are the longest.
+// Gives the accumulator's dtype. Each run of reduced axes is folded as one, the outermost first:
+// its rows are the longest.
+Tensor fold_axes(KernelContext& context, const Tensor& input, AxisSet reduced,
+                 Arithmetic operation) {
   const Shape& shape = input.shape();
   Tensor current = input;
   AroundAxis parts{.inner = input.count()};
@@ -137,16 +116,62 @@ void reduce(KernelContext& context, Reduction reduction, AxisSet reduced) {
     parts.inner /= shape[axis];
     (reduced[axis] ? parts.extent : parts.outer) *= shape[axis];
     if (reduced[axis] && (axis + 1 == shape.rank() || !reduced[axis + 1])) {
-      current = fold_axis(context, current, parts, operation, dtype);
+      current = fold_axis(context, current, parts, operation, accumulator_of(input.dtype()));
       parts.extent = 1;
     }
   }
-  if (const std::int64_t terms = input.count() / current.count();
-      reduction == Reduction::mean && terms > 1) {
-    current = dtype == DType::f32 ? divided<float>(context, current, terms)
-                                  : divided<double>(context, current, terms);
+  return current;
+}
+
+// In f64, which unlike f32 holds every count exactly.
+template <class T>
+Tensor divided(KernelContext& context, const Tensor& values, double divisor) {
+  Tensor quotients = context.allocate(values.dtype(), values.shape());
+  const T* const in = data_of<T>(values);
+  T* const out = mutable_data_of<T>(quotients);
+  context.shard(values.count(), 0.6, [=](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t index = begin; index < end; ++index) {
+      out[index] = static_cast<T>(in[index] / divisor);
+    }
+  });
+  return quotients;
+}
+
+// T is the accumulator's type.
+template <class T>
+Tensor float_mean(KernelContext& context, AxisSet reduced) {
+  const Tensor& input = context.input(0);
+  Tensor sums = fold_axes(context, input, reduced, Arithmetic::add);
+  const std::int64_t count = input.count() / sums.count();
+  if (count == 1) return sums;
+  const auto terms = static_cast<double>(count);
+  Tensor means = divided<T>(context, sums, terms);
+  const auto is_finite = [](T value) { return std::isfinite(value); };
+  if (std::ranges::all_of(means.elements<T>(), is_finite)) return means;
+
+  // A sum may overflow where its mean does not. Scaling by a power of two rounds nothing large.
+  const double scale = std::ldexp(2.0, std::ilogb(terms));
+  const Tensor scaled = divided<T>(context, converted(context, input, dtype_of<T>), scale);
+  const Tensor again =
+      divided<T>(context, fold_axes(context, scaled, reduced, Arithmetic::add), terms / scale);
+  std::ranges::transform(means.elements<T>(), again.elements<T>(), mutable_data_of<T>(means),
+                         [&](T first, T second) { return is_finite(first) ? first : second; });
+  return means;
+}
+
+void reduce(KernelContext& context, Reduction reduction, AxisSet reduced) {
+  const Tensor& input = context.input(0);
+  if (input.count() == 0) return reduce_nothing(context, reduction);
+  if (reduction == Reduction::mean) {
+    if (is_integer(input.dtype())) return integer_mean(context, reduced);
+    return set_converted_result(context, 0,
+                                input.dtype() == DType::f64 ? float_mean<double>(context, reduced)
+                                                            : float_mean<float>(context, reduced));
   }
-  set_converted_result(context, 0, current);
+  const Arithmetic operation = reduction == Reduction::max   ? Arithmetic::max
+                               : reduction == Reduction::min ? Arithmetic::min
+                                                             : Arithmetic::add;
+  set_converted_result(context, 0, fold_axes(context, input, reduced, operation));
 }
 
 OpDefinition reduction_op(std::string name, std::string summary, Reduction reduction,

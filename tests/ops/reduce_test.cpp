@@ -165,6 +165,17 @@ TEST_CASE("the rules of reductions take unknown extents and refuse bad axes") {
   check_error(status_of([] { run_op("ReduceSum", {Tensor::scalar(true)}); }), invalid, {"bool"});
 }
 
+TEST_CASE("a mean is right even where its sum overflows") {
+  const auto [dtype, large] =
+      GENERATE(std::pair(DType::f32, 0x1p127L), std::pair(DType::bf16, 0x1p127L),
+               std::pair(DType::f64, 0x1p1023L));
+  const long double infinite = std::numeric_limits<long double>::infinity();
+  const Tensor input = tensor_of(
+      dtype, {3, 4}, {large, large, large, -large, 1, 2, 3, 6, large, large, 0, -infinite});
+  check_elements(run_op("ReduceMean", {input}, {{"axes", Integers{1}}}), {3, 1},
+                 {large / 2, 3, -infinite});
+}
+
 TEST_CASE("ArgMax finds the first or the last of equal maxima") {
   Random random(15);
   for_each_target([&] {
