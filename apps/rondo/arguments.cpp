@@ -136,7 +136,8 @@ Arguments parse_arguments(std::span<const char* const> words) {
   } catch (const CLI::CallForVersion& version) {
     return {.action = Arguments::Action::show_text, .text = version.what() + std::string("\n")};
   } catch (const CLI::ParseError& error) {
-    refuse_usage(error.what());
+    const bool has_verb = run->parsed() || check->parsed();
+    refuse_usage((has_verb ? "" : "expected run FILE or check FILE: ") + std::string(error.what()));
   }
   if (!run->parsed() && !check->parsed()) refuse_usage("expected run FILE or check FILE");
 

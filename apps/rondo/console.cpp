@@ -35,7 +35,8 @@ std::string figures(const Progress& progress, std::size_t most_metrics) {
   std::string text;
   for (const Metric& metric :
        std::span(progress.metrics).first(std::min(most_metrics, progress.metrics.size()))) {
-    text += fmt::format("  {} {:#.4g}", metric.name, metric.value);
+    text += fmt::format("  {} {:#.4g}", metric.name,
+                        std::isnan(metric.value) ? std::abs(metric.value) : metric.value);
   }
   if (progress.samples_per_second > 0) {
     text += fmt::format("  {:.0f} samples/s", progress.samples_per_second);
@@ -43,13 +44,20 @@ std::string figures(const Progress& progress, std::size_t most_metrics) {
   return text;
 }
 
-// One column short of the width: a line that wraps cannot be drawn over.
+// One column short of the width: a line that wraps cannot be drawn over. A narrow one loses its
+// bar, then its heading, then its metric, then its rate.
 std::string bar(const Progress& progress, std::size_t width) {
   const std::string left = heading(progress);
-  const std::string right =
-      fmt::format("{}  {} left", figures(progress, 1), clock_time(progress.seconds_left));
+  const std::string time = fmt::format("  {} left", clock_time(progress.seconds_left));
+  const std::string right = figures(progress, 1) + time;
   const std::size_t used = left.size() + right.size() + 4;
-  if (used + 5 > width) return (left + right).substr(0, width - 1);
+  if (used + 5 > width) {
+    for (const std::string& line :
+         {left + right, right.substr(2), (figures(progress, 0) + time).substr(2)}) {
+      if (line.size() < width) return line;
+    }
+    return time.substr(2, width - 1);
+  }
   const std::size_t cells = std::min<std::size_t>(width - used, 30);
   const double fraction = static_cast<double>(progress.step) / static_cast<double>(progress.steps);
   const std::string filled(static_cast<std::size_t>(fraction * static_cast<double>(cells)), '#');

@@ -14,8 +14,17 @@ namespace {
 
 std::string_view describe(AttributeKind kind) {
   constexpr std::array<std::string_view, std::variant_size_v<Attribute>> names{
-      "a flag",   "an integer",        "a number", "text",    "a dtype",   "a list of integers",
-      "a tensor", "a list of tensors", "a device", "a group", "a variable"};
+      "a flag",
+      "an integer",
+      "a number",
+      "text",
+      "a dtype",
+      "a list of integers",
+      "a value of the node's dtype",
+      "a list of values, one a member",
+      "a device",
+      "a group",
+      "a variable"};
   return names[static_cast<std::size_t>(kind)];
 }
 

@@ -22,7 +22,8 @@ void check_shape(const Variable& variable, const Shape& present, const Shape& gi
          to_string(present), to_string(given), advice);
 }
 
-constexpr std::string_view assign_advice = "to change its shape, set validate_shape to false";
+constexpr std::string_view assign_advice =
+    "give them one shape, or let the variable change its own with validate_shape: false";
 constexpr std::string_view update_advice = "an update does not broadcast, so give them one shape";
 
 DTypes variable_dtype(const Inference& node) {

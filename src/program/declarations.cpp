@@ -34,7 +34,8 @@ Group read_devices(const Value& declared) {
     for (const auto& [kind, number] : declared.mapping()) {
       const std::optional<Device> first = parse_device(fmt::format("{}:0", kind.text()));
       if (!first) kind.refuse("unknown key {}; the kinds are cpu and gpu", kind.describe());
-      const std::int64_t count = read_at_least(number, 0);
+      const std::int64_t count = read_integer(number);
+      if (count < 0) number.refuse("there cannot be {} devices", number.describe());
       if (std::cmp_greater(count, max_devices - devices.size())) {
         number.fail(Code::resource_exhausted, "{} devices are past the limit of {}", count,
                     max_devices);
@@ -73,16 +74,20 @@ void read_initial_values(const Value& variable, VariableOptions& options) {
   }
 }
 
-std::filesystem::path read_path(const Value& value) {
-  if (value.text().find('\0') != std::string_view::npos) value.refuse("a path cannot hold NUL");
-  return value.text();
+// A path that an override gave was typed in the working directory.
+std::filesystem::path read_path(const Value& mapping, std::string_view key,
+                                const std::filesystem::path& folder) {
+  return read_key(mapping, key, [&](const Value& value) {
+    if (value.text().find('\0') != std::string_view::npos) value.refuse("a path cannot hold NUL");
+    return value.source->is_override ? std::filesystem::path(value.text()) : folder / value.text();
+  });
 }
 
 Field read_field(const Value& name, const Value& declared, const std::filesystem::path& folder) {
   declared.allow_keys({"file", "dtype", "shape", "classes"});
   Field field{.name = std::string(name.text()),
               .origin = name.where(),
-              .file = folder / read_key(declared, "file", read_path),
+              .file = read_path(declared, "file", folder),
               .row = {read_key(declared, "dtype", read_dtype), {}}};
   if (declared.find("shape") != nullptr) field.row.shape = read_key(declared, "shape", read_shape);
   check_size(field.row);
@@ -142,7 +147,7 @@ void Declarations::add_dataset(const Value& name, const Value& declared,
                                std::filesystem::path folder) {
   dataset_names_.add(name);
   declared.allow_keys({"folder", "fields", "batch", "shuffle_seed"});
-  if (declared.find("folder") != nullptr) folder /= read_key(declared, "folder", read_path);
+  if (declared.find("folder") != nullptr) folder = read_path(declared, "folder", folder);
   Dataset dataset{.name = std::string(name.text()),
                   .batch = read_key(declared, "batch", read_positive)};
   if (declared.find("shuffle_seed") != nullptr) {

@@ -34,7 +34,7 @@ class Expander {
       params_.push_back({&value});
     }
     for (const auto& [name, text] : overrides) {
-      const Source source{.name = "--set " + name, .has_lines = false};
+      const Source source{.name = "--set " + name, .has_lines = false, .is_override = true};
       const std::size_t index = names_.find(name, {.source = &source});
       *params_[index].value = parse_yaml(document_, text, source, {});
     }
@@ -126,8 +126,9 @@ class Expander {
       param.is_expanding = true;
       walk(*param.value, depth + 1);
       param.is_expanding = false;
-      param.source = document_.keep(
-          {.name = use.source->name, .param = fmt::format("{} (from {})", text, given_at)});
+      param.source = document_.keep({.name = use.source->name,
+                                     .param = fmt::format("{} (from {})", text, given_at),
+                                     .is_override = param.value->source->is_override});
     }
     Value replacement = *param.value;
     if (use.source->has_lines && use.source->name == param.source->name) {

@@ -121,7 +121,11 @@ GraphReader::GraphReader(const GraphText& text, const Declarations& declarations
   for (const KeyedValue& metric : body.mapping_at("metrics")) {
     metric.value.about("metric", metric.key.text(), [&] {
       if (!dataset_) metric.key.refuse("it is a mean over rows, so its graph needs a \"dataset\"");
-      add_output(metric.value);
+      if (builder_.placement(add_output(metric.value)).size() > 1 && has_batch_ && !shares_rows_) {
+        metric.value.refuse(
+            "each member would count every row, since no Batch is on a group; give the Batch "
+            "nodes a \"device\", or pick one member with @");
+      }
     });
     metrics_.push_back(fmt::format("{}_{}", name_, metric.key.text()));
   }
@@ -288,7 +292,11 @@ ValueRef GraphReader::add_batch(const Value& node, const NodeOptions& options) {
   const ValueRef field =
       add_feed(options, {.kind = Feed::Kind::field, .dtype = row.dtype, .field = index}, shape);
   ValueRef rows = add_feed(options, {.kind = Feed::Kind::rows}, {unknown_extent});
-  if (options.placement && options.placement->size() > 1) rows = add("Shard", {rows});
+  has_batch_ = true;
+  if (options.placement && options.placement->size() > 1) {
+    rows = add("Shard", {rows});
+    shares_rows_ = true;
+  }
   return add("Gather", {field, rows});
 }
 

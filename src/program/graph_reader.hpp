@@ -65,6 +65,9 @@ class GraphReader {
   std::size_t output_count_ = 0;
   std::optional<std::size_t> dataset_;
   bool changes_variables_ = false;
+  bool has_batch_ = false;
+  /// Whether some Batch gives each member of a group its own rows.
+  bool shares_rows_ = false;
 };
 
 }  // namespace rondo

@@ -3,6 +3,7 @@
 
 #include <cstdio>
 
+#include "graph/inference.hpp"
 #include "graph/schedule.hpp"
 #include "program/document.hpp"
 #include "program/file.hpp"
@@ -50,7 +51,7 @@ std::vector<GraphText> find_graphs(const Value& root, Names& names) {
     names.add("main");
     return {GraphText(nullptr, root)};
   }
-  for (const std::string_view key : {"nodes", "outputs"}) {
+  for (const std::string_view key : {"nodes", "outputs", "dataset", "metrics"}) {
     if (const Value* stray = root.find(key)) {
       stray->refuse("a program with \"graphs\" has its \"{}\" inside each graph", key);
     }
@@ -94,6 +95,22 @@ void check_metric_names(const ProgramGraph& graph, const Value& place,
   }
 }
 
+// The rows of a batch are an unknown extent, since the last may be short. A full one shows more.
+void check_full_batch(const ProgramGraph& graph, const Dataset& dataset) try {
+  const GraphData& data = *GraphData::of(graph.graph);
+  std::vector<TensorType> types;
+  for (const Feed& feed : graph.feeds) {
+    TensorType& type = types.emplace_back(data.types[data.feeds[types.size()]].of(0)[0]);
+    if (feed.kind == Feed::Kind::field || feed.kind == Feed::Kind::rows)
+      type.shape[0] = dataset.batch;
+  }
+  infer_graph(data, types);
+} catch (const Error& error) {
+  // A batch that is too large to exist is a way to ask for all the rows.
+  if (error.code() == Code::resource_exhausted) return;
+  fail(error.code(), "{} (in a batch of {} rows)", error.what(), dataset.batch);
+}
+
 std::vector<Stage> stages_of(const ProgramDefinition& program) {
   std::vector<Stage> stages;
   for (const RunEntry& entry : program.schedule) {
@@ -114,7 +131,7 @@ ProgramDefinition read_definition(const Value& root, const std::filesystem::path
   // A newer file is likely to have newer keys too, and its version is the better thing to report.
   check_version(root);
   root.allow_keys({"version", "params", "devices", "groups", "variables", "datasets", "nodes",
-                   "outputs", "graphs", "run"});
+                   "outputs", "dataset", "metrics", "graphs", "run"});
   Names graph_names("graph");
   const std::vector<GraphText> texts = find_graphs(root, graph_names);
   const Declarations declarations(root, folder, find_reshapable(texts));
@@ -130,7 +147,9 @@ ProgramDefinition read_definition(const Value& root, const std::filesystem::path
   std::unordered_set<std::string> metrics{"samples_per_second"};
   for (std::size_t index = 0; index < readers.size(); ++index) {
     definition.graphs.push_back(std::move(readers[index]).finish());
-    check_metric_names(definition.graphs.back(), *texts[index].body, metrics);
+    const ProgramGraph& graph = definition.graphs.back();
+    check_metric_names(graph, *texts[index].body, metrics);
+    if (graph.dataset) check_full_batch(graph, definition.datasets[*graph.dataset]);
   }
   check_schedule(stages_of(definition));
   return definition;

@@ -80,11 +80,16 @@ std::string Value::where() const {
 std::string Value::describe() const {
   if (!is(Kind::scalar)) return is(Kind::null) ? "null" : is(Kind::list) ? "a list" : "a mapping";
   const std::string_view all = text();
-  std::size_t shown = 200;
-  if (all.size() <= shown) return fmt::format("\"{}\"", all);
+  std::size_t shown = std::min<std::size_t>(all.size(), 200);
   // Never cut a UTF-8 sequence in two.
-  while (shown > 0 && (all[shown] & 0xc0) == 0x80) --shown;
-  return fmt::format("\"{}...\"", all.substr(0, shown));
+  while (shown > 0 && shown < all.size() && (all[shown] & 0xc0) == 0x80) --shown;
+  std::string visible;
+  for (const char letter : all.substr(0, shown)) {
+    const bool is_control = static_cast<unsigned char>(letter) < 0x20 || letter == 0x7f;
+    visible +=
+        is_control ? fmt::format("\\x{:02x}", static_cast<int>(letter)) : std::string(1, letter);
+  }
+  return fmt::format("\"{}{}\"", visible, shown < all.size() ? "..." : "");
 }
 
 void Value::blame(Code code, const std::string& problem) const {

@@ -17,6 +17,8 @@ struct Source {
   bool has_lines = true;
   /// For a value that stands in for `$name`: which param that is, and where it got its value.
   std::string param;
+  /// Whether the value was given in place of the file's, by an override.
+  bool is_override = false;
 };
 
 struct KeyedValue;

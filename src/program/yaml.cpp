@@ -13,6 +13,7 @@
 
 #include "program/document.hpp"
 #include "program/stop.hpp"
+#include "program/yaml_errors.hpp"
 
 namespace rondo {
 namespace {
@@ -187,6 +188,12 @@ std::string with_surrogates_joined(std::string_view text) {
   return joined += text;
 }
 
+// YAML also ends a line at a lone CR, but yaml-cpp does not.
+std::string with_line_feeds(std::string text) {
+  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
+  return text;
+}
+
 // yaml-cpp misses an unclosed quote if the text ends at the start of a line, and silently takes the
 // rest of the file into the scalar. A last line that is a comment makes it notice.
 std::string with_closing_comment(std::string text) {
@@ -205,7 +212,7 @@ Value parse_yaml(Document& document, std::string_view text, Source source,
   }
   TreeBuilder builder(document, document.keep(std::move(source)), stop);
   check_punctuation(text, builder.latest());
-  std::istringstream stream(with_closing_comment(with_surrogates_joined(text)));
+  std::istringstream stream(with_closing_comment(with_line_feeds(with_surrogates_joined(text))));
   try {
     YAML::Parser parser(stream);
     parser.HandleNextDocument(builder);
@@ -223,7 +230,8 @@ Value parse_yaml(Document& document, std::string_view text, Source source,
     if (error.msg == YAML::ErrorMsg::EOF_IN_SCALAR) {
       builder.latest().refuse("this is not valid YAML: a quote after this point is never closed");
     }
-    builder.value_at(error.mark).refuse("this is not valid YAML: {}", error.msg);
+    builder.value_at(error.mark)
+        .refuse("this is not valid YAML: {}", explain_syntax(error, stream.str()));
   }
 }
 

@@ -212,6 +212,46 @@ TEST_CASE("a file that is not as declared is named before anything runs") {
   check("labels", idx(0x08, {10}, counting(11).substr(1)), "label 10 in row 9");
 }
 
+// One graph over the pairs of TenRows, whose nodes follow.
+const std::string over_pairs = R"(
+params: {folder: ., batch: 4}
+devices: {cpu: 2}
+datasets:
+  pairs: {folder: $folder, batch: $batch, fields: {pair: {file: pairs, dtype: u8, shape: [2]}}}
+dataset: pairs
+nodes:
+)";
+
+TEST_CASE("a metric that would count each row once a member is refused") {
+  const std::string mirrored = over_pairs + R"(
+  - {name: pair, op: Batch, field: pair}
+  - {name: copy, op: Identity, device: all, inputs: [pair]}
+metrics: )";
+  check_error(load_status(mirrored + "{sum: copy}"), Code::invalid_argument,
+              {"metric \"sum\"", "every row"});
+  CHECK(load_status(mirrored + "{sum: copy@cpu:1}").ok());
+}
+
+TEST_CASE("a model that cannot take a full batch is refused without its data") {
+  const std::string in_threes = over_pairs + R"(
+  - {name: pair, op: Batch, field: pair}
+  - {name: flat, op: Reshape, inputs: [pair], shape: [-1, 3]})";
+  check_error(load_status(in_threes), Code::invalid_argument, {"\"flat\"", "batch of 4 rows"});
+  CHECK(load_status(in_threes, {{"batch", "6"}}).ok());
+  CHECK(load_status(in_threes, {{"batch", "1e18"}}).ok());
+}
+
+TEST_CASE("a relative path from an override starts at the working directory") {
+  const TenRows data;
+  const std::string text = over_pairs + R"(
+  - {name: pair, op: Batch, device: all, field: pair}
+metrics: {sum: pair})";
+  const std::string folder = std::filesystem::relative(data.scratch.path());
+  const Program program =
+      Program::parse(text, "/no/such/place/at/all/test.yaml", {.params = {{"folder", folder}}});
+  CHECK(metric(run(program), "main_sum") == 7);
+}
+
 TEST_CASE("only a graph that runs needs its data") {
   const TenRows data;
   std::filesystem::remove(data.scratch.path("pairs"));

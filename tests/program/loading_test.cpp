@@ -109,7 +109,10 @@ TEST_CASE("a mistake outside the nodes is reported with its line") {
       {"run: [{graph: step, epochs: 2}]", invalid, "dataset"},
       {"run: [{graph: step, steps: 2}]", invalid, "epochs"},
       {"params: 'swallows\nrun: []\n ", invalid, "never closed"},
-      {"run: [step, *nowhere]", invalid, "not valid YAML"},
+      {"run: [step, *nowhere]", invalid, "alias \"*nowhere\""},
+      {"run: [{graph: step repeat: 2}]", invalid, "a comma or a closing }"},
+      {"\t- step", invalid, "tab"},
+      {"\"out\\x01puts\": []", invalid, "\"out\\x01puts\""},
   };
   for (const Mistake& mistake : mistakes) {
     CAPTURE(mistake.text);
@@ -134,6 +137,11 @@ TEST_CASE("a file must hold one mapping") {
   const Scratch scratch;
   check_error(status_of([&] { Program::load(scratch.path()); }), invalid, {scratch.path()});
   check_error(status_of([&] { Program::load(scratch.path("gone")); }), Code::not_found, {"gone"});
+}
+
+TEST_CASE("a lone carriage return ends a line") {
+  check_error(load_status("devices: {cpu: 1}\rnodes:\r- {name: x, op: Ngg}\r"), Code::not_found,
+              {"test.yaml:3:"});
 }
 
 TEST_CASE("a program gives the same result however it is spelt") {
