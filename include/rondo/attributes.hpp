@@ -40,14 +40,14 @@ using Attribute = std::variant<bool, std::int64_t, double, std::string, DType, I
                                Tensors, Device, Group, Variable>;
 
 struct AttributeSchema {
-  std::string name;
+  std::string name{};
   AttributeKind kind = AttributeKind::integer;
   /// What a node gets that leaves it out.
-  std::optional<Attribute> fallback;
+  std::optional<Attribute> fallback{};
   /// Whether a node may leave out one that has no fallback.
   bool optional = false;
   /// If there are any, the only texts allowed. They match in any letter case.
-  std::vector<std::string> choices;
+  std::vector<std::string> choices{};
 };
 
 /// Values by name. An op sees them after they are checked against its schema: each has its kind,

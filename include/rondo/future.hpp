@@ -49,6 +49,9 @@ struct FutureState : FutureCore {
   std::optional<std::conditional_t<std::is_void_v<T>, std::monostate, T>> value;
 };
 
+[[noreturn]] void refuse_ok_error();
+[[noreturn]] void refuse_settled_promise();
+
 }  // namespace detail
 
 template <class T>
@@ -116,14 +119,14 @@ class Promise {
   }
 
   void set_error(Status status) {
-    if (status.ok()) throw Error(Code::invalid_argument, "set_error needs a status that is not ok");
+    if (status.ok()) detail::refuse_ok_error();
     unsettled();
     std::exchange(state_, nullptr)->settle(std::move(status));
   }
 
  private:
   const std::shared_ptr<detail::FutureState<T>>& unsettled() const {
-    if (!state_) throw Error(Code::failed_precondition, "the promise is settled already");
+    if (!state_) detail::refuse_settled_promise();
     return state_;
   }
 

@@ -24,22 +24,22 @@ struct ValueRef {
   /// The node's place in its graph, from 0.
   std::size_t node = 0;
   std::size_t result = 0;
-  std::optional<Device> component;
+  std::optional<Device> component{};
 };
 
 struct NodeOptions {
   /// What messages call the node. It also picks the node's random numbers.
-  std::string name;
-  std::string op;
-  std::vector<ValueRef> inputs;
-  Attributes attributes;
+  std::string name{};
+  std::string op{};
+  std::vector<ValueRef> inputs{};
+  Attributes attributes{};
   /// Without one, the node goes where its variable is, else on the group of its first input that is
   /// on a group, else where its first input is, else on the first device.
-  std::optional<Placement> placement;
+  std::optional<Placement> placement{};
   /// Nodes to wait for without reading them.
-  std::vector<ValueRef> after;
+  std::vector<ValueRef> after{};
   /// Where the node was written, such as `train.yaml:14:5`. Its messages start with this.
-  std::string origin;
+  std::string origin{};
 };
 
 /// Immutable, cheap to copy, and safe to share among threads and runtimes.

@@ -33,8 +33,8 @@ enum class VariableAccess { none, reads, updates, replaces };
 struct KernelEntry {
   DeviceKind device = DeviceKind::cpu;
   /// The dtypes of the first result that it serves, or of the input that the op names.
-  std::vector<DType> dtypes;
-  KernelFactory make;
+  std::vector<DType> dtypes{};
+  KernelFactory make{};
 };
 
 /// All that there is to know about an op. A rule throws an Error that says what is wrong with the
@@ -42,27 +42,27 @@ struct KernelEntry {
 struct OpDefinition {
   static constexpr std::size_t any_number = std::numeric_limits<std::size_t>::max();
 
-  std::string name;
+  std::string name{};
   /// One sentence, for the reference.
-  std::string summary;
+  std::string summary{};
   std::size_t min_inputs = 0;
   std::size_t max_inputs = 0;
-  std::vector<AttributeSchema> attributes;
+  std::vector<AttributeSchema> attributes{};
 
   /// Gives the dtype of each result, and so their number. It must not look at the inputs' shapes.
   /// Without one, the inputs must share a dtype, which the one result has too.
-  std::function<std::vector<DType>(const Inference&)> dtype_rule;
+  std::function<std::vector<DType>(const Inference&)> dtype_rule{};
   /// Sets the shape of each result, whose dtype is set. It is called only when every input's rank
   /// is known, but extents may be unknown: it refuses what is wrong for certain, and is called
   /// again as the node runs. Without one, each result has the first input's shape.
-  std::function<void(const Inference&, std::span<TensorType> results)> shape_rule;
+  std::function<void(const Inference&, std::span<TensorType> results)> shape_rule{};
   /// Nanoseconds on one core, roughly, for known shapes. It decides whether a node is worth handing
   /// to another thread. Without one, the cost follows the number of elements.
-  std::function<double(const Inference&, std::span<const TensorType> results)> cost;
+  std::function<double(const Inference&, std::span<const TensorType> results)> cost{};
 
-  std::vector<KernelEntry> kernels;
+  std::vector<KernelEntry> kernels{};
   /// The input whose dtype picks the kernel, where the first result's does not.
-  std::optional<std::size_t> kernel_dtype_input;
+  std::optional<std::size_t> kernel_dtype_input{};
 
   /// Whether it makes sense only on a group.
   bool needs_group = false;
@@ -71,7 +71,7 @@ struct OpDefinition {
   /// Whether its one result is a tensor that the run is given. It then has no kernel.
   bool is_feed = false;
   /// Set for an op that the rendezvous carries out, in place of kernels.
-  std::function<void(const Attributes&, CollectiveCall&)> collective;
+  std::function<void(const Attributes&, CollectiveCall&)> collective{};
 };
 
 /// Ops by name, in any letter case. Copies are independent. Many threads may read one at once.

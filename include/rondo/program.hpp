@@ -24,10 +24,10 @@ struct ProgramDefinition;
 
 struct LoadOptions {
   /// Names of declared params, each with the YAML of its new value. The last for a name holds.
-  std::vector<std::pair<std::string, std::string>> params;
+  std::vector<std::pair<std::string, std::string>> params{};
   OpRegistry registry = OpRegistry::builtin();
   /// A request makes the load throw `cancelled`.
-  std::stop_token stop;
+  std::stop_token stop{};
 };
 
 struct Metric {
@@ -56,11 +56,11 @@ struct Progress {
 struct ProgramRunOptions {
   /// Called when an epoch ends, and otherwise about ten times a second: one call at a time, on any
   /// thread. The next step waits for it.
-  std::function<void(const Progress&)> progress;
+  std::function<void(const Progress&)> progress{};
   /// A request cancels the run, also while its data files are being read.
-  std::stop_token stop;
+  std::stop_token stop{};
   /// If the program has not ended by then, it fails with `deadline_exceeded`.
-  std::optional<std::chrono::steady_clock::time_point> deadline;
+  std::optional<std::chrono::steady_clock::time_point> deadline{};
 };
 
 struct NamedOutput {

@@ -25,7 +25,7 @@ struct RuntimeOptions {
   /// The number of CPU devices; 0 gives one a thread.
   std::size_t cpus = 0;
   /// The devices by name, in place of `cpus`.
-  std::optional<Group> devices;
+  std::optional<Group> devices{};
   /// At most this many threads run kernels, callers that wait included; 0 gives one a core.
   std::size_t threads = 0;
   /// Bytes that the devices may hold together; 0 gives the machine's memory.
@@ -34,18 +34,18 @@ struct RuntimeOptions {
   /// and another each time that as long again has passed.
   std::chrono::duration<double> stall_after = std::chrono::seconds(10);
   /// Gets each message of `log_level` or above.
-  LogSink log;
+  LogSink log{};
   LogLevel log_level = LogLevel::warning;
 };
 
 struct RunOptions {
   /// Picks the run's random numbers. Without one, a runtime numbers its runs from 0.
-  std::optional<std::uint64_t> step;
+  std::optional<std::uint64_t> step{};
   /// Whether the run takes its turn at each variable after the ordered runs started before it.
   /// If not, its updates fall in any order among those of other runs, and none is lost or torn.
   bool ordered = true;
   /// If the run has not ended by then, it fails with `deadline_exceeded`.
-  std::optional<std::chrono::steady_clock::time_point> deadline;
+  std::optional<std::chrono::steady_clock::time_point> deadline{};
 };
 
 struct Component {

@@ -12,15 +12,15 @@
 namespace rondo {
 
 struct VariableOptions {
-  std::string name;
+  std::string name{};
   /// On a group, each member has a copy of its own.
-  Placement placement;
+  Placement placement{};
   DType dtype = DType::f32;
   /// One for all the copies, or one a member.
-  std::vector<Shape> shapes;
+  std::vector<Shape> shapes{};
   /// None, one for all the copies, or one a member. A scalar fills its copy's shape. With none,
   /// the variable starts uninitialised.
-  std::vector<Tensor> values;
+  std::vector<Tensor> values{};
   /// Whether `Assign` may give it another shape. What reads it is then checked as it runs.
   bool reshapable = false;
 };

@@ -110,5 +110,13 @@ void FutureCore::cancel() const {
   if (cancel_ && !ready()) cancel_();
 }
 
+void refuse_ok_error() {
+  throw Error(Code::invalid_argument, "set_error needs a status that is not ok");
+}
+
+void refuse_settled_promise() {
+  throw Error(Code::failed_precondition, "the promise is settled already");
+}
+
 }  // namespace detail
 }  // namespace rondo

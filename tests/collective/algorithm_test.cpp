@@ -14,6 +14,7 @@ namespace {
 
 std::vector<Step> steps_of(const Algorithm& algorithm, const Layout& layout, std::size_t rank) {
   std::vector<Step> steps;
+  steps.reserve(static_cast<std::size_t>(algorithm.step_count(layout, rank)));
   for (std::int64_t index = 0; index < algorithm.step_count(layout, rank); ++index) {
     steps.push_back(algorithm.step(layout, rank, index));
   }

@@ -73,7 +73,7 @@ TEST_CASE("the limit covers all devices, and what one keeps is given up for anot
   memory->close();
 }
 
-TEST_CASE("memory is flat over a million instances, with one key or a new key for each") {
+TEST_CASE("memory is flat over a million instances, with one key or a new key for each", "[long]") {
   constexpr int instances_a_run = 100;
   const bool keys_differ = GENERATE(false, true);
   Runtime runtime({.cpus = 2});
