@@ -279,7 +279,7 @@ TEST_CASE("a memory limit is enforced") {
 devices: {cpu: 1}
 nodes: [{name: x, op: RandomUniform, shape: [1000, 1000]}])";
   check_failure(with_file("run", text, {"--json", "--memory-limit", "1 MiB"}), 1,
-                "resource_exhausted", "limit of 1048576");
+                "resource_exhausted", "the memory limit is 1048576");
   CHECK(with_file("run", text, {"--memory-limit", "5mb"}).status == 0);
 }
 
