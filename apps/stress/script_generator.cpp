@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <iterator>
 #include <map>
 
 #include "generator.hpp"
@@ -107,7 +108,7 @@ class ScriptGenerator {
   }
 
   void inject_faults() {
-    static constexpr std::array<Fault, 12> faults{{
+    static constexpr std::array<Fault, 13> faults{{
         {"late member", &ScriptGenerator::delay_member},
         {"missing member", &ScriptGenerator::drop_member},
         {"mismatch", &ScriptGenerator::mismatch},
@@ -117,6 +118,7 @@ class ScriptGenerator {
         {"deadline", &ScriptGenerator::set_deadline},
         {"cancel", &ScriptGenerator::cancel},
         {"cancel", &ScriptGenerator::cancel},
+        {"cancel in line", &ScriptGenerator::cancel_in_line},
         {"refused run", &ScriptGenerator::withhold_feed},
         {"reset in flight", &ScriptGenerator::reset},
         {"failed allocation", &ScriptGenerator::squeeze},
@@ -195,11 +197,33 @@ class ScriptGenerator {
     return true;
   }
 
-  bool cancel() {
-    const std::size_t place = any_submission();
+  void cancel_submission(std::size_t place) {
     const Action cancellation{Kind::cancel, script()[place].graph, script()[place].step};
     const std::size_t pause = insert({.kind = Kind::pause, .time = short_time()}, place + 1);
     insert(cancellation, random_.one_in(2) ? pause + 1 : place + 1);
+  }
+
+  bool cancel() {
+    cancel_submission(any_submission());
+    return true;
+  }
+
+  // One graph stops for good. Its partners' runs keep their variables, and those in line behind
+  // them are cancelled.
+  bool cancel_in_line() {
+    const Action first = script()[any_submission()];
+    const auto is_kept = [&](const Action& action) {
+      return action.submits() && (action.graph != first.graph || action.step < first.step);
+    };
+    if (scenario_.variables.empty() || std::ranges::none_of(script(), is_kept)) return false;
+    const auto is_dropped = [&](const Action& action) {
+      return action.submits() && !is_kept(action);
+    };
+    std::ranges::copy_if(script(), std::back_inserter(missing_), is_dropped);
+    std::erase_if(script(), is_dropped);
+    for (std::size_t place = script().size(); place-- > 0;) {
+      if (script()[place].submits() && script()[place].step > first.step) cancel_submission(place);
+    }
     return true;
   }
 

@@ -128,6 +128,27 @@ TEST_CASE("a cancel ends a wait for every member") {
   CHECK(one.wait().code() == Code::cancelled);
 }
 
+TEST_CASE("a cancel ends a run that is in line for a variable, and spares the one ahead") {
+  Watched watched(2);
+  Runtime& runtime = watched.runtime;
+  const Group& all = runtime.devices();
+  const Variable total = counter("total", cpu(0));
+  Sketch writer(all);
+  writer.state("Assign", total,
+               {writer.op("AllReduce", {writer.constant(cpu(0), integer(1))}, keyed(all, "a"))});
+  Sketch sketch(all);
+  const Graph reader = sketch.finish({sketch.state("Read", total)});
+
+  const auto ahead = runtime.run(writer.finish());
+  const auto behind = runtime.run(reader);
+  if (GENERATE(false, true)) watched.await("cpu:1 is missing");
+  behind.cancel();
+  CHECK(behind.wait().code() == Code::cancelled);
+  CHECK(integer_of(runtime.run(chain(all, 1, {"a"}))) == 2);
+  CHECK(integer_of(runtime.run(reader)) == 2);
+  ahead.get();
+}
+
 TEST_CASE("describe gives what is pending, and each device's last few collectives") {
   Watched watched(2);
   Runtime& runtime = watched.runtime;
