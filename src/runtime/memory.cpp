@@ -6,6 +6,7 @@
 #include <bit>
 #include <mutex>
 #include <new>
+#include <thread>
 #include <utility>
 
 #include "core/fail.hpp"
@@ -124,13 +125,16 @@ Tensor Memory::Shelf::allocate(const TensorType& type) {
 
 Memory::Block& Memory::Shelf::make_block(std::size_t size_class, const TensorType& type) {
   const std::size_t capacity = capacity_of(size_class);
-  if (!memory_.reserve(capacity)) {
-    for (Shelf& shelf : memory_.shelves_) shelf.clear();
-    if (!memory_.reserve(capacity)) {
+  // Only what tensors hold may refuse a block. The rest is kept, or another thread is freeing it.
+  while (!memory_.reserve(capacity)) {
+    const std::size_t in_use = memory_.bytes_in_use();
+    if (in_use + capacity > memory_.limit_) {
       fail(Code::resource_exhausted,
            "{} needs a block of {} bytes; the memory limit is {}, of which {} are in use",
-           to_string(type), capacity, memory_.limit_, memory_.bytes_in_use());
+           to_string(type), capacity, memory_.limit_, in_use);
     }
+    for (Shelf& shelf : memory_.shelves_) shelf.clear();
+    std::this_thread::yield();
   }
   void* memory =
       ::operator new(sizeof(Block) + capacity, std::align_val_t{Buffer::alignment}, std::nothrow);

@@ -1,5 +1,8 @@
 #include "runtime/memory.hpp"
 
+#include <future>
+#include <latch>
+
 #include "heap.hpp"
 #include "partners.hpp"
 #include "runtime/engine.hpp"
@@ -71,6 +74,27 @@ TEST_CASE("the limit covers all devices, and what one keeps is given up for anot
   CHECK(memory->allocator(1).allocate(most));
   CHECK(memory->bytes_in_use() == 0);
   memory->close();
+}
+
+TEST_CASE("blocks that another thread is still giving up do not count against the limit") {
+  constexpr std::size_t blocks = 50'000;
+  for (int round = 0; round < 10; ++round) {
+    const auto memory = std::make_shared<Memory>(2, blocks * 64);
+    {
+      Tensors kept(blocks);
+      for (Tensor& tensor : kept) tensor = memory->allocator(0).allocate({DType::u8, {64}});
+    }
+    std::latch start(2);
+    const auto take_a_third = [&](std::size_t device) {
+      start.arrive_and_wait();
+      return test::status_of(
+          [&] { return memory->allocator(device).allocate({DType::u8, {blocks * 64 / 3}}); });
+    };
+    auto other = std::async(std::launch::async, take_a_third, 1);
+    CHECK(take_a_third(0).ok());
+    CHECK(other.get().ok());
+    memory->close();
+  }
 }
 
 TEST_CASE("memory is flat over a million instances, with one key or a new key for each", "[long]") {
