@@ -18,6 +18,9 @@ namespace rondo {
 struct Claim : Task, boost::intrusive::list_base_hook<> {
   /// Whether a job is held back for it. Only the actor's handlers write it; a description reads it.
   std::atomic<bool> is_waiting = false;
+  /// A run behind it has left the variable uneven, which the copy is told when this one leaves.
+  /// Only the actor's handlers touch it.
+  bool precedes_uneven = false;
 };
 
 /// One device's copy of a variable.

@@ -6,13 +6,23 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <iterator>
 #include <mutex>
+#include <utility>
 
 #include "core/fail.hpp"
 #include "runtime/kernel_call.hpp"
 #include "runtime/run.hpp"
 
 namespace rondo {
+namespace {
+
+void mark_uneven(VariableCopy& copy) noexcept {
+  const std::lock_guard lock(copy.mutex);
+  copy.uneven = true;
+}
+
+}  // namespace
 
 bool Run::claim_turn(Index copy_use) noexcept {
   if (!request_->ordered) return true;
@@ -76,21 +86,27 @@ void Run::judge_writes(Index variable_use) noexcept {
     state.changed = state.changed || updated > 0;
     state.uneven = state.uneven || (updated > 0 && updated < writer.count);
   }
-  if (!state.uneven) return;
-  for (const Index each : variable.copy_uses) {
-    VariableCopy& copy = *plan_.copy_uses[each].copy;
-    const std::lock_guard lock(copy.mutex);
-    copy.uneven = true;
-  }
+  // An ordered run marks each copy from its place in line, which spares the runs ahead of it.
+  if (!state.uneven || request_->ordered) return;
+  for (const Index each : variable.copy_uses) mark_uneven(*plan_.copy_uses[each].copy);
 }
 
 void Run::pass_turn(Task& message) noexcept {
   const auto use_of = [](const CopyClaim& claim) {
     return static_cast<Index>(&claim - claim.owner->claims_.data());
   };
-  const auto& claim = static_cast<CopyClaim&>(message);
-  auto& line = claim.owner->plan_.copy_uses[use_of(claim)].copy->line;
-  line.erase(line.iterator_to(claim));
+  auto& claim = static_cast<CopyClaim&>(message);
+  const CopyUse& use = claim.owner->plan_.copy_uses[use_of(claim)];
+  auto& line = use.copy->line;
+  const auto place = line.iterator_to(claim);
+  if (std::exchange(claim.precedes_uneven, false) || claim.owner->variables_[use.variable].uneven) {
+    if (place == line.begin()) {
+      mark_uneven(*use.copy);
+    } else {
+      std::prev(place)->precedes_uneven = true;
+    }
+  }
+  line.erase(place);
   if (!line.empty()) {
     const auto& first = static_cast<CopyClaim&>(line.front());
     first.owner->stop_waiting(use_of(first));

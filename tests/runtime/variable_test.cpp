@@ -1,6 +1,7 @@
 #include <atomic>
 #include <thread>
 
+#include "partners.hpp"
 #include "support/catch.hpp"
 #include "support/graphs.hpp"
 
@@ -120,6 +121,33 @@ TEST_CASE("a variable that a failed run left uneven is refused until it is assig
   CHECK(firsts_of<std::int64_t>(
             runtime.run(one_op(runtime, "AssignAdd", weights, integer(1))).get()[0]) ==
         Numbers{8, 8});
+}
+
+TEST_CASE("a run that leaves a variable uneven fails the runs behind it, and none that is ahead") {
+  Runtime runtime({.cpus = 2});
+  const Group& all = runtime.devices();
+  const Variable weights = counter("weights", all, 5);
+  const auto reader = [&](bool waits) {
+    Sketch sketch(all);
+    std::vector<ValueRef> after;
+    if (waits) {
+      after.push_back(
+          sketch.op("AllReduce", {sketch.constant(cpu(1), integer(1))}, test::keyed(all, "sum")));
+    }
+    return sketch.finish({sketch.op("Read", {}, {{"variable", weights}}, cpu(1), after)});
+  };
+  // It assigns the copy on cpu:0 and fails, while it is still in line for the one on cpu:1.
+  Sketch writer(
+      all, test::with_probe([](KernelContext&) { throw Error(Code::out_of_range, "bad data"); }));
+  writer.op("Probe", {writer.state("Assign", weights, {writer.constant(all, integer(7))})}, {},
+            cpu(0));
+
+  const Future<Outputs> ahead = runtime.run(reader(true));
+  check_error(runtime.run(writer.finish()).wait(), Code::out_of_range, {"on only some members"});
+  const Future<Outputs> behind = runtime.run(reader(false));
+  runtime.run(test::summand(all, 0), {integer(1)}).get();
+  CHECK(test::integer_of(ahead) == 5);
+  check_error(behind.wait(), Code::failed_precondition, {"only some"});
 }
 
 TEST_CASE("a reshapable variable's readers are checked as they run") {
