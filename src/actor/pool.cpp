@@ -18,10 +18,14 @@ namespace {
 
 thread_local const Scheduler* running_pool = nullptr;
 
+// One slot is kept for a waiting caller, unless the only thread must be a worker. Where TBB may
+// start no worker, asking for one prints a warning; it lends one for enqueued tasks unasked.
+unsigned reserved_slots(std::size_t threads) { return threads > 1 || pool_threads(0) == 1 ? 1 : 0; }
+
 class Pool final : public Scheduler {
  public:
   explicit Pool(std::size_t threads)
-      : arena_(static_cast<int>(threads), threads > 1 ? 1 : 0), caller_slot_free_(threads > 1) {
+      : arena_(static_cast<int>(threads), reserved_slots(threads)), caller_slot_free_(threads > 1) {
     // TBB gives each task the floating-point mode that its context has captured.
     std::fenv_t hosts_mode;
     std::fegetenv(&hosts_mode);

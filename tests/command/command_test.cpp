@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sched.h>
 #include <spawn.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -9,6 +10,7 @@
 #include <bit>
 #include <cmath>
 #include <csignal>
+#include <future>
 #include <nlohmann/json.hpp>
 #include <random>
 
@@ -272,6 +274,19 @@ nodes: [{name: x, op: Recv, from: cpu:1, key: news, dtype: f32, shape: []}])";
 TEST_CASE("a timeout ends a run that would go on") {
   check_failure(with_file("run", endless_meetings, {"--json", "--timeout", "50ms"}), 1,
                 "deadline_exceeded", "deadline");
+}
+
+TEST_CASE("on one core the command runs, and TBB prints nothing") {
+  // The process inherits the affinity of the thread that starts it.
+  auto pinned = std::async(std::launch::async, [] {
+    cpu_set_t one{};
+    CPU_SET(sched_getcpu(), &one);
+    REQUIRE(sched_setaffinity(0, sizeof one, &one) == 0);
+    return command({"run", main_job, "--set", "steps=1", "--log-level", "error"});
+  });
+  const auto outcome = pinned.get();
+  CHECK(outcome.status == 0);
+  CHECK(outcome.errors.empty());
 }
 
 TEST_CASE("a memory limit is enforced") {

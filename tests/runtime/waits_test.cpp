@@ -1,5 +1,7 @@
 // Telling slow from stuck, and the ways in which a wait is ended.
 
+#include <oneapi/tbb/global_control.h>
+
 #include <latch>
 
 #include "partners.hpp"
@@ -82,6 +84,8 @@ TEST_CASE("a cycle through a variable's turn is a deadlock too") {
 }
 
 TEST_CASE("a deadlock is found while other work keeps the pool busy") {
+  // The busy kernel takes up a thread, so there must be a second even on one core.
+  const tbb::global_control two_threads(tbb::global_control::max_allowed_parallelism, 2);
   Runtime runtime({.cpus = 2, .threads = 2});
   const Group& all = runtime.devices();
   std::latch found(1);
