@@ -29,6 +29,6 @@ build_tbb_for_tsan() {
   cmake -S "$source" -B "$prefix/build" --log-level=ERROR -DCMAKE_BUILD_TYPE=Release \
     -DCMAKE_INSTALL_PREFIX="$prefix" -DCMAKE_INSTALL_LIBDIR=lib -DTBB_SANITIZE=thread \
     -DTBB_TEST=OFF -DTBB_STRICT=OFF -DTBBMALLOC_BUILD=OFF -DTBB_ENABLE_IPO=OFF \
-    -DTBB_DISABLE_HWLOC_AUTOMATIC_SEARCH=ON
+    -DTBB_DISABLE_HWLOC_AUTOMATIC_SEARCH=ON -DCMAKE_CXX_FLAGS=-Wno-tsan
   build "$prefix/build" install
 } >&2
