@@ -19,6 +19,14 @@ Graph chain(const Group& group, int device, const std::vector<std::string>& keys
   return sketch.finish({value});
 }
 
+// From cpu:0 it joins the key "a" and assigns the sum, so it holds the variable while it waits.
+Graph holder(const Group& group, const Variable& variable) {
+  Sketch sketch(group);
+  const ValueRef one = sketch.constant(cpu(0), integer(1));
+  sketch.state("Assign", variable, {sketch.op("AllReduce", {one}, keyed(group, "a"))});
+  return sketch.finish();
+}
+
 TEST_CASE("a partner that is only late gets stall reports, and no deadlock is claimed") {
   Watched watched(3);
   Runtime& runtime = watched.runtime;
@@ -72,12 +80,9 @@ TEST_CASE("a cycle through a variable's turn is a deadlock too") {
   Runtime runtime({.cpus = 2});
   const Group& all = runtime.devices();
   const Variable total = counter("total", cpu(0));
-  Sketch first(all);
-  first.state("Assign", total,
-              {first.op("AllReduce", {first.constant(cpu(0), integer(1))}, keyed(all, "a"))});
   Sketch second(all);
   second.op("AllReduce", {second.state("Read", total)}, keyed(all, "a"), cpu(1));
-  const auto one = runtime.run(first.finish());
+  const auto one = runtime.run(holder(all, total));
   const auto other = runtime.run(second.finish());
   check_error(one.wait(), Code::deadlock, {"an earlier run to finish with variable \"total\""});
   CHECK(other.wait().code() == Code::deadlock);
@@ -137,13 +142,10 @@ TEST_CASE("a cancel ends a run that is in line for a variable, and spares the on
   Runtime& runtime = watched.runtime;
   const Group& all = runtime.devices();
   const Variable total = counter("total", cpu(0));
-  Sketch writer(all);
-  writer.state("Assign", total,
-               {writer.op("AllReduce", {writer.constant(cpu(0), integer(1))}, keyed(all, "a"))});
   Sketch sketch(all);
   const Graph reader = sketch.finish({sketch.state("Read", total)});
 
-  const auto ahead = runtime.run(writer.finish());
+  const auto ahead = runtime.run(holder(all, total));
   const auto behind = runtime.run(reader);
   if (GENERATE(false, true)) watched.await("cpu:1 is missing");
   behind.cancel();
