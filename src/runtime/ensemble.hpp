@@ -19,11 +19,14 @@ struct Ensemble {
   SeatOwners seats;
   /// By lane.
   std::vector<std::atomic<bool>> has_ended;
+  /// What was in flight when its deadline was first found to have passed. Only the rendezvous
+  /// touches it.
+  Status overdue;
 };
 
 struct EnsembleLane {
   /// Null for a run that is in none.
-  std::shared_ptr<const Ensemble> ensemble;
+  std::shared_ptr<Ensemble> ensemble;
   std::size_t index = 0;
 };
 

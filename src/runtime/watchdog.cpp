@@ -137,10 +137,14 @@ std::string Watchdog::describe_runs() const {
 
 void Watchdog::sweep_deadlines() {
   const std::vector<HeldRun> held = runs_.hold_overdue(scheduler_.now());
-  // A program reports whichever of its runs ends first, so each tells the waits of all.
+  // A program reports whichever of its runs ends first, so all of them get one account, also
+  // those that start after the deadline.
   for (const std::vector<Run*>& runs : by_ensemble(runs_of(held))) {
-    const Status cause(Code::deadline_exceeded,
-                       "the program passed its deadline with " + describe_in_flight(runs));
+    Status& cause = runs.front()->request().lane.ensemble->overdue;
+    if (cause.ok()) {
+      cause = {Code::deadline_exceeded,
+               "the program passed its deadline with " + describe_in_flight(runs)};
+    }
     for (Run* run : runs) run->fail(cause);
   }
   for (const HeldRun& run : held) {

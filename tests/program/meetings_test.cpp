@@ -118,9 +118,12 @@ TEST_CASE("a deadlock is found while a graph that cannot end it keeps running") 
 
 TEST_CASE("a program's deadline tells of every graph that is in flight") {
   const Program program = parse(beside_an_endless_graph, {{"left_is_done", "false"}});
-  check_error(status_of([&] { run(program, {.deadline = std::chrono::steady_clock::now()}); }),
-              Code::deadline_exceeded,
-              {"the program passed its deadline", "run 1 of graph \"left\""});
+  // Which of the runs ends first, and is the one reported, differs from try to try.
+  for (int tries = 0; tries < 200; ++tries) {
+    check_error(status_of([&] { run(program, {.deadline = std::chrono::steady_clock::now()}); }),
+                Code::deadline_exceeded,
+                {"the program passed its deadline", "run 1 of graph \"left\""});
+  }
 }
 
 TEST_CASE("a member that a later run would bring is missing because of what holds up this one") {
