@@ -1,11 +1,24 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-add_library(rondo STATIC ${sources})
-add_library(rondo::rondo ALIAS rondo)
-rondo_settings(rondo)
-rondo_use_internals(rondo)
-target_include_directories(rondo PUBLIC ${PROJECT_SOURCE_DIR}/include)
-target_link_libraries(rondo PRIVATE
-  Threads::Threads TBB::tbb spdlog::spdlog yaml-cpp::yaml-cpp ZLIB::ZLIB
-  rondo_dnnl $<LINK_ONLY:OpenMP::OpenMP_CXX>)
+add_library(rondo_objects OBJECT ${sources})
+rondo_settings(rondo_objects)
+rondo_use_internals(rondo_objects)
+set_target_properties(rondo_objects PROPERTIES
+  POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+# Calls within the library stay direct, and may be inlined.
+target_compile_options(rondo_objects PRIVATE -fno-semantic-interposition)
+target_include_directories(rondo_objects PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(rondo_objects PRIVATE
+  Threads::Threads TBB::tbb Boost::fiber spdlog::spdlog yaml-cpp::yaml-cpp ZLIB::ZLIB
+  rondo_dnnl $<LINK_ONLY:OpenMP::OpenMP_CXX> ${CMAKE_DL_LIBS})
 set_source_files_properties(core/version.cpp PROPERTIES
   COMPILE_DEFINITIONS RONDO_VERSION="${PROJECT_VERSION}")
+
+add_library(rondo SHARED)
+add_library(rondo::rondo ALIAS rondo)
+target_link_libraries(rondo PRIVATE rondo_objects)
+target_compile_features(rondo PUBLIC cxx_std_20)
+target_include_directories(rondo PUBLIC ${PROJECT_SOURCE_DIR}/include)
+
+# For the tests and the simulator, which reach what the shared library hides.
+add_library(rondo_internal STATIC EXCLUDE_FROM_ALL)
+target_link_libraries(rondo_internal PUBLIC rondo_objects)

@@ -5,9 +5,9 @@ add_library(rondo_test_support STATIC ${support_sources})
 rondo_settings(rondo_test_support)
 rondo_use_internals(rondo_test_support)
 target_include_directories(rondo_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(rondo_test_support PUBLIC rondo Catch2::Catch2WithMain)
+target_link_libraries(rondo_test_support PUBLIC rondo_internal Catch2::Catch2WithMain)
 # Optimising Catch2's macros takes far longer than running them.
-target_compile_options(rondo_test_support PUBLIC -O1)
+target_compile_options(rondo_test_support PUBLIC -Og)
 
 # One test program for a folder, which mirrors one of src/ or apps/.
 function(rondo_test folder)

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "rondo/device.hpp"
+#include "rondo/export.h"
 #include "rondo/tensor.hpp"
 #include "rondo/variable.hpp"
 
@@ -52,7 +53,7 @@ struct AttributeSchema {
 
 /// Values by name. An op sees them after they are checked against its schema: each has its kind,
 /// fallbacks are filled in, and a choice is spelt as in the schema.
-class Attributes {
+class RONDO_API Attributes {
  public:
   using Entry = std::pair<std::string, Attribute>;
 

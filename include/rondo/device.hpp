@@ -11,6 +11,8 @@
 #include <string_view>
 #include <vector>
 
+#include "rondo/export.h"
+
 namespace rondo {
 
 /// The most devices in a group or a runtime. More is `resource_exhausted`.
@@ -27,14 +29,14 @@ struct Device {
 
 constexpr Device cpu(int index) noexcept { return {DeviceKind::cpu, index}; }
 
-std::string_view name_of(DeviceKind kind) noexcept;
+RONDO_API std::string_view name_of(DeviceKind kind) noexcept;
 /// As `cpu:0`.
-std::string to_string(Device device);
+RONDO_API std::string to_string(Device device);
 /// Reads `cpu:0`, in any letter case.
-std::optional<Device> parse_device(std::string_view name);
+RONDO_API std::optional<Device> parse_device(std::string_view name);
 
 /// A named list of devices, in which a member's place is its rank. Immutable and cheap to copy.
-class Group {
+class RONDO_API Group {
  public:
   /// Throws `invalid_argument` for an empty list, or one that has a device twice.
   Group(std::string name, std::vector<Device> devices);
@@ -57,7 +59,7 @@ class Group {
 };
 
 /// One device, or every member of a group. A group of one is still a group.
-class Placement {
+class RONDO_API Placement {
  public:
   Placement(Device device = {}) noexcept : device_(device) {}
   Placement(Group group) noexcept : group_(std::move(group)) {}
@@ -69,12 +71,14 @@ class Placement {
   [[nodiscard]] std::size_t size() const noexcept { return devices().size(); }
   [[nodiscard]] std::optional<std::size_t> rank_of(Device device) const noexcept;
 
+  bool operator==(const Placement&) const = default;
+
  private:
   Device device_;
   std::optional<Group> group_;
 };
 
 /// As `cpu:0` or `group "all"`.
-std::string to_string(const Placement& placement);
+RONDO_API std::string to_string(const Placement& placement);
 
 }  // namespace rondo

@@ -8,6 +8,8 @@
 #include <string_view>
 #include <type_traits>
 
+#include "rondo/export.h"
+
 namespace rondo {
 
 enum class DType : std::uint8_t {
@@ -31,7 +33,7 @@ inline constexpr std::array all_dtypes{
     DType::i64, DType::u8,   DType::u16, DType::u32, DType::u64, DType::boolean};
 
 /// IEEE 754 binary16. Made from a number, it rounds once, to nearest with ties to even.
-struct F16 {
+struct RONDO_API F16 {
   F16() = default;
   explicit F16(double value) noexcept;
   explicit operator float() const noexcept;
@@ -39,7 +41,7 @@ struct F16 {
 };
 
 /// The upper half of a float. It rounds as F16 does.
-struct BF16 {
+struct RONDO_API BF16 {
   BF16() = default;
   explicit BF16(double value) noexcept;
   explicit operator float() const noexcept;
@@ -58,10 +60,10 @@ constexpr std::size_t size_of(DType dtype) noexcept {
   return sizes[static_cast<std::size_t>(dtype)];
 }
 
-std::string_view name_of(DType dtype) noexcept;
+RONDO_API std::string_view name_of(DType dtype) noexcept;
 
 /// Reads Rondo's names and NumPy's, in any letter case.
-std::optional<DType> parse_dtype(std::string_view name);
+RONDO_API std::optional<DType> parse_dtype(std::string_view name);
 
 /// Calls `visitor(std::type_identity<T>{})`, where T holds an element of `dtype`.
 template <class Visitor>

@@ -1,73 +1,72 @@
 // A value that will be ready later, or the error that took its place.
 #pragma once
 
-#include <atomic>
-#include <functional>
-#include <memory>
-#include <optional>
-#include <type_traits>
-#include <utility>
-#include <variant>
+#include <chrono>
+#include <coroutine>
 
-#include "rondo/status.hpp"
+#include "rondo/future_core.hpp"
 
 namespace rondo {
-namespace detail {
-
-class Waiter;
-
-/// The part of a future that does not depend on its value's type.
-class FutureCore {
- public:
-  /// Called once, after the future has settled. It must stay alive until then.
-  struct Listener {
-    void (*notify)(Listener&) noexcept = nullptr;
-    Listener* next = nullptr;
-  };
-
-  FutureCore(std::shared_ptr<Waiter> waiter, std::function<void()> cancel) noexcept
-      : waiter_(std::move(waiter)), cancel_(std::move(cancel)) {}
-
-  [[nodiscard]] bool ready() const noexcept;
-  /// False if the future has settled already, in which case `listener` is not called.
-  [[nodiscard]] bool listen(Listener& listener) noexcept;
-  void on_ready(std::function<void()> callback);
-  [[nodiscard]] Status wait();
-  void cancel() const;
-  void settle(Status status) noexcept;
-
- private:
-  std::atomic<Listener*> listeners_ = nullptr;
-  Status status_;
-  std::shared_ptr<Waiter> waiter_;
-  std::function<void()> cancel_;
-};
 
 template <class T>
-struct FutureState : FutureCore {
-  using FutureCore::FutureCore;
-  std::optional<std::conditional_t<std::is_void_v<T>, std::monostate, T>> value;
-};
-
-[[noreturn]] void refuse_ok_error();
-[[noreturn]] void refuse_settled_promise();
-
-}  // namespace detail
-
+class Future;
 template <class T>
 class Promise;
 
-/// Copies share one result. Every call is safe from any thread. Dropping a future does not stop
-/// the work behind it.
+namespace detail {
+
+struct FutureAccess {
+  template <class T>
+  static const std::shared_ptr<FutureState<T>>& state(const Future<T>& future) noexcept {
+    return future.state_;
+  }
+
+  /// The futures over borrowed memory share an owner of their own, which recalls the work.
+  template <class T>
+  static Future<T> future(std::shared_ptr<FutureState<T>> state) {
+    if (!state->borrows()) return Future<T>(std::move(state));
+    return Future<T>({state.get(), [state](FutureState<T>* last) { last->recall(); }});
+  }
+
+  template <class T>
+  static Promise<T> promise_after(FutureCores needs) {
+    return Promise<T>(std::make_shared<FutureState<T>>(std::move(needs)));
+  }
+
+  template <class T, class Make>
+  static void settle_with(Promise<T>& promise, Make&& make) noexcept;
+};
+
+template <class T>
+struct Unwrapped : std::type_identity<T> {};
+template <class T>
+struct Unwrapped<Future<T>> : std::type_identity<T> {};
+
+template <class T>
+struct CoroutinePromise;
+
+}  // namespace detail
+
+/// Copies share one result. Every call is safe from any thread.
+///
+/// Dropping a future does not stop the work behind it, unless that work uses the caller's memory,
+/// as a replica's collective does. Dropping the last copy of such a future, or of one that was made
+/// from it, cancels the work and waits until it has stopped.
 template <class T>
 class [[nodiscard]] Future {
  public:
   [[nodiscard]] bool ready() const noexcept { return state_->ready(); }
 
-  /// Waits, and gives the outcome without throwing. The calling thread runs kernels meanwhile, if
-  /// the pool has room for it. Inside a kernel or a callback, a wait for what is not ready would
-  /// hold up the pool, and gives `failed_precondition` at once.
+  /// Waits, and gives the outcome without throwing. A replica parks only its fiber. Any other
+  /// thread runs kernels meanwhile, if the pool has room for it. Inside a kernel, a task or a
+  /// callback, and in a forked child, a wait for what is not ready is `failed_precondition`.
   [[nodiscard]] Status wait() const { return state_->wait(); }
+
+  /// Gives whether the future became ready in time; the work goes on either way. It throws where
+  /// `wait` is refused.
+  [[nodiscard]] bool wait_for(std::chrono::duration<double> limit) const {
+    return state_->wait_for(limit.count());
+  }
 
   /// Waits, and gives the value or throws the Error. A temporary future gives a copy.
   decltype(auto) get() const& {
@@ -80,13 +79,51 @@ class [[nodiscard]] Future {
   /// It must not throw or block.
   void on_ready(std::function<void()> callback) const { state_->on_ready(std::move(callback)); }
 
+  /// The future of `next(value)`, which is called as a callback is. An error skips it, what it
+  /// throws becomes an error, and a future that it gives is waited for.
+  template <class Next>
+  auto then(Next next) const {
+    auto call = [source = *this, next = std::move(next)]() mutable {
+      if constexpr (std::is_void_v<T>) {
+        source.get();
+        return next();
+      } else {
+        return next(source.get());
+      }
+    };
+    using Result = typename detail::Unwrapped<decltype(call())>::type;
+    auto link = std::make_shared<std::pair<Promise<Result>, decltype(call)>>(
+        detail::FutureAccess::promise_after<Result>({state_}), std::move(call));
+    Future<Result> future = link->first.future();
+    on_ready([link] { detail::FutureAccess::settle_with(link->first, link->second); });
+    return future;
+  }
+
   /// Asks the work to stop. The future settles when it has: as `cancelled`, unless the work ended
-  /// first.
+  /// first. One from `then` or `when_all` asks the futures that it waits for.
   void cancel() const { state_->cancel(); }
 
+  /// A coroutine goes on as a callback does, so it may `co_await` again but not block.
+  auto operator co_await() const noexcept { return Awaiter{{}, *this, {}}; }
+  /// A coroutine may return a Future. It starts at once.
+  using promise_type = detail::CoroutinePromise<T>;
+
  private:
-  friend class Promise<T>;
+  friend struct detail::FutureAccess;
   explicit Future(std::shared_ptr<detail::FutureState<T>> state) : state_(std::move(state)) {}
+
+  struct Awaiter : detail::FutureCore::Listener {
+    Future future;
+    std::coroutine_handle<> coroutine;
+
+    [[nodiscard]] bool await_ready() const noexcept { return future.ready(); }
+    bool await_suspend(std::coroutine_handle<> suspended) noexcept {
+      coroutine = suspended;
+      notify = [](Listener& self) noexcept { static_cast<Awaiter&>(self).coroutine.resume(); };
+      return future.state_->listen(*this);
+    }
+    T await_resume() const { return future.get(); }
+  };
 
   std::shared_ptr<detail::FutureState<T>> state_;
 };
@@ -110,7 +147,7 @@ class Promise {
           ->settle({Code::cancelled, "the promise was dropped before it was settled"});
   }
 
-  Future<T> future() const { return Future<T>(unsettled()); }
+  Future<T> future() const { return detail::FutureAccess::future(unsettled()); }
 
   template <class... Arguments>
   void set_value(Arguments&&... arguments) {
@@ -125,6 +162,9 @@ class Promise {
   }
 
  private:
+  friend struct detail::FutureAccess;
+  explicit Promise(std::shared_ptr<detail::FutureState<T>> state) : state_(std::move(state)) {}
+
   const std::shared_ptr<detail::FutureState<T>>& unsettled() const {
     if (!state_) detail::refuse_settled_promise();
     return state_;
@@ -133,4 +173,90 @@ class Promise {
   std::shared_ptr<detail::FutureState<T>> state_;
 };
 
+/// Settles when all of them have: with their values in order, if they have any, or else with the
+/// error of the first in the list that failed.
+template <class T>
+auto when_all(std::vector<Future<T>> futures) {
+  using Result = std::conditional_t<std::is_void_v<T>, void, std::vector<T>>;
+  struct Join {
+    Promise<Result> promise;
+    std::vector<Future<T>> futures;
+    std::atomic<std::size_t> ended = 0;
+
+    Result gather() const {
+      if constexpr (std::is_void_v<T>) {
+        for (const Future<T>& future : futures) future.get();
+      } else {
+        Result values;
+        for (const Future<T>& future : futures) values.push_back(future.get());
+        return values;
+      }
+    }
+  };
+  detail::FutureCores needs;
+  for (const Future<T>& future : futures) needs.push_back(detail::FutureAccess::state(future));
+  const std::shared_ptr<Join> join(
+      new Join{detail::FutureAccess::promise_after<Result>(std::move(needs)), std::move(futures)});
+  Future<Result> all = join->promise.future();
+  const std::function<void()> count = [join] {
+    if (join->ended++ == join->futures.size())
+      detail::FutureAccess::settle_with(join->promise, [&] { return join->gather(); });
+  };
+  for (const Future<T>& future : join->futures) future.on_ready(count);
+  count();
+  return all;
+}
+
+template <class T, class... Others>
+auto when_all(Future<T> first, Others... others) {
+  return when_all(std::vector<Future<T>>{std::move(first), std::move(others)...});
+}
+
+template <class T, class Make>
+void detail::FutureAccess::settle_with(Promise<T>& promise, Make&& make) noexcept {
+  Status failure;
+  try {
+    if constexpr (std::is_same_v<decltype(make()), Future<T>>) {
+      const Future<T> inner = make();
+      promise.state_->need(inner.state_);
+      inner.on_ready([inner, outer = std::make_shared<Promise<T>>(std::move(promise))] {
+        settle_with(*outer, [&]() -> T { return inner.get(); });
+      });
+    } else if constexpr (std::is_void_v<T>) {
+      make();
+      promise.set_value();
+    } else {
+      promise.set_value(make());
+    }
+    return;
+  } catch (...) {
+    failure = caught_status();
+  }
+  if (promise.state_) promise.set_error(std::move(failure));
+}
+
+namespace detail {
+
+template <class T>
+struct CoroutineBase {
+  Promise<T> promise;
+
+  Future<T> get_return_object() const { return promise.future(); }
+  std::suspend_never initial_suspend() const noexcept { return {}; }
+  std::suspend_never final_suspend() const noexcept { return {}; }
+  void unhandled_exception() { promise.set_error(caught_status()); }
+};
+
+template <class T>
+struct CoroutinePromise : CoroutineBase<T> {
+  CoroutinePromise() {}  // NOLINT(modernize-use-equals-default): it must not be an aggregate
+  void return_value(T value) { this->promise.set_value(std::move(value)); }
+};
+template <>
+struct CoroutinePromise<void> : CoroutineBase<void> {
+  CoroutinePromise() {}  // NOLINT(modernize-use-equals-default)
+  void return_void() { promise.set_value(); }
+};
+
+}  // namespace detail
 }  // namespace rondo

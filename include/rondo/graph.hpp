@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -10,6 +11,7 @@
 
 #include "rondo/attributes.hpp"
 #include "rondo/device.hpp"
+#include "rondo/export.h"
 #include "rondo/op.hpp"
 
 namespace rondo {
@@ -25,12 +27,19 @@ struct ValueRef {
   std::size_t node = 0;
   std::size_t result = 0;
   std::optional<Device> component{};
+
+  auto operator<=>(const ValueRef&) const = default;
 };
 
 struct NodeOptions {
   /// What messages call the node. It also picks the node's random numbers.
   std::string name{};
   std::string op{};
+  /// In place of an op: plain code, which gives no result, so that only `after` can name it. It is
+  /// called once a member in each run, on any thread, and must not block. Runs may overlap.
+  std::function<void()> task{};
+  /// About how long the task takes. Without it, the task is taken to be worth a thread of its own.
+  std::optional<double> nanoseconds{};
   std::vector<ValueRef> inputs{};
   Attributes attributes{};
   /// Without one, the node goes where its variable is, else on the group of its first input that is
@@ -42,10 +51,32 @@ struct NodeOptions {
   std::string origin{};
 };
 
+struct GradientOptions {
+  /// The loss is the sum of all its elements, over all its members.
+  ValueRef of{};
+  /// Each gradient has the type and the placement of its value, and is zero if the loss does not
+  /// depend on that.
+  std::vector<ValueRef> by{};
+  /// What each element is multiplied by in that sum. It is broadcast to the shape of `of`.
+  std::optional<ValueRef> weight{};
+  /// The new nodes' names start with this one, and they have this origin.
+  std::string name = "gradient";
+  std::string origin{};
+};
+
 /// Immutable, cheap to copy, and safe to share among threads and runtimes.
-class Graph {
+class RONDO_API Graph {
  public:
   [[nodiscard]] const std::string& name() const noexcept;
+  [[nodiscard]] const Group& devices() const noexcept;
+
+  /// The number of nodes.
+  [[nodiscard]] std::size_t size() const noexcept;
+  /// What would add that node again: with its placement, and the attributes that were left out.
+  /// These two throw `not_found` past the end.
+  [[nodiscard]] NodeOptions node(std::size_t index) const;
+  [[nodiscard]] const OpDefinition& op(std::size_t index) const;
+  [[nodiscard]] std::span<const ValueRef> outputs() const noexcept;
 
  private:
   friend struct GraphData;
@@ -56,7 +87,7 @@ class Graph {
 
 /// Checks each node as it is added: a call that throws an Error leaves the builder as it was.
 /// One thread at a time may use it.
-class GraphBuilder {
+class RONDO_API GraphBuilder {
  public:
   /// Nodes may run on any of `devices`.
   explicit GraphBuilder(Group devices, std::string name = {},
@@ -65,11 +96,24 @@ class GraphBuilder {
   GraphBuilder& operator=(GraphBuilder&&) noexcept;
   ~GraphBuilder();
 
-  /// Gives the node's first result. A run is fed one tensor for each `Input`, in the order added.
+  /// Gives the node's first result. A run is fed one tensor for each `Input`, in the order added,
+  /// or one a member if it is `per_member`.
   ValueRef add(NodeOptions node);
+
+  /// Adds a copy of each node of `graph`, and gives the copies of its outputs. Its first `Input`
+  /// nodes are replaced by `inputs`, in order. The copies' names start with `prefix`.
+  std::vector<ValueRef> add_copy(const Graph& graph, std::span<const ValueRef> inputs = {},
+                                 std::string_view prefix = {});
+
+  /// Adds the nodes of a backward pass, and gives one gradient for each of `options.by`.
+  std::vector<ValueRef> add_gradients(const GradientOptions& options);
 
   /// A run gives its outputs in the order added.
   void output(const ValueRef& value);
+
+  /// As in Graph.
+  [[nodiscard]] std::size_t size() const noexcept;
+  [[nodiscard]] NodeOptions node(std::size_t index) const;
 
   [[nodiscard]] Placement placement(const ValueRef& value) const;
   /// The type of each component, in rank order, as far as it is known before a run.
@@ -78,6 +122,7 @@ class GraphBuilder {
   [[nodiscard]] Graph build() &&;
 
  private:
+  friend struct GraphData;
   struct State;
   std::unique_ptr<State> state_;
 };

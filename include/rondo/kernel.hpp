@@ -6,15 +6,19 @@
 #include <functional>
 
 #include "rondo/attributes.hpp"
+#include "rondo/export.h"
 #include "rondo/function_ref.hpp"
 #include "rondo/tensor.hpp"
 
 namespace rondo {
 
+template <class T>
+class Future;
+
 /// Valid for one call of a kernel. Inputs have passed the op's rules by then, so their dtypes and
 /// shapes need no second check. Only the thread that was given it may call it: the body of a
 /// `shard` works on memory that the kernel got beforehand.
-class KernelContext {
+class RONDO_API KernelContext {
  public:
   [[nodiscard]] virtual std::size_t input_count() const noexcept = 0;
   [[nodiscard]] virtual const Tensor& input(std::size_t index) const noexcept = 0;
@@ -51,6 +55,12 @@ class KernelContext {
   /// on the two numbers, never on the number of threads. What a body throws is thrown here.
   virtual void shard(std::int64_t count, double nanoseconds_each,
                      FunctionRef<void(std::int64_t, std::int64_t)> body) = 0;
+
+  /// Makes the node end when `work` settles, and fail if that does; no thread is held meanwhile.
+  /// The kernel still gives its results before it returns, and the work fills in their elements.
+  /// Inputs and results stay alive until then. If the run fails first, the work is cancelled and
+  /// waited for. A state op cannot do this.
+  virtual void finish_later(const Future<void>& work) = 0;
 
  protected:
   ~KernelContext() = default;

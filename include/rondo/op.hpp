@@ -11,11 +11,13 @@
 #include <vector>
 
 #include "rondo/attributes.hpp"
+#include "rondo/export.h"
 #include "rondo/kernel.hpp"
 
 namespace rondo {
 
 struct CollectiveCall;
+class GradientContext;
 
 /// One member of a node, as an op's rules see it.
 struct Inference {
@@ -45,6 +47,8 @@ struct OpDefinition {
   std::string name{};
   /// One sentence, for the reference.
   std::string summary{};
+  /// From 1. A saved program records it, and is refused by an op of another version.
+  int version = 1;
   std::size_t min_inputs = 0;
   std::size_t max_inputs = 0;
   std::vector<AttributeSchema> attributes{};
@@ -59,23 +63,35 @@ struct OpDefinition {
   /// Nanoseconds on one core, roughly, for known shapes. It decides whether a node is worth handing
   /// to another thread. Without one, the cost follows the number of elements.
   std::function<double(const Inference&, std::span<const TensorType> results)> cost{};
+  /// Adds the nodes that give the gradients of the inputs; see gradient.hpp. Without one, asking
+  /// for a gradient through the op is `unimplemented`.
+  std::function<void(GradientContext&)> gradient{};
 
   std::vector<KernelEntry> kernels{};
   /// The input whose dtype picks the kernel, where the first result's does not.
   std::optional<std::size_t> kernel_dtype_input{};
 
+  /// Whether each element of the result depends only on the inputs' elements at the same place.
+  bool is_elementwise = false;
   /// Whether it makes sense only on a group.
   bool needs_group = false;
+  /// Whether a node has one input a member, of which each member is given only its own.
+  bool has_input_a_member = false;
   /// A state op has an attribute `variable`, and runs where that is.
   VariableAccess variable_access = VariableAccess::none;
   /// Whether its one result is a tensor that the run is given. It then has no kernel.
   bool is_feed = false;
   /// Set for an op that the rendezvous carries out, in place of kernels.
   std::function<void(const Attributes&, CollectiveCall&)> collective{};
+
+  [[nodiscard]] bool is_stateful() const noexcept {
+    return variable_access != VariableAccess::none;
+  }
+  [[nodiscard]] bool is_collective() const noexcept { return static_cast<bool>(collective); }
 };
 
 /// Ops by name, in any letter case. Copies are independent. Many threads may read one at once.
-class OpRegistry {
+class RONDO_API OpRegistry {
  public:
   /// A registry that holds the built-in ops.
   static OpRegistry builtin();

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "rondo/device.hpp"
+#include "rondo/export.h"
 #include "rondo/future.hpp"
 #include "rondo/op.hpp"
 #include "rondo/runtime.hpp"
@@ -76,7 +77,7 @@ struct ProgramResult {
 
 /// A program that has passed every check that needs no data. Immutable, cheap to copy, and safe to
 /// share among threads and runtimes.
-class Program {
+class RONDO_API Program {
  public:
   /// Throws an Error that gives the line and column at fault. It opens no data file.
   static Program load(const std::filesystem::path& file, const LoadOptions& options = {});

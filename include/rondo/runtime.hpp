@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "rondo/device.hpp"
+#include "rondo/export.h"
 #include "rondo/future.hpp"
 #include "rondo/graph.hpp"
 #include "rondo/log.hpp"
@@ -20,13 +21,18 @@
 namespace rondo {
 
 class Engine;
+class Function;
+class Handler;
+class Replica;
+class Value;
 
 struct RuntimeOptions {
   /// The number of CPU devices; 0 gives one a thread.
   std::size_t cpus = 0;
   /// The devices by name, in place of `cpus`.
   std::optional<Group> devices{};
-  /// At most this many threads run kernels, callers that wait included; 0 gives one a core.
+  /// At most this many threads run kernels, callers that wait included; 0 gives one for each core
+  /// that the process may use, by its affinity and its cgroup quota.
   std::size_t threads = 0;
   /// Bytes that the devices may hold together; 0 gives the machine's memory.
   std::size_t memory_limit = 0;
@@ -36,6 +42,12 @@ struct RuntimeOptions {
   /// Gets each message of `log_level` or above.
   LogSink log{};
   LogLevel log_level = LogLevel::warning;
+  /// The ops that eager calls and functions may use; without one, the built-in ones.
+  std::optional<OpRegistry> registry{};
+  /// Sees every eager op call, after the handlers of any scopes.
+  std::shared_ptr<Handler> handler{};
+  /// The stack of each replica. Memory is committed only as it is used.
+  std::size_t replica_stack_bytes = std::size_t{8} << 20;
 };
 
 struct RunOptions {
@@ -57,14 +69,14 @@ struct Component {
 using Outputs = std::vector<std::vector<Component>>;
 
 /// Every call is safe from any thread, and from a future's callback. Runtimes share nothing.
-class Runtime {
+class RONDO_API Runtime {
  public:
   /// Throws `unavailable` for a device that cannot be had.
   explicit Runtime(const RuntimeOptions& options = {});
   Runtime(const Runtime&) = delete;
   Runtime& operator=(const Runtime&) = delete;
   /// Cancels what is pending, and returns when every future has settled. It must not run in a
-  /// kernel or a callback.
+  /// kernel, a callback or a replica.
   ~Runtime();
 
   [[nodiscard]] const Group& devices() const noexcept;
@@ -78,6 +90,44 @@ class Runtime {
   /// Plans the graph ahead of its first run with feeds of these types. Throws what that run would
   /// fail with before its first kernel.
   void prepare(const Graph& graph, std::span<const TensorType> feeds = {});
+
+  /// Runs `task` on the device as a kernel is run, so it must not block. The future has what it
+  /// gives or throws.
+  template <class Callable>
+  auto submit(Device device, Callable task) {
+    using Result = std::invoke_result_t<Callable&>;
+    using Kept = std::conditional_t<std::is_void_v<Result>, bool, Result>;
+    const auto state =
+        std::make_shared<std::pair<Callable, std::optional<Kept>>>(std::move(task), std::nullopt);
+    const auto call = [state] {
+      if constexpr (std::is_void_v<Result>) {
+        state->first();
+      } else {
+        state->second.emplace(state->first());
+      }
+    };
+    return run_task(device, call).then([state](const Outputs&) -> Result {
+      if constexpr (!std::is_void_v<Result>) return std::move(*state->second);
+    });
+  }
+
+  /// Calls `body` once for each member of `group`, each on a fiber; see replica.hpp. The future
+  /// settles when all have returned, with what the first threw. Dropping it cancels and waits.
+  Future<void> replicate(const Group& group, std::function<void(Replica&)> body);
+
+  /// Lets a thread of the host's make the calls of that member. Throws `failed_precondition` while
+  /// the member is attached already.
+  [[nodiscard]] Replica attach(const Group& group, std::size_t rank);
+
+  /// `tensor` as the input of eager ops, with no copy: on the first device, or on each of
+  /// `placement`.
+  [[nodiscard]] Value value(Tensor tensor, const std::optional<Placement>& placement = {});
+
+  /// Functions by name. Adding a name that is taken is `invalid_argument`, and a name that is not
+  /// there is `not_found`. Calls that have begun do not notice a removal.
+  void add_function(const std::string& name, Function function);
+  [[nodiscard]] Function function(const std::string& name) const;
+  void remove_function(const std::string& name);
 
   /// Cancels the pending instances of the group's keys, or of one, and counts their uses afresh
   /// from the next run. That takes in sends between its members: values not yet received are
@@ -99,6 +149,7 @@ class Runtime {
   friend class Engine;
   explicit Runtime(std::shared_ptr<Engine> engine) noexcept;
   [[nodiscard]] std::shared_ptr<detail::Waiter> waiter() const noexcept;
+  Future<Outputs> run_task(Device device, std::function<void()> task);
 
   std::shared_ptr<Engine> engine_;
 };

@@ -9,6 +9,7 @@
 #include <string>
 
 #include "rondo/dtype.hpp"
+#include "rondo/export.h"
 
 namespace rondo {
 
@@ -16,7 +17,7 @@ namespace rondo {
 inline constexpr std::int64_t unknown_extent = -1;
 
 /// A plain value that never allocates. `Shape{}` is a scalar's.
-class Shape {
+class RONDO_API Shape {
  public:
   static constexpr std::size_t max_rank = 16;
 
@@ -60,7 +61,7 @@ class Shape {
 };
 
 /// Whether the two could be equal once everything about them is known.
-bool compatible(const Shape& left, const Shape& right) noexcept;
+RONDO_API bool compatible(const Shape& left, const Shape& right) noexcept;
 
 struct TensorType {
   DType dtype = DType::f32;
@@ -70,7 +71,7 @@ struct TensorType {
 };
 
 /// As `[2,?]` and `f32[2,?]`.
-std::string to_string(const Shape& shape);
-std::string to_string(const TensorType& type);
+RONDO_API std::string to_string(const Shape& shape);
+RONDO_API std::string to_string(const TensorType& type);
 
 }  // namespace rondo

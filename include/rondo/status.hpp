@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "rondo/export.h"
+
 namespace rondo {
 
 enum class Code {
@@ -23,10 +25,10 @@ enum class Code {
   internal,
 };
 
-std::string_view name_of(Code code) noexcept;
+RONDO_API std::string_view name_of(Code code) noexcept;
 
 /// Success, or a code with a message. Immutable, cheap to copy, and safe to share among threads.
-class Status {
+class RONDO_API Status {
  public:
   Status() noexcept = default;
   Status(Code code, std::string message);
@@ -41,7 +43,7 @@ class Status {
 };
 
 /// The one exception that Rondo throws.
-class Error : public std::exception {
+class RONDO_API Error : public std::exception {
  public:
   explicit Error(Status status) noexcept : status_(std::move(status)) {}
   Error(Code code, std::string message) : status_(code, std::move(message)) {}
@@ -53,5 +55,8 @@ class Error : public std::exception {
  private:
   Status status_;
 };
+
+/// The exception being handled, whatever its type. Call it only inside a `catch`.
+RONDO_API Status caught_status();
 
 }  // namespace rondo

@@ -4,11 +4,13 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
 #include <span>
 #include <utility>
 
 #include "rondo/dtype.hpp"
+#include "rondo/export.h"
 #include "rondo/shape.hpp"
 
 namespace rondo {
@@ -21,7 +23,7 @@ inline constexpr std::int64_t max_tensor_bytes = std::int64_t{1} << 36;
 /// Copies share their elements, which live as long as any copy does, past the runtime's end too.
 /// Copies may be used from different threads. Write only to a tensor that you have just made, or
 /// that `is_unique`: Rondo relies on a value never changing under its readers.
-class Tensor {
+class RONDO_API Tensor {
  public:
   /// No tensor at all, which is not the same as one without elements.
   Tensor() noexcept = default;
@@ -43,6 +45,12 @@ class Tensor {
   static Tensor scalar(T element) {
     return of<T>({}, {element});
   }
+
+  /// A tensor over the caller's memory, with no copy. Rondo never writes to it, and the caller must
+  /// not either until `release` is called: once, on any thread, when the last copy is gone. Throws
+  /// `invalid_argument`, without calling it, if `data` is null or not aligned to an element.
+  static Tensor borrow(const void* data, DType dtype, const Shape& shape,
+                       std::function<void()> release = {});
 
   Tensor(const Tensor& other) noexcept;
   Tensor(Tensor&& other) noexcept;
@@ -81,7 +89,7 @@ class Tensor {
     return {reinterpret_cast<T*>(data_), elements<T>().size()};
   }
 
-  /// Whether no other tensor shares these elements.
+  /// Whether no other tensor shares these elements, and they are not borrowed.
   [[nodiscard]] bool is_unique() const noexcept;
 
   /// The same elements under a shape of the same count.

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "rondo/device.hpp"
+#include "rondo/export.h"
 #include "rondo/shape.hpp"
 #include "rondo/tensor.hpp"
 
@@ -27,7 +28,7 @@ struct VariableOptions {
 
 /// Copies name the same variable. A runtime makes the storage when it first meets a graph that
 /// uses it, and keeps that until it ends. Immutable, and safe to share among threads.
-class Variable {
+class RONDO_API Variable {
  public:
   /// Throws `invalid_argument` if the shapes, values and placement do not fit together.
   explicit Variable(VariableOptions options);

@@ -3,9 +3,11 @@
 
 #include <string_view>
 
+#include "rondo/export.h"
+
 namespace rondo {
 
 /// As `major.minor.patch`.
-std::string_view version() noexcept;
+RONDO_API std::string_view version() noexcept;
 
 }  // namespace rondo

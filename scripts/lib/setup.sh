@@ -7,7 +7,9 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 # Each is a Debian dependency, as apt reads one.
 build_packages=(
   'g++ (>= 4:12)' 'cmake (>= 3.25)' ninja-build ccache
-  'libboost-dev (>= 1.81) | libboost1.81-dev' libtbb-dev libdnnl-dev libhwy-dev libspdlog-dev
+  'libboost-dev (>= 1.81) | libboost1.81-dev'
+  'libboost-fiber-dev (>= 1.81) | libboost-fiber1.81-dev' libdlpack-dev
+  libtbb-dev libdnnl-dev libhwy-dev libspdlog-dev
   libyaml-cpp-dev zlib1g-dev libcli11-dev nlohmann-json3-dev dataset-fashion-mnist
 )
 # shellcheck disable=SC2034  # These are for the scripts that source this file.

@@ -63,10 +63,12 @@ class Pool final : public Scheduler {
   }
 
   void wait(detail::FutureCore& future) override {
+    // Only the recall of borrowed memory waits in a task, which may have the pool's one thread.
+    if (is_inside()) return arena_.execute([&] { work_until_ready(future); });
     // TBB would block a second caller until the first one's wait ended, however late that is.
     // The acquire and release only keep the callers' turns apart.
     if (!caller_slot_free_.exchange(false, std::memory_order_acquire)) {
-      return park_until_ready(future);
+      return sleep_until_ready(future);
     }
     arena_.execute([&] { work_until_ready(future); });
     caller_slot_free_.store(true, std::memory_order_release);
@@ -105,7 +107,7 @@ class Pool final : public Scheduler {
     gate.notify = [](detail::FutureCore::Listener& listener) noexcept {
       const tbb::task_handle dropped = std::move(static_cast<Gate&>(listener).handle);
     };
-    if (!future.listen(gate)) gate.notify(gate);
+    if (!future.watch(gate)) gate.notify(gate);
     group.wait();
   }
 

@@ -21,8 +21,13 @@ class Buffer {
   /// Makes the first tensor over `data`. When the last is gone, `recycle` is called.
   [[nodiscard]] Tensor adopt(std::byte* data, const TensorType& type) noexcept;
 
+  /// Whether the elements are the host's.
+  [[nodiscard]] static bool is_borrowed(const Tensor& tensor) noexcept {
+    return tensor && tensor.buffer_->is_borrowed_;
+  }
+
  protected:
-  Buffer() = default;
+  explicit Buffer(bool is_borrowed = false) noexcept : is_borrowed_(is_borrowed) {}
   ~Buffer() = default;
 
  private:
@@ -30,6 +35,7 @@ class Buffer {
   virtual void recycle() noexcept = 0;
 
   std::atomic<std::size_t> owners_ = 0;
+  bool is_borrowed_;
 };
 
 class Allocator {
@@ -47,5 +53,8 @@ void check_size(const TensorType& type);
 
 /// The bytes of a tensor of that type. Throws if it has too many, or a shape that is not known.
 std::size_t checked_bytes(const TensorType& type);
+
+/// Throws unless the host's memory at `data` can hold elements of that type.
+void check_borrowed(const void* data, const TensorType& type);
 
 }  // namespace rondo

@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "core/time.hpp"
+#include "rondo/collective.hpp"
 #include "rondo/device.hpp"
 #include "rondo/shape.hpp"
 
@@ -27,10 +28,7 @@ enum class CollectiveKind : std::uint8_t {
 };
 std::string_view name_of(CollectiveKind kind) noexcept;
 
-enum class Reduce : std::uint8_t { sum, prod, min, max, mean };
 inline constexpr std::array<std::string_view, 5> reduce_names{"sum", "prod", "min", "max", "mean"};
-
-enum class AlgorithmChoice : std::uint8_t { automatic, ring, direct };
 inline constexpr std::array<std::string_view, 3> algorithm_names{"auto", "ring", "direct"};
 
 /// A kind leaves the fields that it does not use as they are.

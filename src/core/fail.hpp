@@ -1,4 +1,4 @@
-// Throwing an Error with a formatted message, and turning what was caught into a Status.
+// Throwing an Error with a formatted message.
 #pragma once
 
 #include <fmt/core.h>
@@ -23,9 +23,6 @@ template <class... Arguments>
 [[noreturn]] void refuse(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
   fail(Code::invalid_argument, format, std::forward<Arguments>(arguments)...);
 }
-
-/// The exception being handled, whatever its type. Call it only inside a `catch`.
-Status caught_status();
 
 /// The same code, with `context: ` before the message.
 Status with_context(std::string_view context, const Status& status);

@@ -1,78 +1,84 @@
-#include "rondo/future.hpp"
-
-#include <chrono>
-#include <condition_variable>
-#include <mutex>
+#include <algorithm>
+#include <unordered_set>
 
 #include "core/spin_lock.hpp"
 #include "core/waiter.hpp"
 
-namespace rondo {
+namespace rondo::detail {
 namespace {
 
-using Listener = detail::FutureCore::Listener;
+using Listener = FutureCore::Listener;
 
-thread_local bool waits_refused = false;
+class Locked {
+ public:
+  explicit Locked(std::atomic<bool>& flag) noexcept : lock_{flag} { lock_.lock(); }
+  Locked(const Locked&) = delete;
+  Locked& operator=(const Locked&) = delete;
+  ~Locked() { lock_.unlock(); }
 
-// Takes the place of the list of listeners once a future has settled.
-Listener* settled() noexcept {
-  static Listener marker;
-  return &marker;
+ private:
+  BasicSpinLock<std::atomic<bool>&> lock_;
+};
+
+// The listeners that this thread has still to call, while it is calling one. No fiber is switched
+// meanwhile, since a listener may not wait.
+struct Backlog {
+  Listener* first = nullptr;
+  Listener** end = &first;
+};
+thread_local Backlog* backlog = nullptr;
+
+void work_off(Backlog& due) noexcept {
+  while (due.first != nullptr) {
+    Listener& listener = *std::exchange(due.first, due.first->next);
+    if (due.first == nullptr) due.end = &due.first;
+    listener.notify(listener);
+  }
+}
+
+Status why_no_wait(const Waiter* waiter) {
+  const Locals& here = locals();
+  if (here.waits_refused) {
+    return {Code::failed_precondition,
+            "a kernel, a task or a callback may not wait for a future; use Future::then"};
+  }
+  if (here.parker == nullptr && waiter != nullptr && waiter->is_forked()) {
+    return {Code::failed_precondition,
+            "a forked child has none of its parent's threads, so this wait would never end; fork "
+            "before Rondo starts, or exec"};
+  }
+  return {};
 }
 
 }  // namespace
 
-NoWaiting::NoWaiting() noexcept : outer_(std::exchange(waits_refused, true)) {}
-
-NoWaiting::~NoWaiting() { waits_refused = outer_; }
-
-void park_until_ready(detail::FutureCore& future) {
-  const auto spin_until = std::chrono::steady_clock::now() + std::chrono::microseconds(20);
-  while (!future.ready() && std::chrono::steady_clock::now() < spin_until) relax_processor();
-
-  struct Sleeper : Listener {
-    std::mutex mutex;
-    std::condition_variable woken;
-    bool done = false;
-  } sleeper;
-  sleeper.notify = [](Listener& listener) noexcept {
-    auto& self = static_cast<Sleeper&>(listener);
-    // Notified under the lock, so that the sleeper cannot leave and destroy these first.
-    const std::lock_guard lock(self.mutex);
-    self.done = true;
-    self.woken.notify_one();
-  };
-  if (!future.listen(sleeper)) return;
-  std::unique_lock lock(sleeper.mutex);
-  sleeper.woken.wait(lock, [&] { return sleeper.done; });
-}
-
-namespace detail {
-
-// Each acquire below pairs with the exchange in settle, which publishes the status and the value.
-// The release in listen pairs with that exchange too, and publishes the listener.
-bool FutureCore::ready() const noexcept {
-  return listeners_.load(std::memory_order_acquire) == settled();
+FutureCore::FutureCore(FutureCores needs) noexcept : needs_(std::move(needs)) {
+  for (const auto& need : needs_) {
+    borrows_ = borrows_ || need->borrows_;
+    if (!waiter_) waiter_ = need->waiter_;
+  }
 }
 
 bool FutureCore::listen(Listener& listener) noexcept {
-  listener.next = listeners_.load(std::memory_order_acquire);
-  while (listener.next != settled()) {
-    if (listeners_.compare_exchange_weak(listener.next, &listener, std::memory_order_acq_rel)) {
-      return true;
-    }
-  }
-  return false;
+  const Locked locked(locked_);
+  if (ready()) return false;
+  listener.next = std::exchange(listeners_, &listener);
+  return true;
 }
 
-void FutureCore::settle(Status status) noexcept {
-  status_ = std::move(status);
-  Listener* newest = listeners_.exchange(settled(), std::memory_order_acq_rel);
-  Listener* oldest = nullptr;
-  while (newest != nullptr) oldest = std::exchange(newest, std::exchange(newest->next, oldest));
-  while (oldest != nullptr) {
-    Listener& listener = *std::exchange(oldest, oldest->next);
-    listener.notify(listener);
+bool FutureCore::watch(Listener& watcher) noexcept {
+  const Locked locked(locked_);
+  if (ready()) return false;
+  watcher.next = std::exchange(watchers_, &watcher);
+  return true;
+}
+
+void FutureCore::unwatch(Listener& watcher) noexcept {
+  const Locked locked(locked_);
+  for (Listener** link = &watchers_; *link != nullptr; link = &(*link)->next) {
+    if (*link != &watcher) continue;
+    *link = watcher.next;
+    return;
   }
 }
 
@@ -83,31 +89,116 @@ void FutureCore::on_ready(std::function<void()> callback) {
   auto owned = std::make_unique<Callback>();
   owned->call = std::move(callback);
   owned->notify = [](Listener& listener) noexcept {
-    const std::unique_ptr<Callback> self(static_cast<Callback*>(&listener));
-    const NoWaiting no_waiting;
-    self->call();
+    std::unique_ptr<Callback>(static_cast<Callback*>(&listener))->call();
   };
   Listener& listener = *owned.release();
-  if (!listen(listener)) listener.notify(listener);
+  if (listen(listener)) return;
+  const NoWaiting no_waiting;
+  listener.notify(listener);
+}
+
+Listener* FutureCore::publish(Status status) noexcept {
+  status_ = std::move(status);
+  FutureCores needs;
+  const Locked locked(locked_);
+  ready_.store(true, std::memory_order_release);
+  needs.swap(needs_);
+  // Under the lock, so that a watcher that has been taken back is no longer being called.
+  while (watchers_ != nullptr) {
+    Listener& watcher = *std::exchange(watchers_, watchers_->next);
+    watcher.notify(watcher);
+  }
+  Listener* oldest = nullptr;
+  while (listeners_ != nullptr)
+    oldest = std::exchange(listeners_, std::exchange(listeners_->next, oldest));
+  return oldest;
+}
+
+void FutureCore::notify(Listener* listeners) noexcept {
+  if (listeners == nullptr) return;
+  Backlog own;
+  Backlog& due = backlog != nullptr ? *backlog : own;
+  for (*due.end = listeners; *due.end != nullptr;) due.end = &(*due.end)->next;
+  if (&due != &own) return;
+  const NoWaiting no_waiting;
+  backlog = &own;
+  work_off(own);
+  backlog = nullptr;
 }
 
 Status FutureCore::wait() {
   if (ready()) return status_;
-  if (waits_refused) {
-    return {Code::failed_precondition,
-            "a kernel or a callback may not wait for a future; use Future::on_ready"};
-  }
-  if (waiter_) {
+  if (Status refusal = why_no_wait(waiter_.get()); !refusal.ok()) return refusal;
+  if (Parker* const parker = locals().parker) {
+    if (Status broken = parker->park(*this, std::nullopt); !broken.ok()) return broken;
+  } else if (waiter_) {
     waiter_->wait(*this);
   } else {
-    park_until_ready(*this);
+    sleep_until_ready(*this);
   }
   // The load in ready orders this read, however the waiter learnt of the end.
   return ready() ? status_ : Status(Code::internal, "a wait ended before its future was ready");
 }
 
-void FutureCore::cancel() const {
-  if (cancel_ && !ready()) cancel_();
+// A thread that ran kernels meanwhile could overstay its limit, so it only sleeps.
+bool FutureCore::wait_for(double seconds) {
+  if (ready() || !(seconds > 0)) return ready();
+  const Instant limit = std::chrono::steady_clock::now() + to_duration(seconds);
+  Status refusal = why_no_wait(waiter_.get());
+  if (refusal.ok() && locals().parker != nullptr) refusal = locals().parker->park(*this, limit);
+  if (!refusal.ok()) throw Error(refusal);
+  if (locals().parker == nullptr) sleep_until_ready(*this, limit);
+  return ready();
+}
+
+void FutureCore::recall() noexcept {
+  if (ready() || (waiter_ && waiter_->is_forked())) return;
+  cancel();
+  if (!locals().waits_refused && (wait().ok() || ready())) return;
+  // What this future waits for may be among the listeners behind the one that is running.
+  if (backlog != nullptr) work_off(*backlog);
+  Backlog* const outer = std::exchange(backlog, nullptr);
+  waiter_ ? waiter_->wait(*this) : sleep_until_ready(*this);
+  backlog = outer;
+}
+
+// A loop, since a chain may be of any length.
+void FutureCore::walk(bool cancels, FunctionRef<void(FutureCore&)> visit) {
+  FutureCores unvisited;
+  std::unordered_set<std::shared_ptr<FutureCore>> seen;
+  for (FutureCore* core = this; core != nullptr;) {
+    const std::size_t before = unvisited.size();
+    {
+      const Locked locked(core->locked_);
+      core->was_cancelled_ = core->was_cancelled_ || cancels;
+      unvisited.insert(unvisited.end(), core->needs_.begin(), core->needs_.end());
+    }
+    if (unvisited.size() == before && !core->ready()) visit(*core);
+    for (core = nullptr; core == nullptr && !unvisited.empty(); unvisited.pop_back()) {
+      if (seen.insert(unvisited.back()).second) core = unvisited.back().get();
+    }
+  }
+}
+
+void FutureCore::cancel() {
+  walk(true, [](FutureCore& source) {
+    if (source.cancel_) source.cancel_();
+  });
+}
+
+void FutureCore::visit_sources(FunctionRef<void(const FutureCore&)> visit) {
+  walk(false, [&](FutureCore& source) { visit(source); });
+}
+
+void FutureCore::need(std::shared_ptr<FutureCore> other) {
+  FutureCores needs{other};
+  bool cancels = false;
+  {
+    const Locked locked(locked_);
+    needs.swap(needs_);
+    cancels = was_cancelled_;
+  }
+  if (cancels) other->cancel();
 }
 
 void refuse_ok_error() {
@@ -118,5 +209,4 @@ void refuse_settled_promise() {
   throw Error(Code::failed_precondition, "the promise is settled already");
 }
 
-}  // namespace detail
-}  // namespace rondo
+}  // namespace rondo::detail

@@ -21,7 +21,7 @@ std::size_t Meeting::seat_of(const CollectiveCall& call, Device device) {
 std::size_t Meeting::Hash::operator()(const Meeting& meeting) const noexcept {
   const std::uint64_t parties =
       meeting.group ? hash_text(meeting.group->name()) : mix(meeting.from.index, meeting.to.index);
-  return mix(hash_text(meeting.key), parties);
+  return mix(hash_text(meeting.key), parties + meeting.team);
 }
 
 std::string to_string(const Meeting& meeting) {

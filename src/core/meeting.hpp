@@ -20,6 +20,8 @@ struct Meeting {
   std::optional<Group> group;
   Device from;
   Device to;
+  /// Other than 0, it makes the key private to the replicas of one call of `replicate`.
+  std::uint64_t team = 0;
 
   /// For a call with a key that `device` makes.
   static Meeting of(const CollectiveCall& call, Device device);

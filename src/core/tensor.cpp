@@ -1,5 +1,6 @@
 #include "rondo/tensor.hpp"
 
+#include <memory>
 #include <new>
 
 #include "core/buffer.hpp"
@@ -26,6 +27,20 @@ class alignas(Buffer::alignment) HostBuffer final : public Buffer {
   }
 };
 
+class BorrowedBuffer final : public Buffer {
+ public:
+  explicit BorrowedBuffer(std::function<void()> release)
+      : Buffer(true), release_(std::move(release)) {}
+
+ private:
+  void recycle() noexcept override {
+    const std::unique_ptr<BorrowedBuffer> self(this);
+    if (release_) release_();
+  }
+
+  std::function<void()> release_;
+};
+
 }  // namespace
 
 void check_size(const TensorType& type) {
@@ -42,6 +57,23 @@ std::size_t checked_bytes(const TensorType& type) {
   if (!type.shape.is_known()) refuse("a tensor cannot have the shape {}", to_string(type.shape));
   check_size(type);
   return static_cast<std::size_t>(type.shape.count()) * size_of(type.dtype);
+}
+
+void check_borrowed(const void* data, const TensorType& type) {
+  if (checked_bytes(type) == 0) return;
+  if (data == nullptr) refuse("the memory for {} is a null pointer", to_string(type));
+  if (reinterpret_cast<std::uintptr_t>(data) % size_of(type.dtype) != 0) {
+    refuse("the memory for {} must be aligned to {} bytes", to_string(type), size_of(type.dtype));
+  }
+}
+
+Tensor Tensor::borrow(const void* data, DType dtype, const Shape& shape,
+                      std::function<void()> release) {
+  check_borrowed(data, {dtype, shape});
+  // Kernels may pass the elements of an empty tensor to memcpy, which takes no null pointer.
+  auto buffer = std::make_unique<BorrowedBuffer>(std::move(release));
+  void* const elements = data != nullptr ? const_cast<void*>(data) : buffer.get();
+  return buffer.release()->adopt(static_cast<std::byte*>(elements), {dtype, shape});
 }
 
 Tensor Buffer::adopt(std::byte* data, const TensorType& type) noexcept {
@@ -86,7 +118,8 @@ void Tensor::release(Buffer* buffer) noexcept {
 }
 
 bool Tensor::is_unique() const noexcept {
-  return buffer_ != nullptr && buffer_->owners_.load(std::memory_order_acquire) == 1;
+  return buffer_ != nullptr && !buffer_->is_borrowed_ &&
+         buffer_->owners_.load(std::memory_order_acquire) == 1;
 }
 
 Tensor Tensor::reshaped(const Shape& shape) const {

@@ -1,31 +1,65 @@
-// How a thread waits for a future, and where it may not.
+// How a thread or a fiber waits for a future, and where it may not.
 #pragma once
 
+#include <sys/types.h>
+
+#include <optional>
+
+#include "core/time.hpp"
 #include "rondo/future.hpp"
 
 namespace rondo {
 
 class detail::Waiter {
  public:
+  Waiter() noexcept;
   virtual ~Waiter() = default;
 
   /// Returns once `future` is ready.
   virtual void wait(FutureCore& future) = 0;
-};
 
-/// Waits without doing other work: a short spin, then sleep.
-void park_until_ready(detail::FutureCore& future);
-
-/// While one lives, this thread is doing work that others may depend on, and its waits are refused.
-class NoWaiting {
- public:
-  NoWaiting() noexcept;
-  NoWaiting(const NoWaiting&) = delete;
-  NoWaiting& operator=(const NoWaiting&) = delete;
-  ~NoWaiting();
+  /// Whether this process was forked from the one that has the waiter's threads.
+  [[nodiscard]] bool is_forked() const noexcept;
 
  private:
-  bool outer_;
+  pid_t process_;
+};
+
+/// A fiber's way to wait, which leaves its thread to other fibers.
+class Parker {
+ public:
+  /// Returns once `future` is ready or `limit` has come, or else with why the wait was broken off.
+  virtual Status park(detail::FutureCore& future, std::optional<Instant> limit) = 0;
+
+ protected:
+  ~Parker() = default;
+};
+
+struct HandlerFrame;
+
+/// What belongs to the code that is running: to a fiber, or else to the thread. A thread that has
+/// fibers swaps these at each switch.
+struct Locals {
+  bool waits_refused = false;
+  Parker* parker = nullptr;
+  const HandlerFrame* handlers = nullptr;
+};
+Locals& locals() noexcept;
+
+/// Waits without doing other work: a short spin, then sleep.
+void sleep_until_ready(detail::FutureCore& future, std::optional<Instant> limit = {});
+
+/// While one lives, this thread is doing work that others may depend on. Its waits are refused, and
+/// it has none of the locals of the code that it interrupted.
+class NoWaiting {
+ public:
+  NoWaiting() noexcept : outer_(std::exchange(locals(), {.waits_refused = true})) {}
+  NoWaiting(const NoWaiting&) = delete;
+  NoWaiting& operator=(const NoWaiting&) = delete;
+  ~NoWaiting() { locals() = outer_; }
+
+ private:
+  Locals outer_;
 };
 
 }  // namespace rondo

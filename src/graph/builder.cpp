@@ -1,49 +1,73 @@
 #include "core/fail.hpp"
-#include "graph/graph_data.hpp"
+#include "graph/builder_state.hpp"
 #include "graph/inference.hpp"
 #include "graph/placement.hpp"
 #include "op/rules.hpp"
 #include "rondo/graph.hpp"
 
 namespace rondo {
+namespace {
 
-struct GraphBuilder::State {
-  GraphData graph;
-  OpRegistry registry;
-  std::size_t placed_nodes = 0;
+const std::shared_ptr<const OpDefinition>& task_op() {
+  static const auto op = std::make_shared<const OpDefinition>(OpDefinition{.name = "task"});
+  return op;
+}
 
-  Node make_node(NodeOptions options) const {
-    Node node{.name = std::move(options.name),
-              .origin = std::move(options.origin),
-              .inputs = std::move(options.inputs),
-              .after = std::move(options.after)};
-    try {
-      node.op = registry.find(options.op);
-      complete(node, options.attributes, options.placement);
-    } catch (const Error& error) {
-      const std::string unknown =
-          fmt::format("{}{}node \"{}\"", node.origin, node.origin.empty() ? "" : ": ", node.name);
-      throw Error(with_context(node.op ? describe(node) : unknown, error.status()));
-    }
-    return node;
+void complete(const GraphData& graph, Node& node, const NodeOptions& options) {
+  if (node.task && (!options.op.empty() || !node.inputs.empty()))
+    refuse("a task has no op and no inputs; give what it waits for as \"after\"");
+  node.attributes = checked_attributes(*node.op, options.attributes);
+  for (const ValueRef& input : node.inputs) check_reference(graph, input);
+  for (const ValueRef& earlier : node.after) {
+    if (!graph.node(earlier.node).task || earlier.component) check_reference(graph, earlier);
   }
+  if (node.op->is_stateful()) node.variable = node.attributes.get<Variable>("variable");
+  if (node.op->collective) node.op->collective(node.attributes, node.call.emplace());
+  node.placement = place(graph, node, options.placement);
+}
 
-  void complete(Node& node, const Attributes& given, const std::optional<Placement>& wanted) const {
-    node.attributes = checked_attributes(*node.op, given);
-    for (const ValueRef& input : node.inputs) check_reference(graph, input);
-    for (const ValueRef& earlier : node.after) check_reference(graph, earlier);
-    if (node.op->variable_access != VariableAccess::none) {
-      node.variable = node.attributes.get<Variable>("variable");
-    }
-    if (node.op->collective) node.op->collective(node.attributes, node.call.emplace());
-    node.placement = place(graph, node, wanted);
-    if (placed_nodes + node.placement.size() > max_placed_nodes) {
-      fail(Code::resource_exhausted,
-           "the graph is past the limit of {} nodes, where one on a group counts once a member",
-           max_placed_nodes);
+Node make_node(const GraphData& graph, const OpRegistry& registry, NodeOptions options) {
+  Node node{.name = std::move(options.name),
+            .origin = std::move(options.origin),
+            .inputs = std::move(options.inputs),
+            .after = std::move(options.after),
+            .task = std::move(options.task),
+            .nanoseconds = options.nanoseconds};
+  try {
+    node.op = node.task ? task_op() : registry.find(options.op);
+    complete(graph, node, options);
+  } catch (const Error& error) {
+    const std::string unknown =
+        fmt::format("{}{}node \"{}\"", node.origin, node.origin.empty() ? "" : ": ", node.name);
+    throw Error(with_context(node.op ? describe(node) : unknown, error.status()));
+  }
+  return node;
+}
+
+}  // namespace
+
+const GraphData& GraphData::of(const GraphBuilder& builder) noexcept {
+  return builder.state_->graph;
+}
+
+ValueRef GraphData::add_input(GraphBuilder& builder, const Placement& placement,
+                              std::span<const TensorType> types) {
+  Integers extents(types[0].shape.begin(), types[0].shape.end());
+  NodeTypes exact;
+  for (const TensorType& type : types) {
+    exact.push_back({&type, 1});
+    for (std::size_t axis = 0; axis < std::min(extents.size(), type.shape.rank()); ++axis) {
+      if (type.shape[axis] != extents[axis]) extents[axis] = unknown_extent;
     }
   }
-};
+  const ValueRef input = builder.add({.op = "Input",
+                                      .attributes = {{"dtype", types[0].dtype},
+                                                     {"shape", extents},
+                                                     {"per_member", types.size() > 1}},
+                                      .placement = placement});
+  builder.state_->graph.types.back() = std::move(exact);
+  return input;
+}
 
 GraphBuilder::GraphBuilder(Group devices, std::string name, OpRegistry registry)
     : state_(std::make_unique<State>(
@@ -55,9 +79,14 @@ GraphBuilder::~GraphBuilder() = default;
 
 ValueRef GraphBuilder::add(NodeOptions node) {
   GraphData& graph = state_->graph;
-  Node added = state_->make_node(std::move(node));
+  Node added = make_node(graph, state_->registry, std::move(node));
+  if (state_->placed_nodes + added.placement.size() > max_placed_nodes) {
+    fail(Code::resource_exhausted,
+         "{}: the graph is past the limit of {} nodes, where one on a group counts once a member",
+         describe(added), max_placed_nodes);
+  }
   graph.types.push_back(infer_node(graph, graph.types, added));
-  if (added.op->is_feed) graph.feeds.push_back(graph.nodes.size());
+  graph.feeds.insert(graph.feeds.end(), added.feed_count(), graph.nodes.size());
   state_->placed_nodes += added.placement.size();
   graph.nodes.push_back(std::move(added));
   return {graph.nodes.size() - 1};
@@ -66,6 +95,12 @@ ValueRef GraphBuilder::add(NodeOptions node) {
 void GraphBuilder::output(const ValueRef& value) {
   check_reference(state_->graph, value);
   state_->graph.outputs.push_back(value);
+}
+
+std::size_t GraphBuilder::size() const noexcept { return state_->graph.nodes.size(); }
+
+NodeOptions GraphBuilder::node(std::size_t index) const {
+  return options_of(state_->graph.node(index));
 }
 
 Placement GraphBuilder::placement(const ValueRef& value) const {

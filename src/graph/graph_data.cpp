@@ -4,13 +4,49 @@
 
 #include <algorithm>
 
+#include "core/fail.hpp"
+
 namespace rondo {
 
 const std::string& Graph::name() const noexcept { return data_->name; }
 
+const Group& Graph::devices() const noexcept { return data_->devices; }
+
+std::size_t Graph::size() const noexcept { return data_->nodes.size(); }
+
+NodeOptions Graph::node(std::size_t index) const { return options_of(data_->node(index)); }
+
+const OpDefinition& Graph::op(std::size_t index) const { return *data_->node(index).op; }
+
+std::span<const ValueRef> Graph::outputs() const noexcept { return data_->outputs; }
+
+const Node& GraphData::node(std::size_t index) const {
+  if (index >= nodes.size())
+    fail(Code::not_found, "there is no node number {} in this graph", index);
+  return nodes[index];
+}
+
+std::size_t Node::feed_count() const noexcept {
+  if (!op->is_feed) return 0;
+  const bool* const per_member = attributes.find<bool>("per_member");
+  return per_member != nullptr && *per_member ? placement.size() : 1;
+}
+
+NodeOptions options_of(const Node& node) {
+  return {.name = node.name,
+          .op = node.task ? "" : node.op->name,
+          .task = node.task,
+          .nanoseconds = node.nanoseconds,
+          .inputs = node.inputs,
+          .attributes = node.attributes,
+          .placement = node.placement,
+          .after = node.after,
+          .origin = node.origin};
+}
+
 std::string describe(const Node& node) {
-  return fmt::format("{}{}{} \"{}\"", node.origin, node.origin.empty() ? "" : ": ", node.op->name,
-                     node.name);
+  return fmt::format("{}{}{}{}", node.origin, node.origin.empty() ? "" : ": ", node.op->name,
+                     node.name.empty() ? "" : " \"" + node.name + '"');
 }
 
 std::string describe(const Node& node, Device device) {

@@ -26,10 +26,22 @@ struct Node {
   std::optional<Variable> variable;
   /// For an op that the rendezvous carries out.
   std::optional<CollectiveCall> call;
+  /// For a task, whose op has only a name.
+  std::function<void()> task;
+  std::optional<double> nanoseconds;
 
+  /// Those that the member of that rank reads.
+  [[nodiscard]] std::span<const ValueRef> inputs_of(std::size_t rank) const noexcept {
+    return op->has_input_a_member ? std::span(inputs).subspan(rank, 1) : std::span(inputs);
+  }
+  /// How many tensors a run is fed for it.
+  [[nodiscard]] std::size_t feed_count() const noexcept;
   /// Whether it meets others by key, and not just its own members.
   [[nodiscard]] bool has_key() const noexcept { return call && call->key; }
 };
+
+/// What would add it again.
+NodeOptions options_of(const Node& node);
 
 /// As `train.yaml:14:5: Add "sum"`.
 std::string describe(const Node& node);
@@ -60,7 +72,7 @@ struct GraphData {
   std::vector<Node> nodes;
   /// One a node, as far as they are known without the feeds.
   std::vector<NodeTypes> types;
-  /// The nodes that are fed, in order.
+  /// For each tensor that a run is fed, its node.
   std::vector<std::size_t> feeds;
   std::vector<ValueRef> outputs;
   WaitGraph waits;
@@ -68,6 +80,14 @@ struct GraphData {
   static const std::shared_ptr<const GraphData>& of(const Graph& graph) noexcept {
     return graph.data_;
   }
+  /// What has been added so far, without its waits.
+  static const GraphData& of(const GraphBuilder& builder) noexcept;
+  /// Adds an Input that is fed one tensor a member, and has exactly these types.
+  static ValueRef add_input(GraphBuilder& builder, const Placement& placement,
+                            std::span<const TensorType> types);
+
+  /// Throws `not_found` past the end.
+  [[nodiscard]] const Node& node(std::size_t index) const;
   Graph freeze() && { return Graph(std::make_shared<const GraphData>(std::move(*this))); }
 };
 

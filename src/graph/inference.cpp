@@ -19,8 +19,8 @@ std::vector<TensorType> infer_member(const GraphData& graph, std::span<const Nod
                                      const Node& node, std::size_t rank) {
   const Device device = node.placement.devices()[rank];
   std::vector<TensorType> inputs;
-  inputs.reserve(node.inputs.size());
-  for (const ValueRef& input : node.inputs)
+  inputs.reserve(node.inputs_of(rank).size());
+  for (const ValueRef& input : node.inputs_of(rank))
     inputs.push_back(input_type(graph, earlier, input, device));
   const TensorType variable = node.variable ? variable_type(*node.variable, device) : TensorType{};
   Inference member{node.attributes, inputs, rank, node.placement.size(),
@@ -34,6 +34,11 @@ std::vector<TensorType> infer_member(const GraphData& graph, std::span<const Nod
     find_kernel(*node.op, DeviceKind::cpu, kernel_dtype(*node.op, inputs, results));
   }
   return results;
+}
+
+void check_one_dtype(const NodeTypes& types, std::size_t ranks) {
+  for (std::size_t rank = 1; rank < ranks; ++rank)
+    common_dtype(std::array{types.of(0)[0], types.of(rank)[0]});
 }
 
 void check_members_agree(const GraphData& graph, std::span<const NodeTypes> earlier,
@@ -77,12 +82,16 @@ NodeTypes with_joined_rows(const GraphData& graph, std::span<const NodeTypes> ea
   return joined;
 }
 
-NodeTypes fed_types(const Node& node, const TensorType& declared, const TensorType& fed) {
-  if (fed.dtype != declared.dtype || !compatible(fed.shape, declared.shape)) {
-    refuse("{}: it takes {}, but is fed {}", describe(node), to_string(declared), to_string(fed));
-  }
+NodeTypes fed_types(const Node& node, const NodeTypes& wanted, std::span<const TensorType> feeds) {
   NodeTypes types;
-  types.push_back({&fed, 1});
+  for (std::size_t rank = 0; rank < feeds.size(); ++rank) {
+    const TensorType& fed = feeds[rank];
+    const TensorType& declared = wanted.of(rank)[0];
+    if (fed.dtype != declared.dtype || !compatible(fed.shape, declared.shape)) {
+      refuse("{}: it takes {}, but is fed {}", describe(node), to_string(declared), to_string(fed));
+    }
+    types.push_back({&fed, 1});
+  }
   return types;
 }
 
@@ -105,10 +114,12 @@ TensorType variable_type(const Variable& variable, Device device) {
 
 NodeTypes infer_node(const GraphData& graph, std::span<const NodeTypes> earlier, const Node& node) {
   NodeTypes types;
+  if (node.task) return types;
   const std::size_t ranks = node.placement.size();
   std::size_t rank = 0;
   try {
     for (; rank < ranks; ++rank) types.push_back(infer_member(graph, earlier, node, rank));
+    if (node.op->has_input_a_member) check_one_dtype(types, ranks);
     if (node.call && !node.has_key()) {
       check_members_agree(graph, earlier, node);
       types = with_joined_rows(graph, earlier, node, types);
@@ -127,17 +138,18 @@ std::vector<NodeTypes> infer_graph(const GraphData& graph, std::span<const Tenso
     refuse("{}: it is not fed", describe(graph.nodes[graph.feeds[feeds.size()]]));
   }
   if (feeds.size() > graph.feeds.size()) {
-    refuse("the graph has {}, but is fed {}", counted(graph.feeds.size(), "Input node"),
-           counted(feeds.size(), "tensor"));
+    refuse("the graph's Input nodes take {}, but it is fed {}",
+           counted(graph.feeds.size(), "tensor"), counted(feeds.size(), "tensor"));
   }
   if (feeds.empty()) return graph.types;
 
   std::vector<NodeTypes> types;
   types.reserve(graph.nodes.size());
-  auto feed = feeds.begin();
   for (const Node& node : graph.nodes) {
-    types.push_back(node.op->is_feed ? fed_types(node, graph.types[types.size()].of(0)[0], *feed++)
-                                     : infer_node(graph, types, node));
+    const std::size_t count = node.feed_count();
+    types.push_back(count > 0 ? fed_types(node, graph.types[types.size()], feeds.first(count))
+                              : infer_node(graph, types, node));
+    feeds = feeds.subspan(count);
   }
   return types;
 }

@@ -84,6 +84,10 @@ Placement place(const GraphData& graph, const Node& node, const std::optional<Pl
     refuse("it must run on a group, but is on {} alone; give it a group as its device, such as {}",
            to_string(placement), graph.devices.name());
   }
+  if (node.op->has_input_a_member && node.inputs.size() != placement.size()) {
+    refuse("it takes one input a member, but has {} for {}", node.inputs.size(),
+           counted(placement.size(), "member"));
+  }
   return placement;
 }
 

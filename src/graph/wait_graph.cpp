@@ -29,7 +29,7 @@ class Reducer {
   void add_node(const Node& node) {
     Vertices ends;
     for (const Device device : node.placement.devices()) {
-      Vertices before = dependencies(node, device);
+      Vertices before = dependencies(node, ends.size());
       if (node.has_key()) {
         ends.emplace_back(add_use(*node.call, ends.size(), device, std::move(before)));
       } else if (node.variable) {
@@ -45,10 +45,11 @@ class Reducer {
     ends_.push_back(std::move(ends));
   }
 
-  Vertices dependencies(const Node& node, Device device) {
+  Vertices dependencies(const Node& node, std::size_t member) {
+    const Device device = node.placement.devices()[member];
     Vertices before;
-    for (const auto* values : {&node.inputs, &node.after}) {
-      for (const ValueRef& value : *values) {
+    for (const auto values : {node.inputs_of(member), std::span(node.after)}) {
+      for (const ValueRef& value : values) {
         const auto rank = component_for(graph_, value, device);
         before.push_back(rank ? ends_[value.node][*rank] : whole(value.node));
       }

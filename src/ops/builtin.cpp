@@ -5,7 +5,7 @@ namespace rondo {
 
 OpRegistry OpRegistry::builtin() {
   OpRegistry registry;
-  ops::add_input_op(registry);
+  ops::add_input_ops(registry);
   ops::add_collective_ops(registry);
   ops::add_unary_ops(registry);
   ops::add_binary_ops(registry);

@@ -5,7 +5,7 @@
 
 namespace rondo::ops {
 
-void add_input_op(OpRegistry& registry);
+void add_input_ops(OpRegistry& registry);
 void add_collective_ops(OpRegistry& registry);
 
 void add_unary_ops(OpRegistry& registry);

@@ -1,18 +1,30 @@
-// The op by which a run is given tensors.
+// The ops by which values come onto devices: from outside the run, and from one device each.
 
 #include "ops/families.hpp"
 #include "ops/support.hpp"
 
 namespace rondo::ops {
 
-void add_input_op(OpRegistry& registry) {
-  registry.add({.name = "Input",
-                .summary = "Gives a tensor that the run is fed; an extent of -1 takes any.",
-                .attributes = {required("dtype", AttributeKind::dtype),
-                               required("shape", AttributeKind::integers)},
-                .dtype_rule = dtype_from_attribute,
-                .shape_rule = shape_from_attribute,
-                .is_feed = true});
+void add_input_ops(OpRegistry& registry) {
+  registry.add(
+      {.name = "Input",
+       .summary = "Gives a tensor that the run is fed, or with `per_member` one for each member; "
+                  "an extent of -1 takes any.",
+       .attributes = {required("dtype", AttributeKind::dtype),
+                      required("shape", AttributeKind::integers), defaulted("per_member", false)},
+       .dtype_rule = dtype_from_attribute,
+       .shape_rule = shape_from_attribute,
+       .is_feed = true});
+  registry.add(
+      {.name = "Pack",
+       .summary = "Gives each member of a group the input whose place is its rank.",
+       .min_inputs = 1,
+       .max_inputs = OpDefinition::any_number,
+       .cost = view_cost,
+       .kernels = {cpu_kernel(
+           every_dtype(), [](KernelContext& context) { context.set_result(0, context.input(0)); })},
+       .needs_group = true,
+       .has_input_a_member = true});
 }
 
 }  // namespace rondo::ops

@@ -7,25 +7,25 @@
 namespace rondo {
 namespace {
 
-using Kind = Value::Kind;
+using Kind = YamlValue::Kind;
 
 // Reads the value of a key that must be there, and names the key if that fails.
 template <class Read>
-auto read_key(const Value& mapping, std::string_view key, const Read& read) {
-  const Value& value = mapping.at(key);
+auto read_key(const YamlValue& mapping, std::string_view key, const Read& read) {
+  const YamlValue& value = mapping.at(key);
   return value.about("key", key, [&] { return read(value); });
 }
 
-std::int64_t read_positive(const Value& value) { return read_at_least(value, 1); }
+std::int64_t read_positive(const YamlValue& value) { return read_at_least(value, 1); }
 
-Group read_devices(const Value& declared) {
+Group read_devices(const YamlValue& declared) {
   std::vector<Device> devices;
   if (declared.is(Kind::scalar)) {
     declared.refuse("expected counts, as {{cpu: 2}}, or a list, as [cpu:0, cpu:1], not {}",
                     declared.describe());
   }
   if (declared.is(Kind::list)) {
-    for (const Value& name : declared.list()) {
+    for (const YamlValue& name : declared.list()) {
       const std::optional<Device> device = parse_device(name.text());
       if (!device) name.refuse("{} is not a device, such as cpu:0 or gpu:1", name.describe());
       devices.push_back(*device);
@@ -48,7 +48,7 @@ Group read_devices(const Value& declared) {
 }
 
 // Reads `value`, `values` and `shape` by the rules of Constant.
-void read_initial_values(const Value& variable, VariableOptions& options) {
+void read_initial_values(const YamlValue& variable, VariableOptions& options) {
   const bool has_values = variable.find("values") != nullptr;
   if (variable.find("value") != nullptr) {
     if (has_values) variable.refuse("it has both \"value\" and \"values\"; give one");
@@ -75,15 +75,16 @@ void read_initial_values(const Value& variable, VariableOptions& options) {
 }
 
 // A path that an override gave was typed in the working directory.
-std::filesystem::path read_path(const Value& mapping, std::string_view key,
+std::filesystem::path read_path(const YamlValue& mapping, std::string_view key,
                                 const std::filesystem::path& folder) {
-  return read_key(mapping, key, [&](const Value& value) {
+  return read_key(mapping, key, [&](const YamlValue& value) {
     if (value.text().find('\0') != std::string_view::npos) value.refuse("a path cannot hold NUL");
     return value.source->is_override ? std::filesystem::path(value.text()) : folder / value.text();
   });
 }
 
-Field read_field(const Value& name, const Value& declared, const std::filesystem::path& folder) {
+Field read_field(const YamlValue& name, const YamlValue& declared,
+                 const std::filesystem::path& folder) {
   declared.allow_keys({"file", "dtype", "shape", "classes"});
   Field field{.name = std::string(name.text()),
               .origin = name.where(),
@@ -102,19 +103,19 @@ Field read_field(const Value& name, const Value& declared, const std::filesystem
 
 }  // namespace
 
-Declarations::Declarations(const Value& root, const std::filesystem::path& folder,
+Declarations::Declarations(const YamlValue& root, const std::filesystem::path& folder,
                            const std::unordered_set<std::string_view>& reshapable) {
   groups_.push_back(read_key(root, "devices", read_devices));
   group_names_.add("all");
   for (const KeyedValue& entry : root.mapping_at("groups")) add_group(entry.key, entry.value);
-  for (const Value& variable : root.list_at("variables")) add_variable(variable, reshapable);
+  for (const YamlValue& variable : root.list_at("variables")) add_variable(variable, reshapable);
   for (const KeyedValue& entry : root.mapping_at("datasets")) {
     entry.value.about("data set", entry.key.text(),
                       [&] { add_dataset(entry.key, entry.value, folder); });
   }
 }
 
-void Declarations::add_group(const Value& name, const Value& members) {
+void Declarations::add_group(const YamlValue& name, const YamlValue& members) {
   if (name.text() == "all") name.refuse("the group \"all\" is built in; choose another name");
   if (parse_device(name.text())) {
     name.refuse("the group name {} would be read as a device", name.describe());
@@ -122,15 +123,15 @@ void Declarations::add_group(const Value& name, const Value& members) {
   group_names_.add(name);
   std::vector<Device> devices;
   members.about("group", name.text(), [&] {
-    for (const Value& member : members.list()) devices.push_back(device(member.text(), member));
+    for (const YamlValue& member : members.list()) devices.push_back(device(member.text(), member));
   });
   members.here([&] { groups_.emplace_back(std::string(name.text()), std::move(devices)); });
 }
 
-void Declarations::add_variable(const Value& variable,
+void Declarations::add_variable(const YamlValue& variable,
                                 const std::unordered_set<std::string_view>& reshapable) {
   variable.allow_keys({"name", "device", "dtype", "value", "values", "shape"});
-  const Value& name = variable.at("name");
+  const YamlValue& name = variable.at("name");
   variable_names_.add(name);
   VariableOptions options{.name = std::string(name.text()),
                           .placement = devices()[0],
@@ -143,7 +144,7 @@ void Declarations::add_variable(const Value& variable,
   variable.here([&] { variables_.emplace_back(std::move(options)); });
 }
 
-void Declarations::add_dataset(const Value& name, const Value& declared,
+void Declarations::add_dataset(const YamlValue& name, const YamlValue& declared,
                                std::filesystem::path folder) {
   dataset_names_.add(name);
   declared.allow_keys({"folder", "fields", "batch", "shuffle_seed"});
@@ -163,7 +164,7 @@ void Declarations::add_dataset(const Value& name, const Value& declared,
   datasets_.push_back(std::move(dataset));
 }
 
-Device Declarations::device(std::string_view name, const Value& place) const {
+Device Declarations::device(std::string_view name, const YamlValue& place) const {
   const std::optional<Device> device = parse_device(name);
   if (device && devices().rank_of(*device)) return *device;
   NearestName nearest(name);
@@ -171,11 +172,11 @@ Device Declarations::device(std::string_view name, const Value& place) const {
   place.fail(Code::not_found, "there is no device \"{}\"{}", name, nearest.suggestion());
 }
 
-const Group& Declarations::group(const Value& name) const {
+const Group& Declarations::group(const YamlValue& name) const {
   return groups_[group_names_.find(name)];
 }
 
-Placement Declarations::placement(const Value& name) const {
+Placement Declarations::placement(const YamlValue& name) const {
   const std::string_view text = name.text();
   if (group_names_.contains(text)) return group(name);
   if (parse_device(text)) return device(text, name);
@@ -185,13 +186,13 @@ Placement Declarations::placement(const Value& name) const {
   name.fail(Code::not_found, "there is no device or group \"{}\"{}", text, nearest.suggestion());
 }
 
-const Variable& Declarations::variable(const Value& name) const {
+const Variable& Declarations::variable(const YamlValue& name) const {
   return variables_[variable_names_.find(name)];
 }
 
-std::size_t Declarations::dataset(const Value& name) const { return dataset_names_.find(name); }
+std::size_t Declarations::dataset(const YamlValue& name) const { return dataset_names_.find(name); }
 
-std::size_t Declarations::field(std::size_t dataset, const Value& name) const {
+std::size_t Declarations::field(std::size_t dataset, const YamlValue& name) const {
   return field_names_[dataset].find(name);
 }
 

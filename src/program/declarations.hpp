@@ -16,23 +16,24 @@ namespace rondo {
 class Declarations {
  public:
   /// Relative paths start at `folder`. Assign may change the shapes of the variables named.
-  Declarations(const Value& root, const std::filesystem::path& folder,
+  Declarations(const YamlValue& root, const std::filesystem::path& folder,
                const std::unordered_set<std::string_view>& reshapable);
 
   [[nodiscard]] const Group& devices() const noexcept { return groups_.front(); }
   [[nodiscard]] const std::vector<Dataset>& datasets() const noexcept { return datasets_; }
 
-  [[nodiscard]] Device device(std::string_view name, const Value& place) const;
-  [[nodiscard]] const Group& group(const Value& name) const;
-  [[nodiscard]] Placement placement(const Value& name) const;
-  [[nodiscard]] const Variable& variable(const Value& name) const;
-  [[nodiscard]] std::size_t dataset(const Value& name) const;
-  [[nodiscard]] std::size_t field(std::size_t dataset, const Value& name) const;
+  [[nodiscard]] Device device(std::string_view name, const YamlValue& place) const;
+  [[nodiscard]] const Group& group(const YamlValue& name) const;
+  [[nodiscard]] Placement placement(const YamlValue& name) const;
+  [[nodiscard]] const Variable& variable(const YamlValue& name) const;
+  [[nodiscard]] std::size_t dataset(const YamlValue& name) const;
+  [[nodiscard]] std::size_t field(std::size_t dataset, const YamlValue& name) const;
 
  private:
-  void add_group(const Value& name, const Value& members);
-  void add_variable(const Value& variable, const std::unordered_set<std::string_view>& reshapable);
-  void add_dataset(const Value& name, const Value& declared, std::filesystem::path folder);
+  void add_group(const YamlValue& name, const YamlValue& members);
+  void add_variable(const YamlValue& variable,
+                    const std::unordered_set<std::string_view>& reshapable);
+  void add_dataset(const YamlValue& name, const YamlValue& declared, std::filesystem::path folder);
 
   std::vector<Group> groups_;
   std::vector<Variable> variables_;

@@ -11,7 +11,7 @@
 #include <string_view>
 #include <utility>
 
-#include "program/value.hpp"
+#include "program/yaml_value.hpp"
 
 namespace rondo {
 
@@ -25,7 +25,7 @@ class Document {
  public:
   /// Makes `items` the contents of `value`.
   template <class T>
-  void store(Value& value, std::span<const T> items) {
+  void store(YamlValue& value, std::span<const T> items) {
     value.contents = arena_.allocate(items.size_bytes(), alignof(T));
     value.size = static_cast<std::uint32_t>(items.size());
     std::uninitialized_copy(items.begin(), items.end(), static_cast<T*>(value.contents));
@@ -40,11 +40,11 @@ class Document {
 
 /// Reads one YAML document. An alias shares the contents of its anchor, so the tree may be far
 /// larger than the text: only `expand` may walk it.
-Value parse_yaml(Document& document, std::string_view text, Source source,
-                 const std::stop_token& stop);
+YamlValue parse_yaml(Document& document, std::string_view text, Source source,
+                     const std::stop_token& stop);
 
 /// Carries out merges, puts params in their places, and holds the whole to the limits.
-void expand(Document& document, Value& root,
+void expand(Document& document, YamlValue& root,
             std::span<const std::pair<std::string, std::string>> overrides);
 
 }  // namespace rondo

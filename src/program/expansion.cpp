@@ -9,12 +9,12 @@
 namespace rondo {
 namespace {
 
-using Kind = Value::Kind;
+using Kind = YamlValue::Kind;
 
 constexpr std::string_view merge_key = "<<";
 
 // Turns a leading `$$` into `$`.
-void make_literal(Value& scalar) {
+void make_literal(YamlValue& scalar) {
   if (!scalar.is_literal && scalar.text().starts_with("$$")) {
     scalar.contents = static_cast<char*>(scalar.contents) + 1;
     --scalar.size;
@@ -26,7 +26,7 @@ class Expander {
  public:
   explicit Expander(Document& document) : document_(document) {}
 
-  void declare_params(Value& params,
+  void declare_params(YamlValue& params,
                       std::span<const std::pair<std::string, std::string>> overrides) {
     flatten(params, 1);
     for (auto& [name, value] : params.mapping()) {
@@ -40,11 +40,11 @@ class Expander {
     }
   }
 
-  void walk(Value& value, std::size_t depth) {
+  void walk(YamlValue& value, std::size_t depth) {
     substitute(value, depth);
     count(value, depth);
     if (value.is(Kind::list)) {
-      for (Value& item : value.list()) walk(item, depth + 1);
+      for (YamlValue& item : value.list()) walk(item, depth + 1);
     } else if (value.is(Kind::mapping)) {
       flatten(value, depth);
       for (KeyedValue& entry : value.mapping()) walk(entry.value, depth + 1);
@@ -53,20 +53,20 @@ class Expander {
 
   // Leaves a mapping with each key once, and none that is a merge. Its own keys win over merged
   // ones, and those of an earlier merged mapping over a later one's.
-  void flatten(Value& mapping, std::size_t depth) {
+  void flatten(YamlValue& mapping, std::size_t depth) {
     check_keys(mapping, depth);
-    Value* merged = mapping.find(merge_key);
+    YamlValue* merged = mapping.find(merge_key);
     if (merged == nullptr) return;
     std::vector<KeyedValue> entries;
     std::unordered_set<std::string_view> seen{merge_key};
-    const auto take = [&](const Value& from) {
+    const auto take = [&](const YamlValue& from) {
       for (const KeyedValue& entry : from.mapping()) {
         if (seen.insert(entry.key.text()).second) entries.push_back(entry);
       }
     };
     take(mapping);
     substitute(*merged, depth);
-    for (Value& base : merged->is(Kind::list) ? merged->list() : std::span(merged, 1)) {
+    for (YamlValue& base : merged->is(Kind::list) ? merged->list() : std::span(merged, 1)) {
       substitute(base, depth);
       if (!base.is(Kind::mapping)) base.refuse("<< merges mappings, not {}", base.describe());
       count(base, depth);
@@ -78,13 +78,13 @@ class Expander {
 
  private:
   struct Param {
-    Value* value = nullptr;
+    YamlValue* value = nullptr;
     /// What its uses cite. Set once the value is expanded.
     const Source* source = nullptr;
     bool is_expanding = false;
   };
 
-  void count(const Value& value, std::size_t depth) {
+  void count(const YamlValue& value, std::size_t depth) {
     count_ += 1 + (value.is(Kind::scalar) ? value.size / 16 : 0);
     if (count_ > max_values) {
       value.fail(Code::resource_exhausted,
@@ -98,7 +98,7 @@ class Expander {
     }
   }
 
-  void check_keys(const Value& mapping, std::size_t depth) {
+  void check_keys(const YamlValue& mapping, std::size_t depth) {
     keys_.clear();
     for (KeyedValue& entry : mapping.mapping()) {
       count(entry.key, depth);
@@ -108,12 +108,12 @@ class Expander {
     std::ranges::sort(keys_);
     const auto twice = std::ranges::adjacent_find(keys_, {}, &Key::first);
     if (twice == keys_.end()) return;
-    const Value& second = *std::next(twice)->second;
+    const YamlValue& second = *std::next(twice)->second;
     second.refuse("the key {} is repeated; it is also on line {}", second.describe(),
                   twice->second->line);
   }
 
-  void substitute(Value& use, std::size_t depth) {
+  void substitute(YamlValue& use, std::size_t depth) {
     if (!use.is(Kind::scalar) || use.is_literal) return;
     const std::string_view text = use.text();
     if (!text.starts_with('$') || text.starts_with("$$")) return make_literal(use);
@@ -130,7 +130,7 @@ class Expander {
                                      .param = fmt::format("{} (from {})", text, given_at),
                                      .is_override = param.value->source->is_override});
     }
-    Value replacement = *param.value;
+    YamlValue replacement = *param.value;
     if (use.source->has_lines && use.source->name == param.source->name) {
       replacement.source = param.source;
       replacement.line = use.line;
@@ -139,7 +139,7 @@ class Expander {
     use = replacement;
   }
 
-  using Key = std::pair<std::string_view, const Value*>;
+  using Key = std::pair<std::string_view, const YamlValue*>;
 
   Document& document_;
   Names names_{"param"};
@@ -150,12 +150,12 @@ class Expander {
 
 }  // namespace
 
-void expand(Document& document, Value& root,
+void expand(Document& document, YamlValue& root,
             std::span<const std::pair<std::string, std::string>> overrides) {
   Expander expander(document);
   expander.flatten(root, 0);
-  Value none{.source = root.source};
-  Value* params = root.find("params");
+  YamlValue none{.source = root.source};
+  YamlValue* params = root.find("params");
   expander.declare_params(params != nullptr ? *params : none, overrides);
   expander.walk(root, 0);
 }

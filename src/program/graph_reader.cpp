@@ -12,7 +12,7 @@
 namespace rondo {
 namespace {
 
-using Kind = Value::Kind;
+using Kind = YamlValue::Kind;
 
 constexpr std::array<std::string_view, 5> node_keys{"name", "op", "device", "inputs", "after"};
 
@@ -28,8 +28,8 @@ constexpr std::array fed_ops{
     FedOp{"Step", Feed::Kind::step, "How often this graph has run before."},
     FedOp{"Progress", Feed::Kind::progress, "The fraction of its entry that this graph has run."}};
 
-void splice(std::span<const Value> list, std::vector<const Value*>& nodes) {
-  for (const Value& item : list) {
+void splice(std::span<const YamlValue> list, std::vector<const YamlValue*>& nodes) {
+  for (const YamlValue& item : list) {
     if (item.is(Kind::list)) {
       splice(item.list(), nodes);
     } else if (item.is(Kind::mapping)) {
@@ -41,7 +41,7 @@ void splice(std::span<const Value> list, std::vector<const Value*>& nodes) {
 }
 
 // Until the op is known no key can be called unknown, so all are shown: one may be misspelt.
-const Value& required_key(const Value& node, std::string_view wanted) {
+const YamlValue& required_key(const YamlValue& node, std::string_view wanted) {
   if (node.find(wanted) != nullptr) return node.at(wanted);
   std::string keys;
   for (const KeyedValue& entry : node.mapping()) {
@@ -50,11 +50,11 @@ const Value& required_key(const Value& node, std::string_view wanted) {
   node.refuse("the key \"{}\" is missing{}", wanted, keys);
 }
 
-bool is_attribute(const Value& key) {
+bool is_attribute(const YamlValue& key) {
   return std::ranges::find(node_keys, key.text()) == node_keys.end();
 }
 
-const AttributeSchema& find_attribute(const OpDefinition& op, const Value& key) {
+const AttributeSchema& find_attribute(const OpDefinition& op, const YamlValue& key) {
   if (key.text() == "when") key.refuse("the key \"when\" is reserved");
   const auto found = std::ranges::find(op.attributes, key.text(), &AttributeSchema::name);
   if (found != op.attributes.end()) return *found;
@@ -65,7 +65,7 @@ const AttributeSchema& find_attribute(const OpDefinition& op, const Value& key) 
 }
 
 // Checked here as well as in the builder, which knows the line of the node but not of the value.
-std::string read_text(const Value& value, const AttributeSchema& schema) {
+std::string read_text(const YamlValue& value, const AttributeSchema& schema) {
   std::string choices;
   for (const std::string& choice : schema.choices) {
     if (equal_in_any_case(choice, value.text())) return choice;
@@ -77,7 +77,7 @@ std::string read_text(const Value& value, const AttributeSchema& schema) {
 
 }  // namespace
 
-GraphText::GraphText(const Value* graph_name, const Value& graph_body)
+GraphText::GraphText(const YamlValue* graph_name, const YamlValue& graph_body)
     : name(graph_name), body(&graph_body) {
   if (body->find("nodes") == nullptr) body->refuse("a graph needs the key \"nodes\"");
   splice(body->list_at("nodes"), nodes);
@@ -105,15 +105,15 @@ GraphReader::GraphReader(const GraphText& text, const Declarations& declarations
       registry_(registry),
       name_(text.name != nullptr ? text.name->text() : "main"),
       builder_(declarations.devices(), text.name != nullptr ? name_ : "", registry) {
-  const Value& body = *text.body;
+  const YamlValue& body = *text.body;
   if (body.find("dataset") != nullptr) dataset_ = declarations.dataset(body.at("dataset"));
-  for (const Value* node : text.nodes) {
+  for (const YamlValue* node : text.nodes) {
     throw_if_stopped(stop);
     add_node(*node);
   }
 
   Names listed("output");
-  for (const Value& output : body.list_at("outputs")) {
+  for (const YamlValue& output : body.list_at("outputs")) {
     listed.add(output);
     output.about("output", output.text(), [&] { add_output(output); });
     outputs_.push_back((text.name != nullptr ? name_ + '/' : "") + std::string(output.text()));
@@ -131,7 +131,7 @@ GraphReader::GraphReader(const GraphText& text, const Declarations& declarations
   }
 }
 
-Condition GraphReader::add_condition(const Value& name) {
+Condition GraphReader::add_condition(const YamlValue& name) {
   name.about("until", name.text(), [&] {
     for (const TensorType& type : builder_.types(add_output(name))) {
       if (type.dtype != DType::boolean || !compatible(type.shape, {})) {
@@ -153,8 +153,8 @@ ProgramGraph GraphReader::finish() && {
           .changes_variables = changes_variables_};
 }
 
-void GraphReader::add_node(const Value& node) {
-  const Value& name = required_key(node, "name");
+void GraphReader::add_node(const YamlValue& node) {
+  const YamlValue& name = required_key(node, "name");
   if (name.text().find_first_of(":@") != std::string_view::npos) {
     name.refuse("the node name {} cannot hold \":\" or \"@\"", name.describe());
   }
@@ -178,14 +178,14 @@ void GraphReader::add_node(const Value& node) {
   nodes_.push_back(builder_.add(std::move(options)));
 }
 
-const OpDefinition& GraphReader::read_op(const Value& node, std::string_view name) const {
+const OpDefinition& GraphReader::read_op(const YamlValue& node, std::string_view name) const {
   return *node.about("node", name, [&] {
-    const Value& op = required_key(node, "op");
+    const YamlValue& op = required_key(node, "op");
     return op.here([&] { return registry_.find(op.text()).get(); });
   });
 }
 
-NodeOptions GraphReader::read_node(const Value& node, const OpDefinition& op) const {
+NodeOptions GraphReader::read_node(const YamlValue& node, const OpDefinition& op) const {
   NodeOptions options{
       .name = std::string(node.at("name").text()), .op = op.name, .origin = node.where()};
   // Keys come first, or a misspelt `dtype` would be reported as a missing one.
@@ -203,12 +203,14 @@ NodeOptions GraphReader::read_node(const Value& node, const OpDefinition& op) co
   }
   if (node.find("device") != nullptr)
     options.placement = declarations_.placement(node.at("device"));
-  for (const Value& input : node.list_at("inputs")) options.inputs.push_back(read_reference(input));
-  for (const Value& other : node.list_at("after")) options.after.push_back(read_reference(other));
+  for (const YamlValue& input : node.list_at("inputs"))
+    options.inputs.push_back(read_reference(input));
+  for (const YamlValue& other : node.list_at("after"))
+    options.after.push_back(read_reference(other));
   return options;
 }
 
-Attribute GraphReader::read_attribute(const Value& node, const Value& value,
+Attribute GraphReader::read_attribute(const YamlValue& node, const YamlValue& value,
                                       const AttributeSchema& schema) const {
   // clang-format off
   switch (schema.kind) {
@@ -229,13 +231,13 @@ Attribute GraphReader::read_attribute(const Value& node, const Value& value,
 }
 
 // A reference is written name[:result][@device].
-ValueRef GraphReader::read_reference(const Value& written) const {
+ValueRef GraphReader::read_reference(const YamlValue& written) const {
   const std::string_view text = written.text();
   const std::string_view value = text.substr(0, text.find('@'));
   const std::string_view name = value.substr(0, value.find(':'));
   if (!node_names_.contains(name)) {
-    for (const Value* below : std::span(text_.nodes).subspan(nodes_.size())) {
-      const Value* other = below->find("name");
+    for (const YamlValue* below : std::span(text_.nodes).subspan(nodes_.size())) {
+      const YamlValue* other = below->find("name");
       if (other == nullptr || !other->is(Kind::scalar) || other->text() != name) continue;
       written.fail(Code::not_found,
                    "a node can name only nodes above it, and \"{}\" is on line {}; move it up",
@@ -258,7 +260,8 @@ ValueRef GraphReader::read_reference(const Value& written) const {
   return reference;
 }
 
-ValueRef GraphReader::add_fed_node(const Value& node, const NodeOptions& options, Feed::Kind kind) {
+ValueRef GraphReader::add_fed_node(const YamlValue& node, const NodeOptions& options,
+                                   Feed::Kind kind) {
   const auto* dtype = options.attributes.find<DType>("dtype");
   node.about(options.op, options.name, [&] {
     if (!options.inputs.empty()) refuse("it takes no inputs");
@@ -275,7 +278,7 @@ ValueRef GraphReader::add_fed_node(const Value& node, const NodeOptions& options
 
 // Every member is fed the whole field and the batch's row numbers, neither of which is copied, and
 // gathers its own share. So the gathering is spread over the devices too.
-ValueRef GraphReader::add_batch(const Value& node, const NodeOptions& options) {
+ValueRef GraphReader::add_batch(const YamlValue& node, const NodeOptions& options) {
   const std::size_t index = node.about(
       options.op, options.name, [&] { return declarations_.field(*dataset_, node.at("field")); });
   const TensorType& row = declarations_.datasets()[*dataset_].fields[index].row;
@@ -308,7 +311,7 @@ ValueRef GraphReader::add_feed(const NodeOptions& options, Feed feed, Integers s
   return builder_.add(std::move(input));
 }
 
-ValueRef GraphReader::add_output(const Value& written) {
+ValueRef GraphReader::add_output(const YamlValue& written) {
   const ValueRef reference = read_reference(written);
   builder_.output(reference);
   ++output_count_;

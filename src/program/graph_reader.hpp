@@ -13,12 +13,12 @@ namespace rondo {
 /// A graph as the file has it.
 struct GraphText {
   /// Null for the one whose keys stand at the top level.
-  const Value* name = nullptr;
-  const Value* body = nullptr;
+  const YamlValue* name = nullptr;
+  const YamlValue* body = nullptr;
   /// With each list within the list spliced in.
-  std::vector<const Value*> nodes;
+  std::vector<const YamlValue*> nodes;
 
-  GraphText(const Value* graph_name, const Value& graph_body);
+  GraphText(const YamlValue* graph_name, const YamlValue& graph_body);
 };
 
 /// `registry`, and the ops whose values come from the schedule and the data sets. These have only a
@@ -35,22 +35,22 @@ class GraphReader {
   [[nodiscard]] bool has_dataset() const noexcept { return dataset_.has_value(); }
 
   /// Makes a run give the bool scalar that `name` refers to.
-  Condition add_condition(const Value& name);
+  Condition add_condition(const YamlValue& name);
 
   ProgramGraph finish() &&;
 
  private:
-  void add_node(const Value& node);
-  const OpDefinition& read_op(const Value& node, std::string_view name) const;
-  NodeOptions read_node(const Value& node, const OpDefinition& op) const;
-  Attribute read_attribute(const Value& node, const Value& value,
+  void add_node(const YamlValue& node);
+  const OpDefinition& read_op(const YamlValue& node, std::string_view name) const;
+  NodeOptions read_node(const YamlValue& node, const OpDefinition& op) const;
+  Attribute read_attribute(const YamlValue& node, const YamlValue& value,
                            const AttributeSchema& schema) const;
-  [[nodiscard]] ValueRef read_reference(const Value& written) const;
+  [[nodiscard]] ValueRef read_reference(const YamlValue& written) const;
 
-  ValueRef add_fed_node(const Value& node, const NodeOptions& options, Feed::Kind kind);
-  ValueRef add_batch(const Value& node, const NodeOptions& options);
+  ValueRef add_fed_node(const YamlValue& node, const NodeOptions& options, Feed::Kind kind);
+  ValueRef add_batch(const YamlValue& node, const NodeOptions& options);
   ValueRef add_feed(const NodeOptions& options, Feed feed, Integers shape);
-  ValueRef add_output(const Value& written);
+  ValueRef add_output(const YamlValue& written);
 
   const GraphText& text_;
   const Declarations& declarations_;

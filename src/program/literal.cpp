@@ -13,7 +13,7 @@
 namespace rondo {
 namespace {
 
-using Kind = Value::Kind;
+using Kind = YamlValue::Kind;
 
 // An exact magnitude, 0.digits times ten to the power `point`. The digits neither start nor end
 // with 0, so magnitudes other than zero order as their members do.
@@ -64,12 +64,12 @@ std::optional<Decimal> parse_decimal(std::string_view text) {
   return decimal;
 }
 
-[[noreturn]] void refuse_range(const Value& value, DType dtype) {
+[[noreturn]] void refuse_range(const YamlValue& value, DType dtype) {
   value.refuse("{} is outside the range of {}", value.describe(), name_of(dtype));
 }
 
 template <class T>
-T read_whole(const Value& value) {
+T read_whole(const YamlValue& value) {
   std::string_view text = value.text();
   const bool negative = take_sign(text);
   const std::optional<Decimal> decimal = parse_decimal(text);
@@ -117,7 +117,7 @@ double off_the_tie(double nearest, const Decimal& exact) {
 }
 
 template <class T>
-T read_float(const Value& value) {
+T read_float(const YamlValue& value) {
   using Wide = std::conditional_t<std::is_same_v<T, float>, float, double>;
   std::string_view text = value.text();
   const Wide sign = take_sign(text) ? -1 : 1;
@@ -139,7 +139,7 @@ T read_float(const Value& value) {
 }
 
 template <class T>
-T read_element(const Value& value) {
+T read_element(const YamlValue& value) {
   if constexpr (std::is_same_v<T, bool>) {
     return read_flag(value);
   } else if constexpr (std::is_integral_v<T>) {
@@ -149,7 +149,7 @@ T read_element(const Value& value) {
   }
 }
 
-void check_even(const Value& value, const Shape& shape, std::size_t axis) {
+void check_even(const YamlValue& value, const Shape& shape, std::size_t axis) {
   const bool is_list = value.is(Kind::list);
   if (axis == shape.rank()) {
     if (is_list) value.refuse("the list is ragged: this is a list, where the first is a number");
@@ -159,21 +159,21 @@ void check_even(const Value& value, const Shape& shape, std::size_t axis) {
     value.refuse("the list is ragged: this is {}, where the first is a list of {}",
                  is_list ? fmt::format("a list of {}", value.size) : value.describe(), shape[axis]);
   }
-  for (const Value& item : value.list()) check_even(item, shape, axis + 1);
+  for (const YamlValue& item : value.list()) check_even(item, shape, axis + 1);
 }
 
 template <class T>
-T* read_elements(const Value& value, T* out) {
+T* read_elements(const YamlValue& value, T* out) {
   if (!value.is(Kind::list)) {
     *out = read_element<T>(value);
     return out + 1;
   }
-  for (const Value& item : value.list()) out = read_elements(item, out);
+  for (const YamlValue& item : value.list()) out = read_elements(item, out);
   return out;
 }
 
 // A null must not pass for an empty list here: `axes:` would then reduce every axis.
-std::span<const Value> written_list(const Value& value) {
+std::span<const YamlValue> written_list(const YamlValue& value) {
   if (value.is(Kind::null)) value.refuse("expected a list, [...], but the value is missing");
   return value.list();
 }
@@ -186,44 +186,44 @@ std::optional<bool> parse_flag(std::string_view text) {
   return std::nullopt;
 }
 
-bool read_flag(const Value& value) {
+bool read_flag(const YamlValue& value) {
   const std::optional<bool> flag = parse_flag(value.text());
   if (!flag) value.refuse("{} is not a bool; write true, false, 1 or 0", value.describe());
   return *flag;
 }
 
-std::int64_t read_integer(const Value& value) { return read_whole<std::int64_t>(value); }
+std::int64_t read_integer(const YamlValue& value) { return read_whole<std::int64_t>(value); }
 
-std::int64_t read_at_least(const Value& value, std::int64_t least) {
+std::int64_t read_at_least(const YamlValue& value, std::int64_t least) {
   const std::int64_t integer = read_integer(value);
   if (integer < least) value.refuse("it must be at least {}, not {}", least, value.describe());
   return integer;
 }
 
-double read_number(const Value& value) { return read_float<double>(value); }
+double read_number(const YamlValue& value) { return read_float<double>(value); }
 
-DType read_dtype(const Value& value) {
+DType read_dtype(const YamlValue& value) {
   if (const std::optional<DType> dtype = parse_dtype(value.text())) return *dtype;
   std::string known;
   for (const DType dtype : all_dtypes) (known += ' ') += name_of(dtype);
   value.refuse("{} is not a dtype; they are{}", value.describe(), known);
 }
 
-Integers read_integers(const Value& value) {
+Integers read_integers(const YamlValue& value) {
   Integers integers;
-  for (const Value& item : written_list(value)) integers.push_back(read_integer(item));
+  for (const YamlValue& item : written_list(value)) integers.push_back(read_integer(item));
   return integers;
 }
 
-Shape read_shape(const Value& value) {
+Shape read_shape(const YamlValue& value) {
   Shape shape;
-  for (const Value& item : written_list(value)) shape.push_back(read_at_least(item, 0));
+  for (const YamlValue& item : written_list(value)) shape.push_back(read_at_least(item, 0));
   return shape;
 }
 
-Tensor read_tensor(const Value& value, DType dtype) {
+Tensor read_tensor(const YamlValue& value, DType dtype) {
   Shape shape;
-  for (const Value* first = &value; first->is(Kind::list); first = first->list().data()) {
+  for (const YamlValue* first = &value; first->is(Kind::list); first = first->list().data()) {
     shape.push_back(first->size);
     if (first->size == 0) break;
   }
@@ -235,9 +235,9 @@ Tensor read_tensor(const Value& value, DType dtype) {
   return tensor;
 }
 
-Tensors read_tensors(const Value& value, DType dtype) {
+Tensors read_tensors(const YamlValue& value, DType dtype) {
   Tensors tensors;
-  for (const Value& item : written_list(value)) tensors.push_back(read_tensor(item, dtype));
+  for (const YamlValue& item : written_list(value)) tensors.push_back(read_tensor(item, dtype));
   return tensors;
 }
 

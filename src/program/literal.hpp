@@ -6,7 +6,7 @@
 #include <optional>
 #include <string_view>
 
-#include "program/value.hpp"
+#include "program/yaml_value.hpp"
 #include "rondo/attributes.hpp"
 
 namespace rondo {
@@ -14,18 +14,18 @@ namespace rondo {
 /// `true` or `false` in any letter case, `1` or `0`.
 std::optional<bool> parse_flag(std::string_view text);
 
-bool read_flag(const Value& value);
+bool read_flag(const YamlValue& value);
 /// Any spelling of a whole number will do: `010`, `+2.`, `1e3`.
-std::int64_t read_integer(const Value& value);
-std::int64_t read_at_least(const Value& value, std::int64_t least);
-double read_number(const Value& value);
-DType read_dtype(const Value& value);
-Integers read_integers(const Value& value);
+std::int64_t read_integer(const YamlValue& value);
+std::int64_t read_at_least(const YamlValue& value, std::int64_t least);
+double read_number(const YamlValue& value);
+DType read_dtype(const YamlValue& value);
+Integers read_integers(const YamlValue& value);
 /// No extent may be negative.
-Shape read_shape(const Value& value);
+Shape read_shape(const YamlValue& value);
 
 /// A scalar, or lists within lists. Each float is rounded once, from its decimal text.
-Tensor read_tensor(const Value& value, DType dtype);
-Tensors read_tensors(const Value& value, DType dtype);
+Tensor read_tensor(const YamlValue& value, DType dtype);
+Tensors read_tensors(const YamlValue& value, DType dtype);
 
 }  // namespace rondo

@@ -4,7 +4,7 @@
 
 namespace rondo {
 
-std::size_t Names::add(const Value& name) {
+std::size_t Names::add(const YamlValue& name) {
   if (name.text().empty()) name.refuse("the name of the {} is empty", noun_);
   if (contains(name.text())) name.refuse("the {} name {} is repeated", noun_, name.describe());
   return add(name.text());
@@ -16,7 +16,7 @@ std::size_t Names::add(std::string_view name) {
   return names_.size() - 1;
 }
 
-std::size_t Names::find(std::string_view name, const Value& place) const {
+std::size_t Names::find(std::string_view name, const YamlValue& place) const {
   if (const auto found = indices_.find(name); found != indices_.end()) return found->second;
   NearestName nearest(name);
   for (const std::string_view known : names_) nearest.offer(known);

@@ -6,7 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "program/value.hpp"
+#include "program/yaml_value.hpp"
 
 namespace rondo {
 
@@ -17,15 +17,15 @@ class Names {
   explicit Names(std::string_view noun) : noun_(noun) {}
 
   /// Throws `invalid_argument` if the name is empty or taken.
-  std::size_t add(const Value& name);
+  std::size_t add(const YamlValue& name);
   /// Adds a name that is not written in the file.
   std::size_t add(std::string_view name);
 
   [[nodiscard]] bool contains(std::string_view name) const { return indices_.contains(name); }
 
   /// Throw `not_found`, with the nearest name.
-  [[nodiscard]] std::size_t find(std::string_view name, const Value& place) const;
-  [[nodiscard]] std::size_t find(const Value& name) const { return find(name.text(), name); }
+  [[nodiscard]] std::size_t find(std::string_view name, const YamlValue& place) const;
+  [[nodiscard]] std::size_t find(const YamlValue& name) const { return find(name.text(), name); }
 
  private:
   std::string_view noun_;

@@ -14,7 +14,7 @@
 namespace rondo {
 namespace {
 
-using Kind = Value::Kind;
+using Kind = YamlValue::Kind;
 
 constexpr int format_version = 1;
 
@@ -34,9 +34,9 @@ std::string read_text(const std::filesystem::path& path, const std::stop_token& 
   return text;
 }
 
-void check_version(const Value& root) {
+void check_version(const YamlValue& root) {
   if (root.find("version") == nullptr) return;
-  const Value& version = root.at("version");
+  const YamlValue& version = root.at("version");
   const double number = version.about("key", "version", [&] { return read_number(version); });
   if (number > format_version) {
     version.fail(Code::unimplemented, "the file is of version {}, and this Rondo reads version {}",
@@ -45,14 +45,14 @@ void check_version(const Value& root) {
   if (number != format_version) version.refuse("there is no version {}", version.text());
 }
 
-std::vector<GraphText> find_graphs(const Value& root, Names& names) {
+std::vector<GraphText> find_graphs(const YamlValue& root, Names& names) {
   if (root.find("graphs") == nullptr) {
     if (root.find("nodes") == nullptr) root.refuse("a program needs \"nodes\" or \"graphs\"");
     names.add("main");
     return {GraphText(nullptr, root)};
   }
   for (const std::string_view key : {"nodes", "outputs", "dataset", "metrics"}) {
-    if (const Value* stray = root.find(key)) {
+    if (const YamlValue* stray = root.find(key)) {
       stray->refuse("a program with \"graphs\" has its \"{}\" inside each graph", key);
     }
   }
@@ -74,21 +74,21 @@ std::vector<GraphText> find_graphs(const Value& root, Names& names) {
 // What is malformed is passed over here, and reported when its node is read.
 std::unordered_set<std::string_view> find_reshapable(std::span<const GraphText> graphs) {
   std::unordered_set<std::string_view> names;
-  const auto is_text = [](const Value* value) {
+  const auto is_text = [](const YamlValue* value) {
     return value != nullptr && value->is(Kind::scalar);
   };
   for (const GraphText& graph : graphs) {
-    for (const Value* node : graph.nodes) {
-      const Value* validate = node->find("validate_shape");
+    for (const YamlValue* node : graph.nodes) {
+      const YamlValue* validate = node->find("validate_shape");
       if (!is_text(validate) || parse_flag(validate->text()).value_or(true)) continue;
-      if (const Value* name = node->find("variable"); is_text(name)) names.insert(name->text());
+      if (const YamlValue* name = node->find("variable"); is_text(name)) names.insert(name->text());
     }
   }
   return names;
 }
 
 // A metric is reported as graph_metric, which two graphs could spell alike.
-void check_metric_names(const ProgramGraph& graph, const Value& place,
+void check_metric_names(const ProgramGraph& graph, const YamlValue& place,
                         std::unordered_set<std::string>& taken) {
   for (const std::string& metric : graph.metrics) {
     if (!taken.insert(metric).second) place.refuse("the metric name \"{}\" is taken", metric);
@@ -126,7 +126,7 @@ std::vector<Stage> stages_of(const ProgramDefinition& program) {
   return stages;
 }
 
-ProgramDefinition read_definition(const Value& root, const std::filesystem::path& folder,
+ProgramDefinition read_definition(const YamlValue& root, const std::filesystem::path& folder,
                                   const LoadOptions& options) {
   // A newer file is likely to have newer keys too, and its version is the better thing to report.
   check_version(root);
@@ -164,7 +164,7 @@ Program Program::load(const std::filesystem::path& file, const LoadOptions& opti
 Program Program::parse(std::string_view text, const std::filesystem::path& file,
                        const LoadOptions& options) try {
   Document document;
-  Value root = parse_yaml(document, text, {.name = file.string()}, options.stop);
+  YamlValue root = parse_yaml(document, text, {.name = file.string()}, options.stop);
   if (root.is(Kind::null)) root.refuse("the file is empty; a program needs devices and nodes");
   if (!root.is(Kind::mapping)) {
     root.refuse("a program is a mapping with keys such as devices and nodes, not {}",

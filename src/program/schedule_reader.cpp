@@ -8,11 +8,11 @@
 namespace rondo {
 namespace {
 
-using Kind = Value::Kind;
+using Kind = YamlValue::Kind;
 
-std::optional<std::int64_t> read_count(const Value& entry, std::string_view key) {
+std::optional<std::int64_t> read_count(const YamlValue& entry, std::string_view key) {
   if (entry.find(key) == nullptr) return std::nullopt;
-  const Value& count = entry.at(key);
+  const YamlValue& count = entry.at(key);
   return count.about("key", key, [&] { return read_at_least(count, 0); });
 }
 
@@ -20,7 +20,7 @@ class EntryReader {
  public:
   EntryReader(const Names& names, std::span<GraphReader> graphs) : names_(names), graphs_(graphs) {}
 
-  std::vector<Lane> read(const Value& entry) {
+  std::vector<Lane> read(const YamlValue& entry) {
     if (entry.is(Kind::scalar)) return {Lane{.graphs = {take_graph(entry)}}};
     entry.allow_keys({"graph", "together", "in_turn", "repeat", "until", "epochs", "steps"});
     const auto has = [&](std::string_view key) { return entry.find(key) != nullptr ? 1 : 0; };
@@ -30,9 +30,9 @@ class EntryReader {
     if (has("graph") != 0) return {read_lane(entry, {take_graph(entry.at("graph"))})};
 
     const bool together = has("together") != 0;
-    const Value& listed = entry.at(together ? "together" : "in_turn");
+    const YamlValue& listed = entry.at(together ? "together" : "in_turn");
     std::vector<std::size_t> graphs;
-    for (const Value& name : listed.list()) graphs.push_back(take_graph(name));
+    for (const YamlValue& name : listed.list()) graphs.push_back(take_graph(name));
     if (graphs.empty()) listed.refuse("the list of graphs is empty");
     if (!together) return {read_lane(entry, std::move(graphs))};
     std::vector<Lane> lanes;
@@ -42,13 +42,13 @@ class EntryReader {
   }
 
  private:
-  std::size_t take_graph(const Value& name) {
+  std::size_t take_graph(const YamlValue& name) {
     const std::size_t graph = names_.find(name);
     if (!taken_.insert(graph).second) name.refuse("the graph {} is listed twice", name.describe());
     return graph;
   }
 
-  Lane read_lane(const Value& entry, std::vector<std::size_t> graphs) {
+  Lane read_lane(const YamlValue& entry, std::vector<std::size_t> graphs) {
     const std::optional<std::int64_t> repeat = read_count(entry, "repeat");
     const std::optional<std::int64_t> epochs = read_count(entry, "epochs");
     if (repeat && epochs) entry.refuse("an entry takes \"repeat\" or \"epochs\", not both");
@@ -60,13 +60,13 @@ class EntryReader {
       entry.refuse("\"epochs\" needs a \"dataset\" in graph \"{}\"; without one, use \"repeat\"",
                    first.name());
     }
-    if (const Value* steps = entry.find("steps")) {
+    if (const YamlValue* steps = entry.find("steps")) {
       if (!epochs) steps->refuse("\"steps\" cuts \"epochs\" short; alone, use \"repeat\"");
       if (!equal_in_any_case(entry.at("steps").text(), "all")) {
         lane.steps = read_count(entry, "steps");
       }
     }
-    if (const Value* until = entry.find("until")) {
+    if (const YamlValue* until = entry.find("until")) {
       if (epochs || lane.graphs.size() > 1) {
         until->refuse("\"until\" goes with \"repeat\", and not with \"epochs\" or \"in_turn\"");
       }
@@ -82,7 +82,7 @@ class EntryReader {
 
 }  // namespace
 
-std::vector<RunEntry> read_schedule(const Value& root, const Names& names,
+std::vector<RunEntry> read_schedule(const YamlValue& root, const Names& names,
                                     std::span<GraphReader> graphs) {
   std::vector<RunEntry> schedule;
   if (root.find("run") == nullptr) {
@@ -91,7 +91,7 @@ std::vector<RunEntry> read_schedule(const Value& root, const Names& names,
     }
     return schedule;
   }
-  for (const Value& entry : root.at("run").list()) {
+  for (const YamlValue& entry : root.at("run").list()) {
     schedule.push_back({entry.where(), EntryReader(names, graphs).read(entry)});
   }
   return schedule;

@@ -10,7 +10,7 @@ namespace rondo {
 
 /// `names` are those of `graphs`, which gain the outputs that `until` needs. Without a `run` list,
 /// each graph runs once.
-std::vector<RunEntry> read_schedule(const Value& root, const Names& names,
+std::vector<RunEntry> read_schedule(const YamlValue& root, const Names& names,
                                     std::span<GraphReader> graphs);
 
 }  // namespace rondo

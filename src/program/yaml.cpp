@@ -18,14 +18,14 @@
 namespace rondo {
 namespace {
 
-using Kind = Value::Kind;
+using Kind = YamlValue::Kind;
 
 class TreeBuilder final : public YAML::EventHandler {
  public:
   TreeBuilder(Document& document, const Source* source, const std::stop_token& stop)
       : document_(document), source_(source), stop_(stop) {}
 
-  [[nodiscard]] Value value_at(const YAML::Mark& mark, Kind kind = Kind::null) const {
+  [[nodiscard]] YamlValue value_at(const YAML::Mark& mark, Kind kind = Kind::null) const {
     return {.source = source_,
             .line = static_cast<std::uint32_t>(std::max(mark.line, 0) + 1),
             .column = static_cast<std::uint32_t>(std::max(mark.column, 0) + 1),
@@ -33,7 +33,9 @@ class TreeBuilder final : public YAML::EventHandler {
   }
 
   /// The value read last, which after a whole document is its root.
-  [[nodiscard]] Value latest() const { return pending_.empty() ? value_at({}) : pending_.back(); }
+  [[nodiscard]] YamlValue latest() const {
+    return pending_.empty() ? value_at({}) : pending_.back();
+  }
 
   void OnDocumentStart(const YAML::Mark&) override { anchors_.clear(); }
   void OnDocumentEnd() override {}
@@ -53,7 +55,7 @@ class TreeBuilder final : public YAML::EventHandler {
 
   void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                 const std::string& text) override {
-    Value scalar = value_at(mark, Kind::scalar);
+    YamlValue scalar = value_at(mark, Kind::scalar);
     check_tag(scalar, tag);
     document_.store<char>(scalar, text);
     add(scalar, anchor);
@@ -73,7 +75,7 @@ class TreeBuilder final : public YAML::EventHandler {
     open(value_at(mark, Kind::mapping), tag, anchor);
   }
   void OnMapEnd() override {
-    const std::span<const Value> items = children();
+    const std::span<const YamlValue> items = children();
     entries_.clear();
     for (std::size_t index = 0; index + 1 < items.size(); index += 2) {
       check_key(items[index], items[index + 1]);
@@ -85,12 +87,12 @@ class TreeBuilder final : public YAML::EventHandler {
 
  private:
   struct Open {
-    Value value;
+    YamlValue value;
     YAML::anchor_t anchor;
     std::size_t first_child;
   };
 
-  static void check_tag(const Value& value, std::string_view tag) {
+  static void check_tag(const YamlValue& value, std::string_view tag) {
     constexpr std::string_view standard = "tag:yaml.org,2002:";
     constexpr std::array harmless{"str", "int", "float", "bool", "seq", "map"};
     if (tag.size() <= 1) return;
@@ -100,18 +102,18 @@ class TreeBuilder final : public YAML::EventHandler {
     }
   }
 
-  static void check_key(const Value& key, const Value& value) {
+  static void check_key(const YamlValue& key, const YamlValue& value) {
     if (!key.is(Kind::scalar)) key.refuse("a key must be text, not {}", key.describe());
     if (value.is(Kind::null) && key.text().find(':') != std::string_view::npos) {
       key.refuse("the key {} has no value; is a space missing after the colon?", key.describe());
     }
   }
 
-  [[nodiscard]] std::span<const Value> children() const {
+  [[nodiscard]] std::span<const YamlValue> children() const {
     return std::span(pending_).subspan(open_.back().first_child);
   }
 
-  void add(const Value& value, YAML::anchor_t anchor) {
+  void add(const YamlValue& value, YAML::anchor_t anchor) {
     throw_if_stopped(stop_);
     if (++count_ > max_values) {
       value.fail(Code::resource_exhausted, "the file is past the limit of {} values", max_values);
@@ -120,7 +122,7 @@ class TreeBuilder final : public YAML::EventHandler {
     pending_.push_back(value);
   }
 
-  void open(const Value& value, std::string_view tag, YAML::anchor_t anchor) {
+  void open(const YamlValue& value, std::string_view tag, YAML::anchor_t anchor) {
     check_tag(value, tag);
     if (open_.size() == max_nesting) {
       value.fail(Code::resource_exhausted, "nesting is past the limit of {} levels", max_nesting);
@@ -139,15 +141,15 @@ class TreeBuilder final : public YAML::EventHandler {
   const Source* source_;
   const std::stop_token& stop_;
   std::vector<Open> open_;
-  std::vector<Value> pending_;
+  std::vector<YamlValue> pending_;
   std::vector<KeyedValue> entries_;
-  std::unordered_map<YAML::anchor_t, Value> anchors_;
+  std::unordered_map<YAML::anchor_t, YamlValue> anchors_;
   std::size_t count_ = 0;
 };
 
 // yaml-cpp may queue every token of a flow collection before its first event, which is too late
 // for the limits. This count ignores quotes, so it allows far more nesting than the exact one.
-void check_punctuation(std::string_view text, Value place) {
+void check_punctuation(std::string_view text, YamlValue place) {
   constexpr std::size_t max_open_brackets = 50'000;
   std::size_t open = 0;
   std::size_t marks = 0;
@@ -204,8 +206,8 @@ std::string with_closing_comment(std::string text) {
 
 }  // namespace
 
-Value parse_yaml(Document& document, std::string_view text, Source source,
-                 const std::stop_token& stop) {
+YamlValue parse_yaml(Document& document, std::string_view text, Source source,
+                     const std::stop_token& stop) {
   if (text.size() > max_program_bytes) {
     fail(Code::resource_exhausted, "{}: the file is past the limit of {} MiB", source.name,
          max_program_bytes >> 20);
@@ -216,11 +218,11 @@ Value parse_yaml(Document& document, std::string_view text, Source source,
   try {
     YAML::Parser parser(stream);
     parser.HandleNextDocument(builder);
-    const Value root = builder.latest();
+    const YamlValue root = builder.latest();
     // A closing `---` starts an empty document, and does no harm. Stray punctuation looks like
     // empty documents without end.
     if (parser.HandleNextDocument(builder)) {
-      const Value second = builder.latest();
+      const YamlValue second = builder.latest();
       if (!second.is(Kind::null) || parser.HandleNextDocument(builder)) {
         second.refuse("a program is one YAML document, but more follows its end");
       }

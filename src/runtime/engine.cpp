@@ -49,6 +49,36 @@ Engine::~Engine() { memory_->close(); }
 
 Future<Outputs> Engine::run(const Graph& graph, std::vector<Tensor> feeds,
                             const RunOptions& options, EnsembleLane lane) {
+  RunRequest request = make_request(graph, options);
+  request.feeds = std::move(feeds);
+  request.lane = std::move(lane);
+  return start(request, [&] { return executable_for(graph, request.feeds); });
+}
+
+Future<Outputs> Engine::run(const Graph& graph, std::shared_ptr<Executable> executable,
+                            std::vector<LateFeed> feeds) {
+  RunRequest request = make_request(graph, {});
+  request.late_feeds = std::move(feeds);
+  return start(request, [&] { return std::move(executable); });
+}
+
+Future<Outputs> Engine::run_task(Device device, std::function<void()> task) {
+  const Graph graph = task_graph(device);
+  RunRequest request = make_request(graph, {});
+  request.task = std::move(task);
+  return start(request, [&] { return executable_for(graph, {}); });
+}
+
+Graph Engine::task_graph(Device device) {
+  const std::lock_guard lock(task_graphs_mutex_);
+  if (const auto known = task_graphs_.find(device); known != task_graphs_.end())
+    return known->second;
+  GraphBuilder builder(Group(devices_.name(), {device}), {}, {});
+  builder.add({.task = [] {}});
+  return task_graphs_.emplace(device, std::move(builder).build()).first->second;
+}
+
+RunRequest Engine::make_request(const Graph& graph, const RunOptions& options) {
   // Relaxed: only the number matters.
   const std::uint64_t id = next_id_.fetch_add(1, std::memory_order_relaxed);
   const auto on_cancel = [weak = weak_from_this(), id] {
@@ -56,17 +86,19 @@ Future<Outputs> Engine::run(const Graph& graph, std::vector<Tensor> feeds,
     if (const HeldRun run = self ? self->runs_.hold(id) : nullptr)
       run->fail({Code::cancelled, run->name() + " was cancelled"});
   };
-  RunRequest request{.id = id,
-                     .graph = GraphData::of(graph),
-                     .feeds = std::move(feeds),
-                     .step = options.step.value_or(id),
-                     .ordered = options.ordered,
-                     .deadline = options.deadline,
-                     .lane = std::move(lane),
-                     .promise = Promise<Outputs>(on_cancel, scheduler_)};
+  return {.id = id,
+          .graph = GraphData::of(graph),
+          .step = options.step.value_or(id),
+          .ordered = options.ordered,
+          .deadline = options.deadline,
+          .promise = Promise<Outputs>(on_cancel, scheduler_)};
+}
+
+Future<Outputs> Engine::start(RunRequest& request,
+                              FunctionRef<std::shared_ptr<Executable>()> plan) {
   Future<Outputs> future = request.promise.future();
   try {
-    request.executable = executable_for(graph, request.feeds);
+    request.executable = plan();
     launch(request);
   } catch (...) {
     const Status cause = caught_status();
@@ -101,7 +133,8 @@ void Engine::forfeit(const std::shared_ptr<const GraphData>& graph, const Status
 
 void Engine::prepare(const Graph& graph, std::span<const TensorType> feeds) {
   const auto fits = [&](const Plan& plan) { return std::ranges::equal(plan.feeds, feeds); };
-  if (!plans_.find(*GraphData::of(graph), fits)) compile(graph, feeds);
+  if (!plans_.find(*GraphData::of(graph), fits))
+    plans_.insert(GraphData::of(graph), compile(graph, feeds));
 }
 
 std::shared_ptr<Executable> Engine::executable_for(const Graph& graph,
@@ -114,7 +147,9 @@ std::shared_ptr<Executable> Engine::executable_for(const Graph& graph,
   if (auto cached = plans_.find(*GraphData::of(graph), fits)) return cached;
   std::vector<TensorType> types(feeds.size());
   std::ranges::transform(feeds, types.begin(), &Tensor::type);
-  return compile(graph, types);
+  auto executable = compile(graph, types);
+  plans_.insert(GraphData::of(graph), executable);
+  return executable;
 }
 
 std::shared_ptr<Executable> Engine::compile(const Graph& graph, std::span<const TensorType> feeds) {
@@ -125,7 +160,6 @@ std::shared_ptr<Executable> Engine::compile(const Graph& graph, std::span<const 
   };
   auto executable = std::make_shared<Executable>(
       make_plan(*GraphData::of(graph), feeds, actor_of, rendezvous_.channels()));
-  plans_.insert(GraphData::of(graph), executable);
   logger_.write(LogLevel::debug, "planned graph \"{}\": {} nodes as {} jobs", graph.name(),
                 executable->plan.graph->nodes.size(), executable->plan.jobs.size());
   return executable;
@@ -156,6 +190,7 @@ void Engine::forget(const RunRequest& request, const Status& outcome) noexcept {
 }
 
 bool Engine::shut_down() {
+  if (scheduler_->is_forked()) return false;
   const Status cause(Code::cancelled, "the runtime is shutting down");
   Promise<void> emptied({}, scheduler_);
   const Future<void> future = emptied.future();

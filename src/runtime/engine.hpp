@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -37,6 +38,14 @@ class Engine : public std::enable_shared_from_this<Engine> {
 
   Future<Outputs> run(const Graph& graph, std::vector<Tensor> feeds, const RunOptions& options,
                       EnsembleLane lane = {});
+  /// For a graph that the caller has compiled, and feeds that may not be there yet.
+  Future<Outputs> run(const Graph& graph, std::shared_ptr<Executable> executable,
+                      std::vector<LateFeed> feeds);
+  Future<Outputs> run_task(Device device, std::function<void()> task);
+
+  /// A plan for the caller to keep, as long as it keeps the graph. The feeds' extents may be
+  /// unknown.
+  std::shared_ptr<Executable> compile(const Graph& graph, std::span<const TensorType> feeds);
   void prepare(const Graph& graph, std::span<const TensorType> feeds);
 
   /// Fails what is pending under the keys that `matches` picks, and starts their counts afresh.
@@ -55,7 +64,9 @@ class Engine : public std::enable_shared_from_this<Engine> {
 
  private:
   std::shared_ptr<Executable> executable_for(const Graph& graph, const std::vector<Tensor>& feeds);
-  std::shared_ptr<Executable> compile(const Graph& graph, std::span<const TensorType> feeds);
+  Graph task_graph(Device device);
+  RunRequest make_request(const Graph& graph, const RunOptions& options);
+  Future<Outputs> start(RunRequest& request, FunctionRef<std::shared_ptr<Executable>()> plan);
   void launch(RunRequest& request);
   /// Spends the uses of keys of a run that could not be launched.
   void forfeit(const std::shared_ptr<const GraphData>& graph, const Status& cause);
@@ -70,6 +81,8 @@ class Engine : public std::enable_shared_from_this<Engine> {
   RunTable runs_;
   Watchdog watchdog_;
   std::atomic<std::uint64_t> next_id_ = 0;
+  std::mutex task_graphs_mutex_;
+  std::map<Device, Graph> task_graphs_;
 
   /// Held while a run is posted to its actors, so that all of them see runs in one order.
   std::mutex start_mutex_;

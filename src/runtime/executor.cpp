@@ -108,8 +108,12 @@ void Run::drive(ReadyJobs& ready) noexcept {
     const Job& job = plan_.jobs[index];
     if (job.kind == Job::Kind::collective) {
       join_collective(job);
-    } else {
+    } else if (job.kind != Job::Kind::feed || !pause_for_feed(index, job)) {
       perform(index, job);
+      if (jobs_[index].work) {
+        pause_for_work(index);
+        continue;
+      }
       release_values(job);
       conclude(job, ready);
     }
@@ -126,7 +130,9 @@ void Run::perform(Index index, const Job& job) noexcept {
       } else if (is_state) {
         call_with_variable(job);
       } else if (job.kind == Job::Kind::feed) {
-        slots_[job.results.first].tensor = request_->feeds[job.detail];
+        take_feed(job);
+      } else if (job.kind == Job::Kind::task) {
+        (request_->task ? request_->task : plan_.graph->nodes[job.node].task)();
       } else if (job.kind == Job::Kind::transfer) {
         // CPU devices share an address space, and a shared value is never written.
         slots_[job.results.first].tensor = slots_[plan_.input_slots[job.inputs.first]].tensor;

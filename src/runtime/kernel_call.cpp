@@ -99,4 +99,10 @@ void Run::KernelCall::shard(std::int64_t count, double nanoseconds_each,
                variable_ == nullptr ? &run_.failed_ : nullptr);
 }
 
+void Run::KernelCall::finish_later(const Future<void>& work) {
+  if (variable_ != nullptr) refuse("a state op cannot finish later");
+  auto& left = run_.jobs_[static_cast<std::size_t>(&job_ - run_.plan_.jobs.data())].work;
+  left = std::make_unique<Future<void>>(left ? when_all(*left, work) : work);
+}
+
 }  // namespace rondo

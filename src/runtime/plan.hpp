@@ -38,6 +38,8 @@ struct Job {
     collective,
     /// `detail` is its place among the feeds.
     feed,
+    /// The host's own code.
+    task,
     /// Brings a value from another device.
     transfer,
     /// Stands for all the components of a node that an `after` waits for.

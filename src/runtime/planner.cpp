@@ -38,6 +38,11 @@ double cost_of(const OpDefinition& op, const Inference& member,
   return bytes * nanoseconds_a_byte;
 }
 
+void set_cost(Job& job, double nanoseconds) {
+  job.nanoseconds = static_cast<float>(std::min(nanoseconds_a_job + nanoseconds, 1e12));
+  job.is_costly = nanoseconds >= costly_nanoseconds;
+}
+
 class Planner {
  public:
   Planner(const GraphData& graph, std::span<const TensorType> feeds,
@@ -78,7 +83,7 @@ class Planner {
     const auto devices = node.placement.devices();
     std::vector<Needs> needs;
     needs.reserve(devices.size());
-    for (const Device device : devices) needs.push_back(needs_of(node, device));
+    while (needs.size() < devices.size()) needs.push_back(needs_of(node, needs.size()));
 
     const Stretch jobs{count_of(plan_.jobs), count_of(devices)};
     node_kernels_.clear();
@@ -86,15 +91,16 @@ class Planner {
     if (node.variable && node.op->variable_access != VariableAccess::reads) {
       plan_.variable_uses[variable_use(*node.variable)].writers.push_back(jobs);
     }
-    if (node.op->is_feed) ++feeds_;
+    feeds_ += static_cast<Index>(node.feed_count());
     first_jobs_.push_back(jobs.first);
     plan_.name_hashes.push_back(hash_text(node.name));
     plan_.labels.push_back(node.call ? describe(node) : "");
   }
 
-  Needs needs_of(const Node& node, Device device) {
+  Needs needs_of(const Node& node, std::size_t member) {
+    const Device device = node.placement.devices()[member];
     Needs needs;
-    for (const ValueRef& input : node.inputs) {
+    for (const ValueRef& input : node.inputs_of(member)) {
       const Index slot = slot_on(device, slot_of(input, device));
       needs.slots.push_back(slot);
       needs.jobs.push_back(producers_[slot]);
@@ -114,7 +120,10 @@ class Planner {
     Job job{.device = &actor_of_(device), .node = node_index, .rank = rank};
     if (node.op->is_feed) {
       job.kind = Job::Kind::feed;
-      job.detail = feeds_;
+      job.detail = feeds_ + (node.feed_count() > 1 ? rank : 0);
+    } else if (node.task) {
+      job.kind = Job::Kind::task;
+      set_cost(job, node.nanoseconds.value_or(costly_nanoseconds));
     } else if (node.call) {
       job.kind = Job::Kind::collective;
       job.detail = count_of(plan_.collectives);
@@ -154,9 +163,7 @@ class Planner {
         node.variable ? variable_type(*node.variable, device) : TensorType{};
     const Inference member{node.attributes, inputs, job.rank, node.placement.size(),
                            node.variable ? &variable : nullptr};
-    const double cost = job.is_dynamic ? costly_nanoseconds : cost_of(*node.op, member, results);
-    job.nanoseconds = static_cast<float>(std::min(nanoseconds_a_job + cost, 1e12));
-    job.is_costly = cost >= costly_nanoseconds;
+    set_cost(job, job.is_dynamic ? costly_nanoseconds : cost_of(*node.op, member, results));
   }
 
   Index add_job(Job job, const Needs& needs, std::span<const TensorType> results) {

@@ -124,6 +124,7 @@ void Run::fail(const Status& cause) noexcept {
     failed_.store(true, std::memory_order_release);
   }
   end_waits();
+  end_pauses();
 }
 
 // Either message may overtake the one that starts the wait, whose handler then sees the failure.
@@ -176,6 +177,10 @@ void Run::end() noexcept {
   }
   RunRequest request = *std::exchange(request_, std::nullopt);
   request.feeds.clear();
+  request.late_feeds.clear();
+  request.task = nullptr;
+  paused_feeds_.clear();
+  unfinished_work_.clear();
 
   // All is put away before the future settles, so that its callback can start a warm run.
   Engine& engine = engine_;

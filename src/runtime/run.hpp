@@ -1,6 +1,6 @@
 // The state of one run of a plan. Its parts are implemented by job: run.cpp starts, fails and ends
-// it, executor.cpp walks its jobs, meetings.cpp takes it to the rendezvous, and turns.cpp takes its
-// turns at variables.
+// it, executor.cpp walks its jobs, meetings.cpp takes it to the rendezvous, turns.cpp takes its
+// turns at variables, and pauses.cpp waits for futures.
 //
 // Every job fires exactly once, whether the run succeeds or not; after a failure it only skips its
 // kernel. So collectives and variables always hear from it, every buffer is freed in the usual way,
@@ -35,12 +35,23 @@ struct Executable {
   std::atomic<const DeviceActor*> last_device = nullptr;
 };
 
+/// A tensor that another run gives.
+struct LateFeed {
+  Future<Outputs> source;
+  std::size_t output = 0;
+  std::size_t component = 0;
+};
+
 /// What one use of a Run is given.
 struct RunRequest {
   std::uint64_t id = 0;
   std::shared_ptr<Executable> executable;
   std::shared_ptr<const GraphData> graph;
+  /// One of these two is empty.
   std::vector<Tensor> feeds;
+  std::vector<LateFeed> late_feeds;
+  /// If set, it is called in place of the graph's tasks.
+  std::function<void()> task;
   std::uint64_t step = 0;
   bool ordered = true;
   std::optional<Instant> deadline;
@@ -85,12 +96,15 @@ class Run : private Task {
  private:
   class KernelCall;
   class ReadyJobs;
+  struct Pause;
 
   struct JobState : Task {
     Run* owner = nullptr;
     std::atomic<Index> ended_dependencies = 0;
     /// For a state op: whether its kernel ran to the end.
     bool took_effect = false;
+    /// What its kernel has left to finish later.
+    std::unique_ptr<Future<void>> work;
   };
   struct SlotState {
     std::atomic<Index> ended_readers = 0;
@@ -148,6 +162,14 @@ class Run : private Task {
   static void collective_ended(Member& member) noexcept;
   void take_results(CollectiveMember& member) noexcept;
 
+  // pauses.cpp
+  /// If these pause the job, the run may be gone after them.
+  [[nodiscard]] bool pause_for_feed(Index index, const Job& job) noexcept;
+  void pause_for_work(Index index) noexcept;
+  void take_feed(const Job& job) noexcept;
+  void end_work(Index index) noexcept;
+  void end_pauses() noexcept;
+
   // turns.cpp
   /// In the device's actor: gives whether the run may use that copy at once.
   [[nodiscard]] bool claim_turn(Index copy_use) noexcept;
@@ -175,11 +197,15 @@ class Run : private Task {
   std::vector<CollectiveMember> members_;
   Message enrolment_{{}, this};
   Message abandonment_{{}, this};
+  Message recall_{{}, this};
   /// While the run is open, only the rendezvous touches it.
   bool is_enrolled_ = false;
 
   std::atomic<bool> failed_ = false;
+  /// Guards the three below, until the run has failed.
   SpinLock cause_lock_;
+  std::vector<std::shared_ptr<Pause>> paused_feeds_;
+  std::vector<Future<void>> unfinished_work_;
   /// Written once, before `failed_` is set.
   Status cause_;
   /// One for each job without a successor that has not ended, and for each message in flight that

@@ -21,6 +21,10 @@ Future<Outputs> Runtime::run(const Graph& graph, std::vector<Tensor> feeds,
   return engine_->run(graph, std::move(feeds), options);
 }
 
+Future<Outputs> Runtime::run_task(Device device, std::function<void()> task) {
+  return engine_->run_task(device, std::move(task));
+}
+
 void Runtime::prepare(const Graph& graph, std::span<const TensorType> feeds) {
   engine_->prepare(graph, feeds);
 }

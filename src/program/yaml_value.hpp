@@ -25,22 +25,22 @@ struct KeyedValue;
 
 /// Copies share their contents, which a Document owns. An accessor throws `invalid_argument` if the
 /// value is of another kind.
-struct Value {
+struct YamlValue {
   enum class Kind : std::uint8_t { null, scalar, list, mapping };
 
   [[nodiscard]] bool is(Kind wanted) const noexcept { return kind == wanted; }
 
   [[nodiscard]] std::string_view text() const;
   /// These take null as empty, which is what remains when every line is commented out.
-  [[nodiscard]] std::span<Value> list() const;
+  [[nodiscard]] std::span<YamlValue> list() const;
   [[nodiscard]] std::span<KeyedValue> mapping() const;
 
   /// Null if the mapping has no such key.
-  [[nodiscard]] Value* find(std::string_view key) const;
+  [[nodiscard]] YamlValue* find(std::string_view key) const;
   /// Throws if the mapping has no such key.
-  [[nodiscard]] const Value& at(std::string_view key) const;
+  [[nodiscard]] const YamlValue& at(std::string_view key) const;
   /// Empty if the mapping has no such key.
-  [[nodiscard]] std::span<Value> list_at(std::string_view key) const;
+  [[nodiscard]] std::span<YamlValue> list_at(std::string_view key) const;
   [[nodiscard]] std::span<KeyedValue> mapping_at(std::string_view key) const;
   /// Throws if the mapping has any other key.
   void allow_keys(std::initializer_list<std::string_view> keys) const;
@@ -90,8 +90,8 @@ struct Value {
 };
 
 struct KeyedValue {
-  Value key;
-  Value value;
+  YamlValue key;
+  YamlValue value;
 };
 
 }  // namespace rondo

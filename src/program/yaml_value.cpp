@@ -1,4 +1,4 @@
-#include "program/value.hpp"
+#include "program/yaml_value.hpp"
 
 #include <algorithm>
 
@@ -17,51 +17,51 @@ struct PlacedError : Error {
 
 }  // namespace
 
-std::string_view Value::text() const {
+std::string_view YamlValue::text() const {
   if (is(Kind::null)) refuse("the value is missing or null");
   if (!is(Kind::scalar)) refuse("expected a single value, not {}", describe());
   return {static_cast<const char*>(contents), size};
 }
 
-std::span<Value> Value::list() const {
+std::span<YamlValue> YamlValue::list() const {
   if (!is(Kind::list) && !is(Kind::null)) refuse("expected a list, [...], not {}", describe());
-  return {static_cast<Value*>(contents), size};
+  return {static_cast<YamlValue*>(contents), size};
 }
 
-std::span<KeyedValue> Value::mapping() const {
+std::span<KeyedValue> YamlValue::mapping() const {
   if (!is(Kind::mapping) && !is(Kind::null)) {
     refuse("expected a mapping, {{key: value, ...}}, not {}", describe());
   }
   return {static_cast<KeyedValue*>(contents), size};
 }
 
-Value* Value::find(std::string_view key) const {
+YamlValue* YamlValue::find(std::string_view key) const {
   for (KeyedValue& entry : mapping()) {
     if (entry.key.text() == key) return &entry.value;
   }
   return nullptr;
 }
 
-const Value& Value::at(std::string_view key) const {
-  const Value* value = find(key);
+const YamlValue& YamlValue::at(std::string_view key) const {
+  const YamlValue* value = find(key);
   if (value == nullptr) refuse("the key \"{}\" is missing", key);
   if (value->is(Kind::null)) value->refuse("the key \"{}\" has no value", key);
   return *value;
 }
 
-std::span<Value> Value::list_at(std::string_view key) const {
-  const Value* value = find(key);
+std::span<YamlValue> YamlValue::list_at(std::string_view key) const {
+  const YamlValue* value = find(key);
   return value != nullptr ? value->about("key", key, [&] { return value->list(); })
-                          : std::span<Value>();
+                          : std::span<YamlValue>();
 }
 
-std::span<KeyedValue> Value::mapping_at(std::string_view key) const {
-  const Value* value = find(key);
+std::span<KeyedValue> YamlValue::mapping_at(std::string_view key) const {
+  const YamlValue* value = find(key);
   return value != nullptr ? value->about("key", key, [&] { return value->mapping(); })
                           : std::span<KeyedValue>();
 }
 
-void Value::allow_keys(std::initializer_list<std::string_view> keys) const {
+void YamlValue::allow_keys(std::initializer_list<std::string_view> keys) const {
   for (const auto& [key, value] : mapping()) {
     if (std::ranges::find(keys, key.text()) != keys.end()) continue;
     NearestName nearest(key.text());
@@ -70,14 +70,14 @@ void Value::allow_keys(std::initializer_list<std::string_view> keys) const {
   }
 }
 
-std::string Value::where() const {
+std::string YamlValue::where() const {
   std::string place = source->name;
   if (source->has_lines) place += fmt::format(":{}:{}", line, column);
   if (!source->param.empty()) place += ": " + source->param;
   return place;
 }
 
-std::string Value::describe() const {
+std::string YamlValue::describe() const {
   if (!is(Kind::scalar)) return is(Kind::null) ? "null" : is(Kind::list) ? "a list" : "a mapping";
   const std::string_view all = text();
   std::size_t shown = std::min<std::size_t>(all.size(), 200);
@@ -92,11 +92,11 @@ std::string Value::describe() const {
   return fmt::format("\"{}{}\"", visible, shown < all.size() ? "..." : "");
 }
 
-void Value::blame(Code code, const std::string& problem) const {
+void YamlValue::blame(Code code, const std::string& problem) const {
   throw PlacedError(code, where(), problem);
 }
 
-void Value::rethrow(const Error& error, std::string_view noun, std::string_view name) const {
+void YamlValue::rethrow(const Error& error, std::string_view noun, std::string_view name) const {
   const std::string subject = noun.empty() ? "" : fmt::format("{} \"{}\": ", noun, name);
   const std::string& message = error.status().message();
   const auto* placed = dynamic_cast<const PlacedError*>(&error);

@@ -1,0 +1,93 @@
+// The part of a future that does not depend on its value's type. Nothing here is for users.
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <type_traits>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "rondo/export.h"
+#include "rondo/function_ref.hpp"
+#include "rondo/status.hpp"
+
+namespace rondo::detail {
+
+class Waiter;
+class FutureCore;
+using FutureCores = std::vector<std::shared_ptr<FutureCore>>;
+
+class RONDO_API FutureCore {
+ public:
+  /// Called once, after the future has settled. It must stay alive until then.
+  struct Listener {
+    void (*notify)(Listener&) noexcept = nullptr;
+    Listener* next = nullptr;
+  };
+
+  FutureCore(std::shared_ptr<Waiter> waiter, std::function<void()> cancel) noexcept
+      : waiter_(std::move(waiter)), cancel_(std::move(cancel)) {}
+  /// For a future that settles only after all of `needs`. It passes a cancel on to them.
+  explicit FutureCore(FutureCores needs) noexcept;
+
+  /// The acquire pairs with the release in `publish`, after the status and the value are written.
+  [[nodiscard]] bool ready() const noexcept { return ready_.load(std::memory_order_acquire); }
+  [[nodiscard]] Status wait();
+  [[nodiscard]] bool wait_for(double seconds);
+  void cancel();
+
+  /// A listener may run the host's code. A watcher only wakes a waiter, and may be taken back.
+  /// Both give false, and are never called, if the future has settled already.
+  [[nodiscard]] bool listen(Listener& listener) noexcept;
+  [[nodiscard]] bool watch(Listener& watcher) noexcept;
+  void unwatch(Listener& watcher) noexcept;
+  void on_ready(std::function<void()> callback);
+
+  /// Settles the future, wakes its watchers, and gives the listeners that are still to be called.
+  [[nodiscard]] Listener* publish(Status status) noexcept;
+  /// Calls them in a loop, however many more futures they settle.
+  static void notify(Listener* listeners) noexcept;
+  void settle(Status status) noexcept { notify(publish(std::move(status))); }
+
+  /// From now on the future waits for `other`.
+  void need(std::shared_ptr<FutureCore> other);
+  /// Visits the pending futures that this one waits for in the end, which may be itself.
+  void visit_sources(FunctionRef<void(const FutureCore&)> visit);
+  [[nodiscard]] bool can_cancel() const noexcept { return static_cast<bool>(cancel_); }
+
+  /// Says that the work uses the caller's memory. Call it before the future is shared.
+  void mark_borrowing() noexcept { borrows_ = true; }
+  [[nodiscard]] bool borrows() const noexcept { return borrows_; }
+  /// Cancels, and waits even where a wait is refused.
+  void recall() noexcept;
+
+ private:
+  void walk(bool cancels, FunctionRef<void(FutureCore&)> visit);
+
+  std::atomic<bool> ready_ = false;
+  bool borrows_ = false;
+  /// Guards the four below.
+  std::atomic<bool> locked_ = false;
+  bool was_cancelled_ = false;
+  Listener* listeners_ = nullptr;
+  Listener* watchers_ = nullptr;
+  FutureCores needs_;
+
+  Status status_;
+  std::shared_ptr<Waiter> waiter_;
+  std::function<void()> cancel_;
+};
+
+template <class T>
+struct FutureState : FutureCore {
+  using FutureCore::FutureCore;
+  std::optional<std::conditional_t<std::is_void_v<T>, std::monostate, T>> value;
+};
+
+[[noreturn]] RONDO_API void refuse_ok_error();
+[[noreturn]] RONDO_API void refuse_settled_promise();
+
+}  // namespace rondo::detail

@@ -1,0 +1,90 @@
+// Jobs that wait for a future without holding a thread: a feed that an earlier run has still to
+// give, and a kernel that finishes later. When the run fails, the first stops waiting at once. The
+// second may be using the run's memory, so it is cancelled and still waited for.
+
+#include <mutex>
+
+#include "core/fail.hpp"
+#include "runtime/run.hpp"
+
+namespace rondo {
+
+/// The future's callback may outlive the run, so the two share this.
+struct Run::Pause {
+  Run& run;
+  Index job;
+  /// Whoever sets it sends the job on.
+  std::atomic<bool> is_over = false;
+
+  void end() noexcept {
+    if (is_over.exchange(true)) return;
+    run.jobs_[job].next = nullptr;
+    run.spawn_jobs(run.jobs_[job]);
+  }
+};
+
+bool Run::pause_for_feed(Index index, const Job& job) noexcept {
+  if (request_->late_feeds.empty()) return false;
+  const Future<Outputs> source = request_->late_feeds[job.detail].source;
+  if (source.ready()) return false;
+  const std::shared_ptr<Pause> pause(new Pause{*this, index});
+  {
+    const std::lock_guard lock(cause_lock_);
+    if (failed()) return false;
+    paused_feeds_.push_back(pause);
+  }
+  source.on_ready([pause] { pause->end(); });
+  return true;
+}
+
+void Run::take_feed(const Job& job) noexcept {
+  Tensor& slot = slots_[job.results.first].tensor;
+  if (request_->late_feeds.empty()) {
+    slot = request_->feeds[job.detail];
+    return;
+  }
+  const LateFeed& feed = request_->late_feeds[job.detail];
+  // The first cause is passed on as it is, however long the chain.
+  if (const Status status = feed.source.wait(); !status.ok()) return fail(status);
+  slot = feed.source.get()[feed.output][feed.component].tensor;
+}
+
+void Run::pause_for_work(Index index) noexcept {
+  const Future<void> work = *jobs_[index].work;
+  bool is_late = false;
+  {
+    const std::lock_guard lock(cause_lock_);
+    is_late = failed();
+    if (!is_late) unfinished_work_.push_back(work);
+  }
+  if (is_late) work.cancel();
+  work.on_ready([this, index] {
+    scheduler_.spawn(jobs_[index], [](Task& task) noexcept {
+      Run& self = *static_cast<JobState&>(task).owner;
+      self.end_work(self.index_of(task));
+    });
+  });
+}
+
+void Run::end_work(Index index) noexcept {
+  const Job& job = plan_.jobs[index];
+  if (const Status status = std::exchange(jobs_[index].work, nullptr)->wait(); !status.ok())
+    fail(with_context(describe(plan_.graph->nodes[job.node], job.device->device()), status));
+  release_values(job);
+  resume_after(job);
+}
+
+// Neither list grows once the run has failed.
+void Run::end_pauses() noexcept {
+  for (const std::shared_ptr<Pause>& pause : paused_feeds_) pause->end();
+  if (unfinished_work_.empty()) return;
+  // A cancel calls the host's code, which must not run in a handler or under a lock.
+  add_hold();
+  scheduler_.spawn(recall_, [](Task& task) noexcept {
+    Run& self = *static_cast<Message&>(task).owner;
+    for (const Future<void>& work : self.unfinished_work_) work.cancel();
+    self.let_go();
+  });
+}
+
+}  // namespace rondo
