@@ -11,6 +11,7 @@
 #include <limits>
 #include <utility>
 
+#include "actor/cores.hpp"
 #include "actor/timers.hpp"
 
 namespace rondo {
@@ -18,9 +19,13 @@ namespace {
 
 thread_local const Scheduler* running_pool = nullptr;
 
+std::size_t tbb_threads() {
+  return tbb::global_control::active_value(tbb::global_control::max_allowed_parallelism);
+}
+
 // One slot is kept for a waiting caller, unless the only thread must be a worker. Where TBB may
 // start no worker, asking for one prints a warning; it lends one for enqueued tasks unasked.
-unsigned reserved_slots(std::size_t threads) { return threads > 1 || pool_threads(0) == 1 ? 1 : 0; }
+unsigned reserved_slots(std::size_t threads) { return threads > 1 || tbb_threads() == 1 ? 1 : 0; }
 
 class Pool final : public Scheduler {
  public:
@@ -124,9 +129,7 @@ class Pool final : public Scheduler {
 }  // namespace
 
 std::size_t pool_threads(std::size_t wanted) {
-  const std::size_t allowed =
-      tbb::global_control::active_value(tbb::global_control::max_allowed_parallelism);
-  return wanted == 0 ? allowed : std::min(wanted, allowed);
+  return std::min(wanted == 0 ? usable_cores() : wanted, tbb_threads());
 }
 
 std::shared_ptr<Scheduler> make_pool(std::size_t threads) {

@@ -9,7 +9,7 @@
 namespace rondo {
 
 /// The threads that a pool asked for `wanted` gets: no more than TBB allows the process, and for
-/// 0, as many as that.
+/// 0, one for each core that the process may use.
 std::size_t pool_threads(std::size_t wanted);
 
 /// At most `threads` run tasks at once, and always in the default floating-point mode. With two or
