@@ -9,7 +9,7 @@ target_compile_options(rondo_objects PRIVATE -fno-semantic-interposition)
 target_include_directories(rondo_objects PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(rondo_objects PRIVATE
   Threads::Threads TBB::tbb Boost::fiber spdlog::spdlog yaml-cpp::yaml-cpp ZLIB::ZLIB
-  rondo_dnnl $<LINK_ONLY:OpenMP::OpenMP_CXX> ${CMAKE_DL_LIBS})
+  dlpack::dlpack rondo_dnnl $<LINK_ONLY:OpenMP::OpenMP_CXX> ${CMAKE_DL_LIBS})
 set_source_files_properties(core/version.cpp PROPERTIES
   COMPILE_DEFINITIONS RONDO_VERSION="${PROJECT_VERSION}")
 
@@ -17,7 +17,17 @@ add_library(rondo SHARED)
 add_library(rondo::rondo ALIAS rondo)
 target_link_libraries(rondo PRIVATE rondo_objects)
 target_compile_features(rondo PUBLIC cxx_std_20)
-target_include_directories(rondo PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(rondo PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+set_target_properties(rondo PROPERTIES
+  VERSION ${PROJECT_VERSION}
+  # Before 1.0, a minor version may break the ABI.
+  SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
+  LINK_DEPENDS ${exports})
+target_link_options(rondo PRIVATE
+  LINKER:--version-script=${exports}
+  # TBB's threads outlive a runtime, so the code that they run must stay when a plug-in goes.
+  LINKER:-z,nodelete)
 
 # For the tests and the simulator, which reach what the shared library hides.
 add_library(rondo_internal STATIC EXCLUDE_FROM_ALL)

@@ -3,6 +3,8 @@
 function(rondo_settings target)
   target_compile_features(${target} PUBLIC cxx_std_20)
   set_target_properties(${target} PROPERTIES
+    C_STANDARD 11
+    C_EXTENSIONS OFF
     CXX_EXTENSIONS OFF
     CXX_SCAN_FOR_MODULES OFF
     COMPILE_WARNING_AS_ERROR ${RONDO_WARNINGS_AS_ERRORS})

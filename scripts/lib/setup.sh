@@ -3,6 +3,8 @@
 # All of it writes to standard error, which leaves standard output to the program that is run.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+# Copies of the sources in other folders then share what ccache holds.
+export CCACHE_BASEDIR=$root
 
 # Each is a Debian dependency, as apt reads one.
 build_packages=(
