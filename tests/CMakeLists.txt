@@ -6,8 +6,10 @@ rondo_settings(rondo_test_support)
 rondo_use_internals(rondo_test_support)
 target_include_directories(rondo_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(rondo_test_support PUBLIC rondo_internal Catch2::Catch2WithMain)
-# Optimising Catch2's macros takes far longer than running them.
-target_compile_options(rondo_test_support PUBLIC -Og)
+# Optimising Catch2's macros takes far longer than running them. At this level GCC 12 sees a use
+# before initialisation inside std::stop_source that is not there.
+target_compile_options(rondo_test_support PUBLIC
+  -Og $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 
 # One test program for a folder, which mirrors one of src/ or apps/.
 function(rondo_test folder)

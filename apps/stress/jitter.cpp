@@ -48,7 +48,7 @@ class JitteryPool final : public Scheduler {
 
   void wait(detail::FutureCore& future) override {
     // A host that sleeps leaves the work to the workers, who must then be woken for it.
-    draw().one_in(4) ? park_until_ready(future) : pool_->wait(future);
+    draw().one_in(4) ? sleep_until_ready(future) : pool_->wait(future);
   }
 
   [[nodiscard]] Instant now() const noexcept override {

@@ -9,8 +9,12 @@ Sketch::Sketch(Group devices, OpRegistry registry)
 
 ValueRef Sketch::op(std::string op, std::vector<ValueRef> inputs, Attributes attributes,
                     std::optional<Placement> placement, std::vector<ValueRef> after) {
-  const ValueRef added = add({"n" + std::to_string(count_), std::move(op), std::move(inputs),
-                              std::move(attributes), std::move(placement), std::move(after)});
+  const ValueRef added = add({.name = "n" + std::to_string(count_),
+                              .op = std::move(op),
+                              .inputs = std::move(inputs),
+                              .attributes = std::move(attributes),
+                              .placement = std::move(placement),
+                              .after = std::move(after)});
   ++count_;
   return added;
 }
