@@ -78,16 +78,25 @@ GraphBuilder& GraphBuilder::operator=(GraphBuilder&&) noexcept = default;
 GraphBuilder::~GraphBuilder() = default;
 
 ValueRef GraphBuilder::add(NodeOptions node) {
-  GraphData& graph = state_->graph;
-  Node added = make_node(graph, state_->registry, std::move(node));
-  if (state_->placed_nodes + added.placement.size() > max_placed_nodes) {
+  return state_->append(make_node(state_->graph, state_->registry, std::move(node)));
+}
+
+void GraphBuilder::State::truncate(std::size_t size) noexcept {
+  for (; graph.nodes.size() > size; graph.nodes.pop_back())
+    placed_nodes -= graph.nodes.back().placement.size();
+  while (graph.types.size() > size) graph.types.pop_back();
+  while (!graph.feeds.empty() && graph.feeds.back() >= size) graph.feeds.pop_back();
+}
+
+ValueRef GraphBuilder::State::append(Node added) {
+  if (placed_nodes + added.placement.size() > max_placed_nodes) {
     fail(Code::resource_exhausted,
          "{}: the graph is past the limit of {} nodes, where one on a group counts once a member",
          describe(added), max_placed_nodes);
   }
   graph.types.push_back(infer_node(graph, graph.types, added));
   graph.feeds.insert(graph.feeds.end(), added.feed_count(), graph.nodes.size());
-  state_->placed_nodes += added.placement.size();
+  placed_nodes += added.placement.size();
   graph.nodes.push_back(std::move(added));
   return {graph.nodes.size() - 1};
 }

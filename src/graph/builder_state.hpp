@@ -9,6 +9,11 @@ struct GraphBuilder::State {
   GraphData graph;
   OpRegistry registry;
   std::size_t placed_nodes = 0;
+
+  /// Infers the types of a node that is checked and placed, and adds it.
+  ValueRef append(Node added);
+  /// Takes back all but the first `size` nodes.
+  void truncate(std::size_t size) noexcept;
 };
 
 }  // namespace rondo
