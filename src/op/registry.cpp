@@ -2,6 +2,7 @@
 
 #include "core/fail.hpp"
 #include "core/text.hpp"
+#include "op/definition.hpp"
 #include "rondo/op.hpp"
 
 namespace rondo {
@@ -19,8 +20,12 @@ Ops::const_iterator place_of(const Ops& ops, std::string_view name) {
 void OpRegistry::add(OpDefinition op) {
   const auto place = place_of(ops_, op.name);
   if (place != ops_.end() && equal_in_any_case((*place)->name, op.name)) {
-    refuse("the op name \"{}\" is taken by {}", op.name, (*place)->name);
+    refuse(
+        "the op name \"{}\" (version {}) is taken by {} (version {}); a registry has one op of a "
+        "name, so add only one or rename it",
+        op.name, op.version, (*place)->name, (*place)->version);
   }
+  check_definition(op);
   ops_.insert(place, std::make_shared<const OpDefinition>(std::move(op)));
 }
 

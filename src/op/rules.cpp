@@ -28,6 +28,19 @@ std::string_view describe(AttributeKind kind) {
   return names[static_cast<std::size_t>(kind)];
 }
 
+void check_input_count(const OpDefinition& op, std::size_t count) {
+  if (count >= op.min_inputs && count <= op.max_inputs) return;
+  if (op.min_inputs == op.max_inputs) {
+    refuse("it takes {}, not {}", counted(op.min_inputs, "input"), count);
+  }
+  if (count < op.min_inputs) {
+    refuse("it takes at least {}, not {}", counted(op.min_inputs, "input"), count);
+  }
+  refuse("it takes at most {}, not {}", counted(op.max_inputs, "input"), count);
+}
+
+}  // namespace
+
 Attribute checked_value(const AttributeSchema& schema, const Attribute& value) {
   const auto kind = static_cast<AttributeKind>(value.index());
   if (const auto* integer = std::get_if<std::int64_t>(&value)) {
@@ -53,19 +66,6 @@ Attribute checked_value(const AttributeSchema& schema, const Attribute& value) {
   refuse("attribute \"{}\" cannot be \"{}\"; it is one of {}", schema.name, text,
          fmt::join(schema.choices, ", "));
 }
-
-void check_input_count(const OpDefinition& op, std::size_t count) {
-  if (count >= op.min_inputs && count <= op.max_inputs) return;
-  if (op.min_inputs == op.max_inputs) {
-    refuse("it takes {}, not {}", counted(op.min_inputs, "input"), count);
-  }
-  if (count < op.min_inputs) {
-    refuse("it takes at least {}, not {}", counted(op.min_inputs, "input"), count);
-  }
-  refuse("it takes at most {}, not {}", counted(op.max_inputs, "input"), count);
-}
-
-}  // namespace
 
 const AttributeSchema& attribute_schema(const OpDefinition& op, std::string_view name) {
   const auto found = std::ranges::find(op.attributes, name, &AttributeSchema::name);

@@ -13,6 +13,9 @@ namespace rondo {
 /// Throws `invalid_argument`, with the nearest name, if the op has no such attribute.
 const AttributeSchema& attribute_schema(const OpDefinition& op, std::string_view name);
 
+/// `value`, of the schema's kind and in its spelling.
+Attribute checked_value(const AttributeSchema& schema, const Attribute& value);
+
 /// `given`, checked, in the schema's order and with its fallbacks filled in.
 Attributes checked_attributes(const OpDefinition& op, const Attributes& given);
 

@@ -18,7 +18,7 @@ auto read_key(const YamlValue& mapping, std::string_view key, const Read& read) 
 
 std::int64_t read_positive(const YamlValue& value) { return read_at_least(value, 1); }
 
-Group read_devices(const YamlValue& declared) {
+Group read_devices(const YamlValue& declared, std::string group_name) {
   std::vector<Device> devices;
   if (declared.is(Kind::scalar)) {
     declared.refuse("expected counts, as {{cpu: 2}}, or a list, as [cpu:0, cpu:1], not {}",
@@ -44,7 +44,7 @@ Group read_devices(const YamlValue& declared) {
     }
   }
   if (devices.empty()) declared.refuse("a program needs at least one device");
-  return {"all", std::move(devices)};
+  return {std::move(group_name), std::move(devices)};
 }
 
 // Reads `value`, `values` and `shape` by the rules of Constant.
@@ -52,14 +52,21 @@ void read_initial_values(const YamlValue& variable, VariableOptions& options) {
   const bool has_values = variable.find("values") != nullptr;
   if (variable.find("value") != nullptr) {
     if (has_values) variable.refuse("it has both \"value\" and \"values\"; give one");
-    options.values = {read_tensor(variable.at("value"), options.dtype)};
+    options.values = {read_tensor(variable.at("value"), variable)};
   } else if (has_values) {
-    options.values = read_tensors(variable.at("values"), options.dtype);
+    options.values = read_tensors(variable.at("values"), variable);
     if (options.values.size() != options.placement.size()) {
       variable.at("values").refuse("\"values\" needs one entry a member, but has {} for {}",
                                    options.values.size(),
                                    counted(options.placement.size(), "member"));
     }
+  }
+  if (variable.find("shapes") != nullptr) {
+    if (variable.find("shape") != nullptr)
+      variable.refuse("it has both \"shape\" and \"shapes\"; give one");
+    for (const YamlValue& shape : variable.list_at("shapes"))
+      options.shapes.push_back(read_shape(shape));
+    return;
   }
   if (variable.find("shape") == nullptr) {
     if (options.values.empty()) variable.refuse("it needs \"value\", \"values\" or \"shape\"");
@@ -104,8 +111,11 @@ Field read_field(const YamlValue& name, const YamlValue& declared,
 }  // namespace
 
 Declarations::Declarations(const YamlValue& root, const std::filesystem::path& folder,
-                           const std::unordered_set<std::string_view>& reshapable) {
-  groups_.push_back(read_key(root, "devices", read_devices));
+                           const std::unordered_set<std::string_view>& reshapable)
+    : labels_(root) {
+  groups_.push_back(read_key(root, "devices", [&](const YamlValue& declared) {
+    return read_devices(declared, labels_.of(Labels::Kind::group, "all"));
+  }));
   group_names_.add("all");
   for (const KeyedValue& entry : root.mapping_at("groups")) add_group(entry.key, entry.value);
   for (const YamlValue& variable : root.list_at("variables")) add_variable(variable, reshapable);
@@ -113,6 +123,8 @@ Declarations::Declarations(const YamlValue& root, const std::filesystem::path& f
     entry.value.about("data set", entry.key.text(),
                       [&] { add_dataset(entry.key, entry.value, folder); });
   }
+  labels_.check(Labels::Kind::group, group_names_);
+  labels_.check(Labels::Kind::variable, variable_names_);
 }
 
 void Declarations::add_group(const YamlValue& name, const YamlValue& members) {
@@ -125,21 +137,26 @@ void Declarations::add_group(const YamlValue& name, const YamlValue& members) {
   members.about("group", name.text(), [&] {
     for (const YamlValue& member : members.list()) devices.push_back(device(member.text(), member));
   });
-  members.here([&] { groups_.emplace_back(std::string(name.text()), std::move(devices)); });
+  members.here([&] {
+    groups_.emplace_back(labels_.of(Labels::Kind::group, name.text()), std::move(devices));
+  });
 }
 
 void Declarations::add_variable(const YamlValue& variable,
                                 const std::unordered_set<std::string_view>& reshapable) {
-  variable.allow_keys({"name", "device", "dtype", "value", "values", "shape"});
+  variable.allow_keys(
+      {"name", "device", "dtype", "value", "values", "shape", "shapes", "reshapable"});
   const YamlValue& name = variable.at("name");
   variable_names_.add(name);
-  VariableOptions options{.name = std::string(name.text()),
+  VariableOptions options{.name = labels_.of(Labels::Kind::variable, name.text()),
                           .placement = devices()[0],
                           .reshapable = reshapable.contains(name.text())};
   variable.about("variable", name.text(), [&] {
     if (variable.find("device") != nullptr) options.placement = placement(variable.at("device"));
     options.dtype = read_dtype(variable.at("dtype"));
     read_initial_values(variable, options);
+    if (variable.find("reshapable") != nullptr)
+      options.reshapable = read_key(variable, "reshapable", read_flag);
   });
   variable.here([&] { variables_.emplace_back(std::move(options)); });
 }
@@ -181,7 +198,7 @@ Placement Declarations::placement(const YamlValue& name) const {
   if (group_names_.contains(text)) return group(name);
   if (parse_device(text)) return device(text, name);
   NearestName nearest(text);
-  for (const Group& known : groups_) nearest.offer(known.name());
+  for (const std::string_view known : group_names_.all()) nearest.offer(known);
   for (const Device known : devices().devices()) nearest.offer(to_string(known));
   name.fail(Code::not_found, "there is no device or group \"{}\"{}", text, nearest.suggestion());
 }

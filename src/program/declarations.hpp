@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "program/definition.hpp"
+#include "program/labels.hpp"
 #include "program/names.hpp"
 
 namespace rondo {
@@ -21,6 +22,7 @@ class Declarations {
 
   [[nodiscard]] const Group& devices() const noexcept { return groups_.front(); }
   [[nodiscard]] const std::vector<Dataset>& datasets() const noexcept { return datasets_; }
+  [[nodiscard]] const Labels& labels() const noexcept { return labels_; }
 
   [[nodiscard]] Device device(std::string_view name, const YamlValue& place) const;
   [[nodiscard]] const Group& group(const YamlValue& name) const;
@@ -35,6 +37,7 @@ class Declarations {
                     const std::unordered_set<std::string_view>& reshapable);
   void add_dataset(const YamlValue& name, const YamlValue& declared, std::filesystem::path folder);
 
+  Labels labels_;
   std::vector<Group> groups_;
   std::vector<Variable> variables_;
   std::vector<Dataset> datasets_;

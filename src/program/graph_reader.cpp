@@ -5,6 +5,7 @@
 #include <charconv>
 
 #include "core/text.hpp"
+#include "graph/graph_data.hpp"
 #include "op/rules.hpp"
 #include "program/literal.hpp"
 #include "program/stop.hpp"
@@ -93,7 +94,8 @@ OpRegistry with_fed_ops(OpRegistry registry) {
     }
     registry.add({.name = std::string(op.name),
                   .summary = std::string(op.summary),
-                  .attributes = {std::move(attribute)}});
+                  .attributes = {std::move(attribute)},
+                  .is_feed = true});
   }
   return registry;
 }
@@ -104,7 +106,9 @@ GraphReader::GraphReader(const GraphText& text, const Declarations& declarations
       declarations_(declarations),
       registry_(registry),
       name_(text.name != nullptr ? text.name->text() : "main"),
-      builder_(declarations.devices(), text.name != nullptr ? name_ : "", registry) {
+      builder_(declarations.devices(),
+               text.name != nullptr ? declarations.labels().of(Labels::Kind::graph, name_) : "",
+               registry) {
   const YamlValue& body = *text.body;
   if (body.find("dataset") != nullptr) dataset_ = declarations.dataset(body.at("dataset"));
   for (const YamlValue* node : text.nodes) {
@@ -176,6 +180,8 @@ void GraphReader::add_node(const YamlValue& node) {
   changes_variables_ |= op.variable_access == VariableAccess::updates ||
                         op.variable_access == VariableAccess::replaces;
   nodes_.push_back(builder_.add(std::move(options)));
+  // An Input may take one tensor a member.
+  if (op.is_feed) feeds_.resize(GraphData::of(builder_).feeds.size(), Feed(feeds_.back()));
 }
 
 const OpDefinition& GraphReader::read_op(const YamlValue& node, std::string_view name) const {
@@ -186,8 +192,9 @@ const OpDefinition& GraphReader::read_op(const YamlValue& node, std::string_view
 }
 
 NodeOptions GraphReader::read_node(const YamlValue& node, const OpDefinition& op) const {
-  NodeOptions options{
-      .name = std::string(node.at("name").text()), .op = op.name, .origin = node.where()};
+  NodeOptions options{.name = declarations_.labels().of(Labels::Kind::node, node.at("name").text()),
+                      .op = op.name,
+                      .origin = node.where()};
   // Keys come first, or a misspelt `dtype` would be reported as a missing one.
   for (const KeyedValue& entry : node.mapping()) {
     if (is_attribute(entry.key)) find_attribute(op, entry.key);
@@ -220,8 +227,8 @@ Attribute GraphReader::read_attribute(const YamlValue& node, const YamlValue& va
     case AttributeKind::text: return read_text(value, schema);
     case AttributeKind::dtype: return read_dtype(value);
     case AttributeKind::integers: return read_integers(value);
-    case AttributeKind::tensor: return read_tensor(value, read_dtype(node.at("dtype")));
-    case AttributeKind::tensors: return read_tensors(value, read_dtype(node.at("dtype")));
+    case AttributeKind::tensor: return read_tensor(value, node);
+    case AttributeKind::tensors: return read_tensors(value, node);
     case AttributeKind::device: return declarations_.device(value.text(), value);
     case AttributeKind::group: return declarations_.group(value);
     case AttributeKind::variable: break;

@@ -5,9 +5,11 @@
 #include <bit>
 #include <charconv>
 #include <cmath>
+#include <cstring>
 #include <limits>
 #include <string>
 
+#include "core/buffer.hpp"
 #include "core/text.hpp"
 
 namespace rondo {
@@ -178,6 +180,40 @@ std::span<const YamlValue> written_list(const YamlValue& value) {
   return value.list();
 }
 
+Tensor read_bits(const YamlValue& value, const TensorType& type) {
+  static_assert(std::endian::native == std::endian::little);
+  const std::string_view digits = value.text();
+  const std::size_t bytes = value.here([&] { return checked_bytes(type); });
+  if (digits.size() != 2 * bytes) {
+    value.refuse("{} needs {} hexadecimal digits, not {}", to_string(type), 2 * bytes,
+                 digits.size());
+  }
+  Tensor tensor(type.dtype, type.shape);
+  const std::size_t width = size_of(type.dtype);
+  for (std::size_t offset = 0; offset < bytes; offset += width) {
+    const std::string_view element = digits.substr(2 * offset, 2 * width);
+    const char* const end = element.data() + element.size();
+    std::uint64_t bits = 0;
+    // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): `end` bounds it
+    if (std::from_chars(element.data(), end, bits, 16).ptr != end ||
+        (type.dtype == DType::boolean && bits > 1)) {
+      value.refuse("\"{}\" is not the bits of one {}", element, name_of(type.dtype));
+    }
+    std::memcpy(tensor.mutable_data() + offset, &bits, width);
+  }
+  return tensor;
+}
+
+Tensor read_long_form(const YamlValue& value) {
+  if (value.find("bits") == nullptr) {
+    value.allow_keys({"dtype", "value"});
+    return read_tensor(value.at("value"), read_dtype(value.at("dtype")));
+  }
+  value.allow_keys({"dtype", "shape", "bits"});
+  return read_bits(value.at("bits"),
+                   {read_dtype(value.at("dtype")), read_shape(value.at("shape"))});
+}
+
 }  // namespace
 
 std::optional<bool> parse_flag(std::string_view text) {
@@ -200,7 +236,14 @@ std::int64_t read_at_least(const YamlValue& value, std::int64_t least) {
   return integer;
 }
 
-double read_number(const YamlValue& value) { return read_float<double>(value); }
+double read_number(const YamlValue& value) {
+  if (!value.is(Kind::mapping) || value.find("dtype") == nullptr) return read_float<double>(value);
+  const Tensor number = read_long_form(value);
+  if (number.type() != TensorType{DType::f64, {}}) {
+    value.refuse("expected one number, an f64[], not {}", to_string(number.type()));
+  }
+  return number.elements<double>()[0];
+}
 
 DType read_dtype(const YamlValue& value) {
   if (const std::optional<DType> dtype = parse_dtype(value.text())) return *dtype;
@@ -235,9 +278,14 @@ Tensor read_tensor(const YamlValue& value, DType dtype) {
   return tensor;
 }
 
-Tensors read_tensors(const YamlValue& value, DType dtype) {
+Tensor read_tensor(const YamlValue& value, const YamlValue& owner) {
+  if (value.is(Kind::mapping) && value.find("dtype") != nullptr) return read_long_form(value);
+  return read_tensor(value, read_dtype(owner.at("dtype")));
+}
+
+Tensors read_tensors(const YamlValue& value, const YamlValue& owner) {
   Tensors tensors;
-  for (const YamlValue& item : written_list(value)) tensors.push_back(read_tensor(item, dtype));
+  for (const YamlValue& item : written_list(value)) tensors.push_back(read_tensor(item, owner));
   return tensors;
 }
 

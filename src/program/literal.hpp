@@ -18,6 +18,7 @@ bool read_flag(const YamlValue& value);
 /// Any spelling of a whole number will do: `010`, `+2.`, `1e3`.
 std::int64_t read_integer(const YamlValue& value);
 std::int64_t read_at_least(const YamlValue& value, std::int64_t least);
+/// Also takes an f64 scalar in a tensor's long form.
 double read_number(const YamlValue& value);
 DType read_dtype(const YamlValue& value);
 Integers read_integers(const YamlValue& value);
@@ -26,6 +27,10 @@ Shape read_shape(const YamlValue& value);
 
 /// A scalar, or lists within lists. Each float is rounded once, from its decimal text.
 Tensor read_tensor(const YamlValue& value, DType dtype);
-Tensors read_tensors(const YamlValue& value, DType dtype);
+
+/// The same in the `dtype` of the node or variable `owner`, or else a long form that has its own:
+/// `{dtype, value}`, or `{dtype, shape, bits}` with each element's bits in hexadecimal.
+Tensor read_tensor(const YamlValue& value, const YamlValue& owner);
+Tensors read_tensors(const YamlValue& value, const YamlValue& owner);
 
 }  // namespace rondo

@@ -22,6 +22,7 @@ class Names {
   std::size_t add(std::string_view name);
 
   [[nodiscard]] bool contains(std::string_view name) const { return indices_.contains(name); }
+  [[nodiscard]] std::span<const std::string_view> all() const noexcept { return names_; }
 
   /// Throw `not_found`, with the nearest name.
   [[nodiscard]] std::size_t find(std::string_view name, const YamlValue& place) const;

@@ -1,8 +1,9 @@
-// Loading a program: from the file to its text, its tree, and its definition.
+// Loading a program: from the file to its text, its tree, and its definition or its one graph.
 #include "rondo/program.hpp"
 
 #include <cstdio>
 
+#include "core/text.hpp"
 #include "graph/inference.hpp"
 #include "graph/schedule.hpp"
 #include "program/document.hpp"
@@ -10,6 +11,7 @@
 #include "program/literal.hpp"
 #include "program/schedule_reader.hpp"
 #include "program/stop.hpp"
+#include "rondo/graph_file.hpp"
 
 namespace rondo {
 namespace {
@@ -43,6 +45,46 @@ void check_version(const YamlValue& root) {
                  version.text(), format_version);
   }
   if (number != format_version) version.refuse("there is no version {}", version.text());
+}
+
+// Before any node is read, since another version is likely to have other attributes too.
+void check_op_versions(const YamlValue& root, const OpRegistry& registry) {
+  for (const KeyedValue& entry : root.mapping_at("op_versions")) {
+    const std::string_view name = entry.key.text();
+    const std::int64_t wanted =
+        entry.value.about("op", name, [&] { return read_at_least(entry.value, 1); });
+    const auto has_name = [&](const auto& op) { return equal_in_any_case(op->name, name); };
+    const auto found = std::ranges::find_if(registry.ops(), has_name);
+    if (found == registry.ops().end()) {
+      entry.key.fail(Code::not_found,
+                     "the file needs version {} of op \"{}\", and there is no such op; load its "
+                     "plug-in, or add it to the registry",
+                     wanted, name);
+    }
+    if ((*found)->version != wanted) {
+      entry.value.fail(Code::failed_precondition,
+                       "the file needs version {} of op \"{}\", but the one here is version {}; "
+                       "load that version, or bring the file up to date",
+                       wanted, name, (*found)->version);
+    }
+  }
+}
+
+OpRegistry registry_for(const YamlValue& root, const OpRegistry& given) {
+  check_op_versions(root, given);
+  try {
+    return with_fed_ops(given);
+  } catch (const Error& error) {
+    throw Error(with_context("program files have ops of their own", error.status()));
+  }
+}
+
+void check_node_labels(const Labels& labels, std::span<const GraphText> graphs) {
+  Names names("node");
+  for (const GraphText& graph : graphs) {
+    for (const YamlValue* node : graph.nodes) names.add(node->at("name").text());
+  }
+  labels.check(Labels::Kind::node, names);
 }
 
 std::vector<GraphText> find_graphs(const YamlValue& root, Names& names) {
@@ -126,21 +168,48 @@ std::vector<Stage> stages_of(const ProgramDefinition& program) {
   return stages;
 }
 
-ProgramDefinition read_definition(const YamlValue& root, const std::filesystem::path& folder,
-                                  const LoadOptions& options) {
+YamlValue read_root(Document& document, std::string_view text, const std::filesystem::path& file,
+                    const LoadOptions& options) {
+  YamlValue root = parse_yaml(document, text, {.name = file.string()}, options.stop);
+  if (root.is(Kind::null)) root.refuse("the file is empty; a program needs devices and nodes");
+  if (!root.is(Kind::mapping)) {
+    root.refuse("a program is a mapping with keys such as devices and nodes, not {}",
+                root.describe());
+  }
+  expand(document, root, options.params);
   // A newer file is likely to have newer keys too, and its version is the better thing to report.
   check_version(root);
-  root.allow_keys({"version", "params", "devices", "groups", "variables", "datasets", "nodes",
-                   "outputs", "dataset", "metrics", "graphs", "run"});
-  Names graph_names("graph");
-  const std::vector<GraphText> texts = find_graphs(root, graph_names);
-  const Declarations declarations(root, folder, find_reshapable(texts));
-  const OpRegistry registry = with_fed_ops(options.registry);
-  std::vector<GraphReader> readers;
-  readers.reserve(texts.size());
-  for (const GraphText& text : texts)
-    readers.emplace_back(text, declarations, registry, options.stop);
+  root.allow_keys({"version", "op_versions", "params", "devices", "groups", "variables", "datasets",
+                   "nodes", "outputs", "dataset", "metrics", "graphs", "run", "labels"});
+  return root;
+}
 
+// A file, read up to its `run` list. Each member refers to those above it.
+struct Reading {
+  Reading(std::string_view text, const std::filesystem::path& file, const LoadOptions& options)
+      : root(read_root(document, text, file, options)),
+        texts(find_graphs(root, graph_names)),
+        declarations(root, file.parent_path(), find_reshapable(texts)),
+        registry(registry_for(root, options.registry)) {
+    readers.reserve(texts.size());
+    for (const GraphText& graph : texts)
+      readers.emplace_back(graph, declarations, registry, options.stop);
+    if (root.find("labels") == nullptr) return;
+    declarations.labels().check(Labels::Kind::graph, graph_names);
+    check_node_labels(declarations.labels(), texts);
+  }
+
+  Document document;
+  YamlValue root;
+  Names graph_names{"graph"};
+  std::vector<GraphText> texts;
+  Declarations declarations;
+  OpRegistry registry;
+  std::vector<GraphReader> readers;
+};
+
+ProgramDefinition read_definition(Reading& reading) {
+  auto& [document, root, graph_names, texts, declarations, registry, readers] = reading;
   ProgramDefinition definition{.devices = declarations.devices(),
                                .datasets = declarations.datasets(),
                                .schedule = read_schedule(root, graph_names, readers)};
@@ -155,6 +224,27 @@ ProgramDefinition read_definition(const YamlValue& root, const std::filesystem::
   return definition;
 }
 
+Graph read_only_graph(Reading& reading) {
+  if (reading.readers.size() != 1) {
+    reading.root.refuse("the file has {}, not one; load it as a Program",
+                        counted(reading.readers.size(), "graph"));
+  }
+  const ProgramGraph read = std::move(reading.readers[0]).finish();
+  if (read.dataset) {
+    reading.texts[0].body->at("dataset").refuse(
+        "a Graph has no data set; load the file as a Program, or use Input nodes");
+  }
+  const GraphData& graph = *GraphData::of(read.graph);
+  for (std::size_t index = 0; index < read.feeds.size(); ++index) {
+    if (read.feeds[index].kind == Feed::Kind::input) continue;
+    const Node& node = graph.nodes[graph.feeds[index]];
+    refuse(
+        "{}: only a schedule gives \"{}\" its value; load the file as a Program, or use an Input",
+        node.origin, node.name);
+  }
+  return read.graph;
+}
+
 }  // namespace
 
 Program Program::load(const std::filesystem::path& file, const LoadOptions& options) {
@@ -163,20 +253,24 @@ Program Program::load(const std::filesystem::path& file, const LoadOptions& opti
 
 Program Program::parse(std::string_view text, const std::filesystem::path& file,
                        const LoadOptions& options) try {
-  Document document;
-  YamlValue root = parse_yaml(document, text, {.name = file.string()}, options.stop);
-  if (root.is(Kind::null)) root.refuse("the file is empty; a program needs devices and nodes");
-  if (!root.is(Kind::mapping)) {
-    root.refuse("a program is a mapping with keys such as devices and nodes, not {}",
-                root.describe());
-  }
-  expand(document, root, options.params);
-  return Program(std::make_shared<const ProgramDefinition>(
-      read_definition(root, file.parent_path(), options)));
+  Reading reading(text, file, options);
+  return Program(std::make_shared<const ProgramDefinition>(read_definition(reading)));
 } catch (...) {
   throw Error(caught_status());
 }
 
 const Group& Program::devices() const noexcept { return definition_->devices; }
+
+Graph load_graph(const std::filesystem::path& file, const LoadOptions& options) {
+  return parse_graph(read_text(file, options.stop), file, options);
+}
+
+Graph parse_graph(std::string_view text, const std::filesystem::path& file,
+                  const LoadOptions& options) try {
+  Reading reading(text, file, options);
+  return read_only_graph(reading);
+} catch (...) {
+  throw Error(caught_status());
+}
 
 }  // namespace rondo
