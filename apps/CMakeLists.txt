@@ -12,4 +12,5 @@ target_link_libraries(rondo_command PRIVATE
 # This file runs once, and optimising CLI11 would double the time that it takes to compile.
 set_source_files_properties(rondo/arguments.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
+add_subdirectory(examples)
 add_subdirectory(stress)

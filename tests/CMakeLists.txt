@@ -45,6 +45,7 @@ if(RONDO_BUILD_APPS)
   add_dependencies(test_command rondo_command)
   target_compile_definitions(test_command PRIVATE
     RONDO_COMMAND="$<TARGET_FILE:rondo_command>" RONDO_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  add_subdirectory(plugins)
 
   rondo_test(stress rondo_stress_harness)
   # The time bounds them under a sanitizer.

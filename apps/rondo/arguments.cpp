@@ -100,6 +100,9 @@ Arguments parse_arguments(std::span<const char* const> words) {
     verb->add_option("--set", settings, "Give a param another value, written as YAML")
         ->type_name("NAME=VALUE")
         ->allow_extra_args(false);
+    verb->add_option("--load", arguments.plugins, "Add the ops of a plug-in, and so run its code")
+        ->type_name("FILE")
+        ->allow_extra_args(false);
   }
   const auto add_run_option = [&](const char* name, const char* value, const char* help,
                                   const std::function<void(const std::string&)>& take) {

@@ -21,6 +21,7 @@ struct Arguments {
   std::string text;
   std::string file;
   std::vector<std::pair<std::string, std::string>> params;
+  std::vector<std::string> plugins;
   /// Without the devices and the log's sink.
   RuntimeOptions runtime;
   std::optional<std::chrono::duration<double>> timeout;

@@ -7,6 +7,7 @@
 #include "arguments.hpp"
 #include "console.hpp"
 #include "output.hpp"
+#include "rondo/plugin.hpp"
 #include "rondo/program.hpp"
 #include "signals.hpp"
 
@@ -44,8 +45,9 @@ ProgramResult run(const Program& program, const Arguments& arguments, Signals& s
 void carry_out(const Arguments& arguments, Exit& on_error) {
   if (arguments.action == Arguments::Action::show_text) return print_text(arguments.text);
   Signals signals;
-  const Program program =
-      Program::load(arguments.file, {.params = arguments.params, .stop = signals.token()});
+  LoadOptions options{.params = arguments.params, .stop = signals.token()};
+  for (const std::string& plugin : arguments.plugins) load_plugin(options.registry, plugin);
+  const Program program = Program::load(arguments.file, options);
   if (arguments.action == Arguments::Action::check) {
     on_error = Exit::failed;
     return print_text(arguments.json ? "{\"ok\": true}\n" : arguments.file + ": ok\n");

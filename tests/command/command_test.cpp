@@ -325,5 +325,71 @@ TEST_CASE("a second signal ends a process that is stuck opening a pipe") {
   CHECK(process.finish().status == -SIGTERM);
 }
 
+const std::string plugin = RONDO_EXAMPLE_PLUGIN;
+const std::string plugin_job = RONDO_SOURCE_DIR "/apps/examples/plugin/scaled_add.yaml";
+
+Outcome with_plugin(std::string_view text) {
+  return with_file("run", text, {"--json", "--load", plugin});
+}
+
+TEST_CASE("the example's plug-in gives a program its op") {
+  const Outcome outcome = command({"run", "--load", plugin, plugin_job, "--json"});
+  CHECK(outcome.json().at("outputs").at("total").at(1).at("data") == Json{112, 134, 156});
+  CHECK(command({"check", plugin_job, "--load", plugin}).status == 0);
+  check_failure(command({"run", plugin_job, "--json"}), 2, "not_found", "load its plug-in");
+}
+
+TEST_CASE("a plug-in's kernel is split over the pool, and covers every element") {
+  const Outcome outcome = with_plugin(R"(
+devices: {cpu: 1}
+nodes:
+  - {name: a, op: Range, dtype: f64, start: 0, limit: 1000000, delta: 1}
+  - {name: b, op: Mul, inputs: [a, a]}
+  - {name: got, op: ScaledAdd, inputs: [b, a], scale: -1}
+  - {name: wanted, op: Sub, inputs: [b, a]}
+  - {name: same, op: Equal, inputs: [got, wanted]}
+  - {name: all, op: ReduceMin, inputs: [same]}
+outputs: [all]
+)");
+  CHECK(outcome.json().at("outputs").at("all").at(0).at("data") == Json::array({true}));
+}
+
+TEST_CASE("a plug-in's schema, rules and version refuse a program as a built-in op's do") {
+  const auto check_refused =
+      [](const char* rest, const char* code, const char* words) {
+        check_failure(with_plugin(std::string(R"(devices: {cpu: 1}
+nodes:
+  - {name: a, op: Constant, dtype: f32, value: [1, 2]}
+  - {name: b, op: Constant, dtype: f32, value: [3]}
+  - {name: i, op: Constant, dtype: i32, value: [4]}
+  - {name: c, op: ScaledAdd, )") + rest),
+                      2, code, words);
+      };
+  check_refused("inputs: [a, b]}", "invalid_argument",
+                ":6:5: ScaledAdd \"c\": its inputs need one");
+  check_refused("inputs: [i, i]}", "invalid_argument", "not defined for i32");
+  check_refused("inputs: [a, a], scael: 2}", "invalid_argument", "did you mean \"scale\"");
+  check_refused("inputs: [a, a]}\nop_versions: {ScaledAdd: 2}", "failed_precondition",
+                "needs version 2 of op \"ScaledAdd\", but the one here is version 1");
+}
+
+TEST_CASE("a plug-in that cannot be used is refused with the reason") {
+  const auto check_refused = [](const std::string& file, const char* code, const char* words) {
+    const Outcome outcome =
+        command({"run", plugin_job, "--json", "--load", plugin, "--load", file});
+    check_failure(outcome, 2, code, words);
+    CHECK(outcome.says("plug-in \"" + file + '"'));
+  };
+  const std::string faulty = RONDO_FAULTY_PLUGINS;
+  // The loader would find this one in the system's folders.
+  check_refused("libm.so.6", "not_found", "no such file");
+  check_refused(plugin_job, "invalid_argument", "cannot be loaded");
+  check_refused(RONDO_LIBRARY, "invalid_argument", "RONDO_PLUGIN");
+  check_refused(plugin, "invalid_argument", "\"ScaledAdd\" (version 1) is taken");
+  check_refused(faulty + "/other_interface.so", "failed_precondition", "interface 999");
+  check_refused(faulty + "/other_layout.so", "failed_precondition", "standard library");
+  check_refused(faulty + "/unsound_op.so", "invalid_argument", "op \"Hollow\": it has no kernel");
+}
+
 }  // namespace
 }  // namespace rondo::test

@@ -1,0 +1,5 @@
+add_library(rondo_example_plugin MODULE scaled_add.cpp)
+target_link_libraries(rondo_example_plugin PRIVATE rondo::rondo)
+set_target_properties(rondo_example_plugin PROPERTIES
+  OUTPUT_NAME scaled_add CXX_VISIBILITY_PRESET hidden)
+rondo_settings(rondo_example_plugin)
