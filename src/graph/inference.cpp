@@ -88,7 +88,9 @@ NodeTypes fed_types(const Node& node, const NodeTypes& wanted, std::span<const T
     const TensorType& fed = feeds[rank];
     const TensorType& declared = wanted.of(rank)[0];
     if (fed.dtype != declared.dtype || !compatible(fed.shape, declared.shape)) {
-      refuse("{}: it takes {}, but is fed {}", describe(node), to_string(declared), to_string(fed));
+      refuse("{}: it takes {}, but is fed {}",
+             feeds.size() > 1 ? describe(node, node.placement.devices()[rank]) : describe(node),
+             to_string(declared), to_string(fed));
     }
     types.push_back({&fed, 1});
   }

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "core/fail.hpp"
+#include "runtime/engine.hpp"
 #include "runtime/run.hpp"
 
 namespace rondo {
@@ -58,7 +59,8 @@ void Run::pause_for_work(Index index) noexcept {
     if (!is_late) unfinished_work_.push_back(work);
   }
   if (is_late) work.cancel();
-  work.on_ready([this, index] {
+  // The run, and then the runtime, may end while a host's thread is still inside this spawn.
+  work.on_ready([this, index, kept = engine_.waiter()] {
     scheduler_.spawn(jobs_[index], [](Task& task) noexcept {
       Run& self = *static_cast<JobState&>(task).owner;
       self.end_work(self.index_of(task));
