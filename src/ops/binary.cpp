@@ -1,6 +1,9 @@
 // Ops that combine two tensors element by element, and Where, which chooses between two.
+#include <utility>
+
 #include "core/fail.hpp"
 #include "op/rules.hpp"
+#include "ops/derivative.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/families.hpp"
 
@@ -28,6 +31,61 @@ OpDefinition giving_bool(OpDefinition op) {
   return op;
 }
 
+// What the gradient rule of y = f(a, b) works from; `g` is the gradient of y.
+struct Operands {
+  Term g;
+  Term a;
+  Term b;
+  Term y;
+};
+using Partial = Term (*)(const Operands&);
+
+// Each partial gives a gradient in the result's shape.
+GradientRule binary_rule(Partial by_a, Partial by_b) {
+  return [=](GradientContext& node) {
+    const Operands terms{{node, node.gradient()},
+                         {node, node.input(0)},
+                         {node, node.input(1)},
+                         {node, node.result(0)}};
+    if (node.wants(0)) node.give(0, node.sum_like(by_a(terms), terms.a));
+    if (node.wants(1)) node.give(1, node.sum_like(by_b(terms), terms.b));
+  };
+}
+
+Term unchanged(const Operands& at) { return at.g; }
+
+// a^0 and 0^b are constant, though the usual formulas give NaN there.
+Term power_by_base(const Operands& at) {
+  const Term zero = at.b.number(0);
+  const Term slope = at.b * at.a.apply("Pow", {at.b - at.b.number(1)});
+  return at.g * at.b.apply("Equal", {zero}).apply("Where", {zero, slope});
+}
+
+Term power_by_exponent(const Operands& at) {
+  const Term base = at.a.apply("Equal", {at.a.number(0)}).apply("Where", {at.a.number(1), at.a});
+  return at.g * (at.y * base.apply("Log"));
+}
+
+// All of `g` where `one` is below `other`, and half of it where they tie.
+Term where_less(const Term& g, const Term& one, const Term& other) {
+  const Term rest = one.apply("Equal", {other}).apply("Where", {g * g.number(0.5), g.number(0)});
+  return one.apply("Less", {other}).apply("Where", {g, rest});
+}
+Term where_a_is_less(const Operands& at) { return where_less(at.g, at.a, at.b); }
+Term where_b_is_less(const Operands& at) { return where_less(at.g, at.b, at.a); }
+
+void where_gradient(GradientContext& node) {
+  const Term g(node, node.gradient());
+  const Term zero = g.number(0);
+  const Term condition(node, node.input(0));
+  node.give(1, node.sum_like(condition.apply("Where", {g, zero}), node.input(1)));
+  node.give(2, node.sum_like(condition.apply("Where", {zero, g}), node.input(2)));
+}
+
+void relu_grad_gradient(GradientContext& node) {
+  node.give(0, node.add("ReluGrad", {node.gradient(), node.input(1)}));
+}
+
 OpDefinition where() {
   OpDefinition op = elementwise_op(
       "Where",
@@ -41,6 +99,7 @@ OpDefinition where() {
     }
     return DTypes{common_dtype(node.inputs.subspan(1))};
   };
+  op.gradient = where_gradient;
   return op;
 }
 
@@ -49,34 +108,50 @@ OpDefinition where() {
 void add_binary_ops(OpRegistry& registry) {
   using enum Arithmetic;
   const DTypes numbers = number_dtypes();
-  registry.add(
-      elementwise_op("Add", "Gives a + b, broadcasting; integers wrap.", numbers, loop_of<add>));
-  registry.add(elementwise_op("Sub", "Gives a - b, broadcasting; integers wrap.", numbers,
-                              loop_of<subtract>));
-  registry.add(elementwise_op("Mul", "Gives a * b, broadcasting; integers wrap.", numbers,
-                              loop_of<multiply>));
-  registry.add(elementwise_op(
-      "Div", "Gives a / b, broadcasting; integers divide toward zero, and refuse a zero divisor.",
-      numbers, loop_of<divide>, division_cost));
-  registry.add(elementwise_op("Pow",
-                              "Gives a to the power b, broadcasting; integers wrap, cut a negative "
-                              "power toward zero, and refuse a negative power of zero.",
-                              numbers, power_loop, power_cost));
-  registry.add(elementwise_op("Min",
-                              "Gives the lesser of a and b, broadcasting, or NaN if either is NaN.",
-                              every_dtype(), loop_of<min>));
-  registry.add(
+  const auto add_op = [&](OpDefinition op, Partial by_a, Partial by_b) {
+    registry.add(with_gradient(std::move(op), binary_rule(by_a, by_b)));
+  };
+  add_op(elementwise_op("Add", "Gives a + b, broadcasting; integers wrap.", numbers, loop_of<add>),
+         unchanged, unchanged);
+  add_op(elementwise_op("Sub", "Gives a - b, broadcasting; integers wrap.", numbers,
+                        loop_of<subtract>),
+         unchanged, [](auto& at) { return -at.g; });
+  add_op(
+      elementwise_op("Mul", "Gives a * b, broadcasting; integers wrap.", numbers,
+                     loop_of<multiply>),
+      [](auto& at) { return at.g * at.b; }, [](auto& at) { return at.g * at.a; });
+  add_op(
+      elementwise_op(
+          "Div",
+          "Gives a / b, broadcasting; integers divide toward zero, and refuse a zero divisor.",
+          numbers, loop_of<divide>, division_cost),
+      [](auto& at) { return at.g / at.b; }, [](auto& at) { return -(at.g * (at.y / at.b)); });
+  add_op(elementwise_op("Pow",
+                        "Gives a to the power b, broadcasting; integers wrap, cut a negative "
+                        "power toward zero, and refuse a negative power of zero.",
+                        numbers, power_loop, power_cost),
+         power_by_base, power_by_exponent);
+  add_op(
+      elementwise_op("Min", "Gives the lesser of a and b, broadcasting, or NaN if either is NaN.",
+                     every_dtype(), loop_of<min>),
+      where_a_is_less, where_b_is_less);
+  add_op(
       elementwise_op("Max", "Gives the greater of a and b, broadcasting, or NaN if either is NaN.",
-                     every_dtype(), loop_of<max>));
+                     every_dtype(), loop_of<max>),
+      where_b_is_less, where_a_is_less);
 
-  registry.add(without_broadcasting(elementwise_op(
-      "ParAdd", "Gives a + b for inputs of one shape, split over the pool when they are large.",
-      numbers, loop_of<add>)));
-  registry.add(without_broadcasting(elementwise_op(
-      "ReluGrad",
-      "Gives its first input, a gradient, where its second, the input or result of a Relu with the "
-      "same shape, is above 0, and 0 elsewhere.",
-      float_dtypes(), relu_gradient_loop)));
+  add_op(
+      without_broadcasting(elementwise_op(
+          "ParAdd", "Gives a + b for inputs of one shape, split over the pool when they are large.",
+          numbers, loop_of<add>)),
+      unchanged, unchanged);
+  registry.add(
+      with_gradient(without_broadcasting(elementwise_op(
+                        "ReluGrad",
+                        "Gives its first input, a gradient, where its second, the input or result "
+                        "of a Relu with the same shape, is above 0, and 0 elsewhere.",
+                        float_dtypes(), relu_gradient_loop)),
+                    relu_grad_gradient));
 
   registry.add(
       giving_bool(elementwise_op("Equal", "Gives a == b as bool, broadcasting; NaN equals nothing.",

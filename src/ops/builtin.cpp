@@ -14,6 +14,7 @@ OpRegistry OpRegistry::builtin() {
   ops::add_source_ops(registry);
   ops::add_matrix_ops(registry);
   ops::add_layout_ops(registry);
+  ops::add_like_ops(registry);
   ops::add_selection_ops(registry);
   ops::add_reduce_ops(registry);
   ops::add_softmax_ops(registry);

@@ -7,6 +7,8 @@
 #include "core/collective.hpp"
 #include "core/fail.hpp"
 #include "core/split.hpp"
+#include "ops/collective_gradients.hpp"
+#include "ops/derivative.hpp"
 #include "ops/families.hpp"
 #include "ops/support.hpp"
 
@@ -112,6 +114,7 @@ OpDefinition all_reduce() {
   return {.summary = "Gives every member the reduction of all members' inputs.",
           .attributes = {choice("reduce", reduce_names), choice("algorithm", algorithm_names)},
           .dtype_rule = reducible_dtype,
+          .gradient = all_reduce_gradient,
           .collective = [](const Attributes& attributes, CollectiveCall& call) {
             read_reduce(attributes, call);
             call.algorithm = chosen<AlgorithmChoice>(attributes, "algorithm", algorithm_names);
@@ -130,6 +133,7 @@ OpDefinition broadcast() {
   return {.summary = "Gives every member the input of the member whose rank is root.",
           .attributes = {defaulted("root", std::int64_t{0})},
           .dtype_rule = check_root,
+          .gradient = broadcast_gradient,
           .collective = [](const Attributes& attributes, CollectiveCall& call) {
             call.root = attributes.get<std::int64_t>("root");
           }};
@@ -137,9 +141,11 @@ OpDefinition broadcast() {
 
 OpDefinition all_gather() {
   return {.summary = "Gives every member all the inputs, joined along axis 0 in rank order.",
-          .shape_rule = [](const Inference& node, std::span<TensorType> results) {
-            results[0].shape = with_unknown_rows(CollectiveKind::all_gather, node);
-          }};
+          .shape_rule =
+              [](const Inference& node, std::span<TensorType> results) {
+                results[0].shape = with_unknown_rows(CollectiveKind::all_gather, node);
+              },
+          .gradient = all_gather_gradient};
 }
 
 void reduce_scatter_shape(const Inference& node, std::span<TensorType> results) {
@@ -154,6 +160,7 @@ OpDefinition reduce_scatter() {
       .attributes = {choice("reduce", reduce_names)},
       .dtype_rule = reducible_dtype,
       .shape_rule = reduce_scatter_shape,
+      .gradient = reduce_scatter_gradient,
       .collective = read_reduce};
 }
 
@@ -169,15 +176,18 @@ OpDefinition all_to_all() {
               "Gives each member its part of every input, joined along axis 0, and their lengths.",
           .max_inputs = 2,
           .dtype_rule = all_to_all_dtypes,
-          .shape_rule = [](const Inference& node, std::span<TensorType> results) {
-            results[0].shape = with_unknown_rows(CollectiveKind::all_to_all, node);
-            results[1].shape = {static_cast<std::int64_t>(node.ranks)};
-          }};
+          .shape_rule =
+              [](const Inference& node, std::span<TensorType> results) {
+                results[0].shape = with_unknown_rows(CollectiveKind::all_to_all, node);
+                results[1].shape = {static_cast<std::int64_t>(node.ranks)};
+              },
+          .gradient = all_to_all_gradient};
 }
 
 OpDefinition shift() {
   return {.summary = "Gives each member the input of the member whose rank is offset less.",
           .attributes = {defaulted("offset", std::int64_t{1}), defaulted("wrap", true)},
+          .gradient = shift_gradient,
           .collective = [](const Attributes& attributes, CollectiveCall& call) {
             call.offset = attributes.get<std::int64_t>("offset");
             call.wrap = attributes.get<bool>("wrap");
@@ -185,7 +195,8 @@ OpDefinition shift() {
 }
 
 OpDefinition barrier() {
-  return {.summary = "Gives each member its own input, once all have arrived."};
+  return {.summary = "Gives each member its own input, once all have arrived.",
+          .gradient = pass_gradient_on};
 }
 
 OpDefinition send() {
@@ -193,6 +204,7 @@ OpDefinition send() {
           .min_inputs = 1,
           .max_inputs = 1,
           .attributes = {defaulted("capacity", std::int64_t{64})},
+          .gradient = pass_gradient_on,
           .collective = [](const Attributes& attributes, CollectiveCall& call) {
             call.capacity = attributes.get<std::int64_t>("capacity");
             if (call.capacity < 0) refuse("capacity must be 0 or more, not {}", call.capacity);

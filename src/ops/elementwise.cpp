@@ -180,7 +180,8 @@ OpDefinition elementwise_op(std::string_view name, std::string_view summary, con
                   .min_inputs = arity<Loop>,
                   .max_inputs = arity<Loop>,
                   .shape_rule = broadcast_inputs,
-                  .kernel_dtype_input = arity<Loop> - 1};
+                  .kernel_dtype_input = arity<Loop> - 1,
+                  .is_elementwise = true};
   op.cost = [cost_each](const Inference& node, std::span<const TensorType> results) {
     return cost_each(node.inputs.back().dtype) * static_cast<double>(results[0].shape.count());
   };

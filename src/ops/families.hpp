@@ -15,6 +15,7 @@ void add_random_ops(OpRegistry& registry);
 void add_source_ops(OpRegistry& registry);
 void add_matrix_ops(OpRegistry& registry);
 void add_layout_ops(OpRegistry& registry);
+void add_like_ops(OpRegistry& registry);
 void add_selection_ops(OpRegistry& registry);
 void add_reduce_ops(OpRegistry& registry);
 void add_softmax_ops(OpRegistry& registry);

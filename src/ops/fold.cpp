@@ -115,4 +115,21 @@ Tensor fold_axis(KernelContext& context, const Tensor& input, AroundAxis parts,
   return current;
 }
 
+// Each run of reduced axes is folded as one, the outermost first: its rows are the longest.
+Tensor fold_axes(KernelContext& context, const Tensor& input, AxisSet reduced,
+                 Arithmetic operation) {
+  const Shape& shape = input.shape();
+  Tensor current = input;
+  AroundAxis parts{.inner = input.count()};
+  for (std::size_t axis = 0; axis < shape.rank(); ++axis) {
+    parts.inner /= shape[axis];
+    (reduced[axis] ? parts.extent : parts.outer) *= shape[axis];
+    if (reduced[axis] && (axis + 1 == shape.rank() || !reduced[axis + 1])) {
+      current = fold_axis(context, current, parts, operation, accumulator_of(input.dtype()));
+      parts.extent = 1;
+    }
+  }
+  return current;
+}
+
 }  // namespace rondo::ops

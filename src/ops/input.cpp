@@ -2,8 +2,18 @@
 
 #include "ops/families.hpp"
 #include "ops/support.hpp"
+#include "rondo/gradient.hpp"
 
 namespace rondo::ops {
+namespace {
+
+// Only the member that read an input gives its gradient.
+void pack_gradient(GradientContext& node) {
+  for (std::size_t index = 0; index < node.input_count(); ++index)
+    node.give(index, node.gradient());
+}
+
+}  // namespace
 
 void add_input_ops(OpRegistry& registry) {
   registry.add(
@@ -21,6 +31,7 @@ void add_input_ops(OpRegistry& registry) {
        .min_inputs = 1,
        .max_inputs = OpDefinition::any_number,
        .cost = view_cost,
+       .gradient = pack_gradient,
        .kernels = {cpu_kernel(
            every_dtype(), [](KernelContext& context) { context.set_result(0, context.input(0)); })},
        .needs_group = true,

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/fail.hpp"
+#include "ops/derivative.hpp"
 #include "ops/families.hpp"
 #include "ops/strided.hpp"
 #include "ops/support.hpp"
@@ -66,8 +67,21 @@ void reshape_shape(const Inference& node, std::span<TensorType> results) {
   }
 }
 
-void reshape(KernelContext& context) {
-  context.set_result(0, context.input(0).reshaped(context.result_type(0).shape));
+void unsqueeze_shape(const Inference& node, std::span<TensorType> results) {
+  const Shape& input = node.inputs[0].shape;
+  const auto& axes = node.attributes.get<Integers>("axes");
+  Shape& shape = results[0].shape = input;
+  while (shape.rank() < input.rank() + axes.size()) shape.push_back(1);
+  std::bitset<Shape::max_rank> is_new;
+  for (const std::int64_t given : axes) {
+    const std::size_t axis = checked_axis(given, shape);
+    if (is_new[axis]) refuse("attribute \"axes\" names axis {} twice", axis);
+    is_new.set(axis);
+  }
+  std::size_t kept = 0;
+  for (std::size_t axis = 0; axis < shape.rank(); ++axis) {
+    shape[axis] = is_new[axis] ? 1 : input[kept++];
+  }
 }
 
 // The input's axis that becomes axis `axis` of the result.
@@ -107,6 +121,18 @@ Kernel transpose_kernel(const Attributes& attributes) {
     }
     context.set_result(0, strided_part(context, input, 0, shape, strides));
   };
+}
+
+void transpose_gradient(GradientContext& node) {
+  Attributes undoing;
+  if (const auto* order = node.attributes().find<Integers>("perm")) {
+    Integers inverse(order->size());
+    for (std::size_t axis = 0; axis < inverse.size(); ++axis) {
+      inverse[axis] = std::ranges::find(*order, static_cast<std::int64_t>(axis)) - order->begin();
+    }
+    undoing.set("perm", inverse);
+  }
+  node.give(0, node.add("Transpose", {node.gradient()}, undoing));
 }
 
 void concat_shape(const Inference& node, std::span<TensorType> results) {
@@ -152,21 +178,20 @@ Kernel concat_kernel(const Attributes& attributes) {
   };
 }
 
+void concat_gradient(GradientContext& node) {
+  std::vector<ValueRef> inputs{node.gradient()};
+  for (std::size_t index = 0; index < node.input_count(); ++index) {
+    inputs.push_back(node.input(index));
+  }
+  const ValueRef parts = node.add("SplitLike", std::move(inputs), node.attributes());
+  for (std::size_t index = 0; index < node.input_count(); ++index) {
+    node.give(index, {parts.node, index});
+  }
+}
+
 void expand_shape(const Inference& node, std::span<TensorType> results) {
   results[0].shape = broadcast_shapes(node.inputs[0].shape,
                                       checked_extents(node.attributes.get<Integers>("shape")));
-}
-
-void expand(KernelContext& context) {
-  const Tensor& input = context.input(0);
-  const Shape& shape = context.result_type(0).shape;
-  const Strides dense = strides_of(input.shape());
-  const std::size_t added = shape.rank() - input.shape().rank();
-  Strides strides{};
-  for (std::size_t axis = 0; axis < input.shape().rank(); ++axis) {
-    if (input.shape()[axis] != 1) strides[added + axis] = dense[axis];
-  }
-  context.set_result(0, strided_part(context, input, 0, shape, strides));
 }
 
 std::int64_t clamped_axis(std::int64_t axis, const Shape& shape) {
@@ -192,6 +217,10 @@ Kernel shape_kernel(const Attributes& attributes) {
   };
 }
 
+void count_elements(KernelContext& context) {
+  *mutable_data_of<std::int64_t>(context.allocate_result(0)) = context.input(0).count();
+}
+
 }  // namespace
 
 void add_layout_ops(OpRegistry& registry) {
@@ -203,7 +232,19 @@ void add_layout_ops(OpRegistry& registry) {
       .attributes = {required("shape", AttributeKind::integers), defaulted("allowzero", false)},
       .shape_rule = reshape_shape,
       .cost = view_cost,
-      .kernels = {cpu_kernel(every_dtype(), reshape)},
+      .gradient = undone_by("ReshapeLike"),
+      .kernels = {cpu_kernel(every_dtype(), reshape_to_result)},
+  });
+  registry.add({
+      .name = "Unsqueeze",
+      .summary = "The same elements, with an extent of 1 at each of the result's axes named.",
+      .min_inputs = 1,
+      .max_inputs = 1,
+      .attributes = {required("axes", AttributeKind::integers)},
+      .shape_rule = unsqueeze_shape,
+      .cost = view_cost,
+      .gradient = undone_by("ReshapeLike"),
+      .kernels = {cpu_kernel(every_dtype(), reshape_to_result)},
   });
   registry.add({
       .name = "Transpose",
@@ -212,6 +253,7 @@ void add_layout_ops(OpRegistry& registry) {
       .max_inputs = 1,
       .attributes = {omissible("perm", AttributeKind::integers)},
       .shape_rule = transpose_shape,
+      .gradient = transpose_gradient,
       .kernels = {cpu_kernel(every_dtype(), transpose_kernel)},
   });
   registry.add({
@@ -222,6 +264,7 @@ void add_layout_ops(OpRegistry& registry) {
       .attributes = {required("axis", AttributeKind::integer)},
       .shape_rule = concat_shape,
       .cost = copy_cost,
+      .gradient = concat_gradient,
       .kernels = {cpu_kernel(every_dtype(), concat_kernel)},
   });
   registry.add({
@@ -232,7 +275,8 @@ void add_layout_ops(OpRegistry& registry) {
       .attributes = {required("shape", AttributeKind::integers)},
       .shape_rule = expand_shape,
       .cost = copy_cost,
-      .kernels = {cpu_kernel(every_dtype(), expand)},
+      .gradient = undone_by("SumLike"),
+      .kernels = {cpu_kernel(every_dtype(), expand_to_result)},
   });
   registry.add({
       .name = "Shape",
@@ -244,6 +288,16 @@ void add_layout_ops(OpRegistry& registry) {
       .shape_rule = shape_shape,
       .cost = view_cost,
       .kernels = {cpu_kernel({DType::i64}, shape_kernel)},
+  });
+  registry.add({
+      .name = "Size",
+      .summary = "The number of the input's elements.",
+      .min_inputs = 1,
+      .max_inputs = 1,
+      .dtype_rule = [](const Inference&) { return DTypes{DType::i64}; },
+      .shape_rule = [](const Inference&, std::span<TensorType> results) { results[0].shape = {}; },
+      .cost = view_cost,
+      .kernels = {cpu_kernel({DType::i64}, count_elements)},
   });
 }
 

@@ -1,11 +1,14 @@
 // MatMul and Gemm: their rules, and the cutting of a product into tiles for the pool.
 #include <algorithm>
 #include <cmath>
+#include <numeric>
+#include <utility>
 
 #include "core/fail.hpp"
 #include "core/split.hpp"
 #include "op/rules.hpp"
 #include "ops/convert.hpp"
+#include "ops/derivative.hpp"
 #include "ops/families.hpp"
 #include "ops/product.hpp"
 #include "ops/support.hpp"
@@ -252,6 +255,91 @@ Kernel gemm_kernel(const Attributes& attributes) {
   return [options = GemmOptions(attributes)](KernelContext& context) { gemm(context, options); };
 }
 
+// Gives the gradients by A and B of alpha * A * B, where either may be transposed first.
+void give_factor_gradients(GradientContext& node, double alpha, bool transposes_a,
+                           bool transposes_b) {
+  struct Factor {
+    ValueRef matrix;
+    bool is_transposed;
+  };
+  // (L R)' is R' L'.
+  const auto product = [&](Factor left, Factor right, bool transposes) {
+    if (transposes) std::swap(left, right);
+    return node.add("Gemm", {left.matrix, right.matrix},
+                    {{"alpha", alpha},
+                     {"transA", left.is_transposed != transposes},
+                     {"transB", right.is_transposed != transposes}});
+  };
+  const Factor g{node.gradient(), false};
+  if (node.wants(0)) node.give(0, product(g, {node.input(1), !transposes_b}, transposes_a));
+  if (node.wants(1)) node.give(1, product({node.input(0), !transposes_a}, g, transposes_b));
+}
+
+void gemm_gradient(GradientContext& node) {
+  const GemmOptions options(node.attributes());
+  give_factor_gradients(node, options.alpha, options.transpose_left, options.transpose_right);
+  if (node.input_count() < 3 || options.beta == 0) return;
+  const Term sum(node, node.sum_like(node.gradient(), node.input(2)));
+  node.give(2, options.beta == 1 ? sum : sum * sum.number(options.beta));
+}
+
+std::size_t rank_of_input(const GradientContext& node, std::size_t index) {
+  const std::vector<TensorType> types = node.types(node.input(index));
+  for (const TensorType& type : types) {
+    if (type.shape.has_rank() && type.shape.rank() == types[0].shape.rank()) continue;
+    fail(Code::unimplemented,
+         "the number of axes of input {} is not known, or differs among members; use Gemm", index);
+  }
+  return types[0].shape.rank();
+}
+
+Term transposed_matrices(const Term& stack, std::size_t rank) {
+  Integers order(std::max<std::size_t>(rank, 2));
+  std::iota(order.begin(), order.end(), 0);
+  std::swap(order.back(), order[order.size() - 2]);
+  return stack.apply("Transpose", {}, {{"perm", order}});
+}
+
+// For many matrices by one. Seen as one tall product, it needs no matrix for each of the stack.
+bool give_tall_gradients(GradientContext& node) {
+  const std::vector<TensorType> types = node.types(node.input(1));
+  const Shape& shape = types[0].shape;
+  if (shape.rank() != 2 || !shape.is_known() || shape.count() == 0 ||
+      std::ranges::count(types, types[0]) != std::ssize(types)) {
+    return false;
+  }
+  const auto tall = [&](const ValueRef& stack, std::int64_t columns) {
+    return Term(node, stack).apply("Reshape", {}, {{"shape", Integers{-1, columns}}});
+  };
+  const Term g = tall(node.gradient(), shape[1]);
+  node.give(
+      0,
+      g.apply("Gemm", {node.input(1)}, {{"transB", true}}).apply("ReshapeLike", {node.input(0)}));
+  node.give(1, tall(node.input(0), shape[0]).apply("Gemm", {g}, {{"transA", true}}));
+  return true;
+}
+
+void matmul_gradient(GradientContext& node) {
+  const std::size_t left_rank = rank_of_input(node, 0);
+  const std::size_t right_rank = rank_of_input(node, 1);
+  if (left_rank == 2 && right_rank == 2) return give_factor_gradients(node, 1, false, false);
+  if (give_tall_gradients(node)) return;
+
+  // A vector is a row on the left and a column on the right, whose extra axis the result lacks.
+  const auto with_axis = [&](const ValueRef& value, bool is_needed, std::int64_t axis) {
+    const Term term(node, value);
+    return is_needed ? term.apply("Unsqueeze", {}, {{"axes", Integers{axis}}}) : term;
+  };
+  const Term left = with_axis(node.input(0), left_rank == 1, -2);
+  const Term right = with_axis(node.input(1), right_rank == 1, -1);
+  const Term g = with_axis(with_axis(node.gradient(), right_rank == 1, -1), left_rank == 1, -2);
+  const auto give = [&](std::size_t index, const Term& product, const Term& stack) {
+    node.give(index, node.add("ReshapeLike", {node.sum_like(product, stack), node.input(index)}));
+  };
+  if (node.wants(0)) give(0, g.apply("MatMul", {transposed_matrices(right, right_rank)}), left);
+  if (node.wants(1)) give(1, transposed_matrices(left, left_rank).apply("MatMul", {g}), right);
+}
+
 }  // namespace
 
 void add_matrix_ops(OpRegistry& registry) {
@@ -266,6 +354,7 @@ void add_matrix_ops(OpRegistry& registry) {
             const std::int64_t depth = stack_of(node.inputs[0].shape, true).columns;
             return product_cost(results[0].dtype, results[0].shape.count(), depth);
           },
+      .gradient = matmul_gradient,
       .kernels = {cpu_kernel(number_dtypes(), matmul)},
   });
   registry.add({
@@ -283,6 +372,7 @@ void add_matrix_ops(OpRegistry& registry) {
             return product_cost(results[0].dtype, results[0].shape.count(),
                                 node.inputs[0].shape[axis]);
           },
+      .gradient = gemm_gradient,
       .kernels = {cpu_kernel(number_dtypes(), gemm_kernel)},
   });
 }

@@ -1,12 +1,12 @@
 // Ops that reduce a tensor along some of its axes.
 #include <algorithm>
-#include <bitset>
 #include <cmath>
 #include <limits>
 #include <type_traits>
 
 #include "core/fail.hpp"
 #include "ops/convert.hpp"
+#include "ops/derivative.hpp"
 #include "ops/families.hpp"
 #include "ops/fold.hpp"
 #include "ops/strided.hpp"
@@ -16,8 +16,6 @@ namespace rondo::ops {
 namespace {
 
 enum class Reduction { sum, mean, max, min };
-
-using AxisSet = std::bitset<Shape::max_rank>;
 
 AxisSet reduced_axes(std::span<const std::int64_t> axes, bool none_is_none, const Shape& shape) {
   AxisSet reduced;
@@ -105,24 +103,6 @@ void integer_mean(KernelContext& context, AxisSet reduced) {
   context.shard(result.count(), 5 + 0.5 * static_cast<double>(terms), average_rows);
 }
 
-// Gives the accumulator's dtype. Each run of reduced axes is folded as one, the outermost first:
-// its rows are the longest.
-Tensor fold_axes(KernelContext& context, const Tensor& input, AxisSet reduced,
-                 Arithmetic operation) {
-  const Shape& shape = input.shape();
-  Tensor current = input;
-  AroundAxis parts{.inner = input.count()};
-  for (std::size_t axis = 0; axis < shape.rank(); ++axis) {
-    parts.inner /= shape[axis];
-    (reduced[axis] ? parts.extent : parts.outer) *= shape[axis];
-    if (reduced[axis] && (axis + 1 == shape.rank() || !reduced[axis + 1])) {
-      current = fold_axis(context, current, parts, operation, accumulator_of(input.dtype()));
-      parts.extent = 1;
-    }
-  }
-  return current;
-}
-
 // In f64, which unlike f32 holds every count exactly.
 template <class T>
 Tensor divided(KernelContext& context, const Tensor& values, double divisor) {
@@ -174,6 +154,33 @@ void reduce(KernelContext& context, Reduction reduction, AxisSet reduced) {
   set_converted_result(context, 0, fold_axes(context, input, reduced, operation));
 }
 
+void reduce_gradient(GradientContext& node, Reduction reduction) {
+  const auto& axes = node.attributes().get<Integers>("axes");
+  if (axes.empty() && keeps_all_without_axes(node.attributes())) return pass_gradient_on(node);
+  // So that it broadcasts to the input, as the scalar that no axes give does anyway.
+  const auto with_all_axes = [&](const ValueRef& reduced) {
+    const Term term(node, reduced);
+    const bool has_them = axes.empty() || node.attributes().get<bool>("keepdims");
+    return has_them ? term : term.apply("Unsqueeze", {}, {{"axes", axes}});
+  };
+  const Term x(node, node.input(0));
+  const Term y(node, node.result(0));
+  const Term g = with_all_axes(node.gradient());
+  if (reduction == Reduction::sum) return node.give(0, g.apply("ExpandLike", {x}));
+
+  // Counts are kept in f64, since f16 and bf16 hold few of them.
+  const auto in_f64 = [](const Term& term) { return term.apply("Cast", {}, {{"to", DType::f64}}); };
+  const auto shared_among = [&](const Term& count) { return (in_f64(g) / count).cast_like(g); };
+  if (reduction == Reduction::mean) {
+    const Term count = in_f64(x.apply("Size")) / in_f64(y.apply("Size"));
+    return node.give(0, shared_among(count).apply("ExpandLike", {x}));
+  }
+  // Elements that tie share equally.
+  const Term wins = x.apply("Equal", {with_all_axes(y)});
+  const Term count = in_f64(wins).apply("ReduceSum", {}, {{"axes", axes}});
+  node.give(0, wins.cast_like(g) * shared_among(count));
+}
+
 OpDefinition reduction_op(std::string name, std::string summary, Reduction reduction,
                           DTypes dtypes) {
   const auto make = [reduction](const Attributes& attributes) -> Kernel {
@@ -182,13 +189,15 @@ OpDefinition reduction_op(std::string name, std::string summary, Reduction reduc
       reduce(context, reduction, reduced_axes(axes, none_is_none, context.input(0).shape()));
     };
   };
-  OpDefinition op{.name = std::move(name),
-                  .summary = std::move(summary),
-                  .min_inputs = 1,
-                  .max_inputs = 1,
-                  .attributes = {defaulted("axes", Integers{}), defaulted("keepdims", true)},
-                  .shape_rule = reduce_shape,
-                  .kernels = {cpu_kernel(std::move(dtypes), make)}};
+  OpDefinition op{
+      .name = std::move(name),
+      .summary = std::move(summary),
+      .min_inputs = 1,
+      .max_inputs = 1,
+      .attributes = {defaulted("axes", Integers{}), defaulted("keepdims", true)},
+      .shape_rule = reduce_shape,
+      .gradient = [reduction](GradientContext& node) { reduce_gradient(node, reduction); },
+      .kernels = {cpu_kernel(std::move(dtypes), make)}};
   // Up to opset 17, ONNX gives this attribute to ReduceSum alone.
   if (reduction == Reduction::sum) {
     op.attributes.push_back(defaulted("noop_with_empty_axes", false));

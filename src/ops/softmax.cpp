@@ -4,6 +4,7 @@
 
 #include "core/fail.hpp"
 #include "ops/convert.hpp"
+#include "ops/derivative.hpp"
 #include "ops/families.hpp"
 #include "ops/fold.hpp"
 #include "ops/support.hpp"
@@ -91,8 +92,21 @@ double softmax_cost(const Inference& node, std::span<const TensorType> /*results
   return 200 + 1.5 * static_cast<double>(node.inputs[0].shape.count());
 }
 
+Term sum_along(const Term& term, std::int64_t axis) {
+  return term.apply("ReduceSum", {}, {{"axes", Integers{axis}}});
+}
+
+Term through_softmax(const Term& g, const Term& y, std::int64_t axis) {
+  return y * (g - sum_along(g * y, axis));
+}
+
+Term through_log_softmax(const Term& g, const Term& y, std::int64_t axis) {
+  return g - y.apply("Exp") * sum_along(g, axis);
+}
+
 OpDefinition softmax_op(std::string name, std::string summary,
-                        void (*compute)(KernelContext&, const AroundAxis&)) {
+                        void (*compute)(KernelContext&, const AroundAxis&),
+                        Term (*gradient)(const Term& g, const Term& y, std::int64_t axis)) {
   const auto make = [compute](const Attributes& attributes) -> Kernel {
     return [compute, axis = attributes.get<std::int64_t>("axis")](KernelContext& context) {
       const Shape& shape = context.input(0).shape();
@@ -110,6 +124,11 @@ OpDefinition softmax_op(std::string name, std::string summary,
                 checked_axis(node.attributes.get<std::int64_t>("axis"), results[0].shape);
               },
           .cost = softmax_cost,
+          .gradient =
+              [gradient](GradientContext& node) {
+                node.give(0, gradient({node, node.gradient()}, {node, node.result(0)},
+                                      node.attributes().get<std::int64_t>("axis")));
+              },
           .kernels = {cpu_kernel(float_dtypes(), make)}};
 }
 
@@ -159,13 +178,25 @@ void cross_entropy(KernelContext& context) {
   set_converted_result(context, 1, lines.values);
 }
 
+void cross_entropy_gradient(GradientContext& node) {
+  if (node.has_gradient(0)) {
+    const ValueRef by_row = node.add("Unsqueeze", {node.gradient(0)}, {{"axes", Integers{1}}});
+    node.give(0, node.add("Mul", {node.result(1), by_row}));
+  }
+  // The second result is the softmax, less a constant.
+  if (node.has_gradient(1)) {
+    const Term y = Term(node, node.input(0)).apply("Softmax");
+    node.give(0, through_softmax({node, node.gradient(1)}, y, 1));
+  }
+}
+
 }  // namespace
 
 void add_softmax_ops(OpRegistry& registry) {
-  registry.add(
-      softmax_op("Softmax", "The exponentials, divided by their sum along an axis.", softmax));
-  registry.add(
-      softmax_op("LogSoftmax", "The logarithm of Softmax, without its underflow.", log_softmax));
+  registry.add(softmax_op("Softmax", "The exponentials, divided by their sum along an axis.",
+                          softmax, through_softmax));
+  registry.add(softmax_op("LogSoftmax", "The logarithm of Softmax, without its underflow.",
+                          log_softmax, through_log_softmax));
   registry.add({
       .name = "SoftmaxCrossEntropy",
       .summary = "From logits and class labels, each row's loss and its gradient by the logits.",
@@ -174,6 +205,7 @@ void add_softmax_ops(OpRegistry& registry) {
       .dtype_rule = cross_entropy_dtypes,
       .shape_rule = cross_entropy_shapes,
       .cost = softmax_cost,
+      .gradient = cross_entropy_gradient,
       .kernels = {cpu_kernel(float_dtypes(), cross_entropy)},
   });
 }

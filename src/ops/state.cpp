@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/fail.hpp"
+#include "ops/derivative.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/families.hpp"
 
@@ -104,6 +105,7 @@ OpDefinition assign() {
   op.attributes.push_back(defaulted("validate_shape", true));
   op.shape_rule = assign_shape;
   op.cost = no_cost;
+  op.gradient = pass_gradient_on;
   op.kernels = {cpu_kernel(every_dtype(), assign_kernel)};
   return op;
 }
@@ -136,6 +138,8 @@ OpDefinition update(std::string name, std::string summary, Arithmetic operation)
   op.shape_rule = [](const Inference& node, std::span<TensorType> results) {
     results[0].shape = fitting_shape(node, update_advice);
   };
+  op.gradient = operation == Arithmetic::add ? pass_gradient_on
+                                             : unary_rule([](auto& g, auto&, auto&) { return -g; });
   op.kernels = {cpu_kernel(number_dtypes(), [operation](const Attributes& attributes) {
     const Variable& variable = variable_of(attributes);
     return update_kernel(variable, arithmetic_loop(operation, variable.options().dtype));

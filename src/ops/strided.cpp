@@ -145,4 +145,20 @@ Tensor strided_part(KernelContext& context, const Tensor& source, std::int64_t o
   return part;
 }
 
+void reshape_to_result(KernelContext& context) {
+  context.set_result(0, context.input(0).reshaped(context.result_type(0).shape));
+}
+
+void expand_to_result(KernelContext& context) {
+  const Tensor& input = context.input(0);
+  const Shape& shape = context.result_type(0).shape;
+  const Strides dense = strides_of(input.shape());
+  const std::size_t added = shape.rank() - input.shape().rank();
+  Strides strides{};
+  for (std::size_t axis = 0; axis < input.shape().rank(); ++axis) {
+    if (input.shape()[axis] != 1) strides[added + axis] = dense[axis];
+  }
+  context.set_result(0, strided_part(context, input, 0, shape, strides));
+}
+
 }  // namespace rondo::ops

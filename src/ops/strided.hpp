@@ -25,4 +25,8 @@ void copy_strided(KernelContext& context, const Shape& shape, std::int64_t width
 Tensor strided_part(KernelContext& context, const Tensor& source, std::int64_t offset,
                     const Shape& shape, const Strides& strides);
 
+/// Kernels that give their first input, reshaped or broadcast to the shape that the rules gave.
+void reshape_to_result(KernelContext& context);
+void expand_to_result(KernelContext& context);
+
 }  // namespace rondo::ops

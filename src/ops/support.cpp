@@ -57,6 +57,8 @@ void shape_from_attribute(const Inference& node, std::span<TensorType> results) 
 
 DTypes dtype_from_attribute(const Inference& node) { return {node.attributes.get<DType>("dtype")}; }
 
+DTypes dtype_of_first(const Inference& node) { return {node.inputs[0].dtype}; }
+
 double view_cost(const Inference& /*node*/, std::span<const TensorType> /*results*/) { return 20; }
 
 double copy_cost(const Inference& node, std::span<const TensorType> results) {
@@ -66,6 +68,16 @@ double copy_cost(const Inference& node, std::span<const TensorType> results) {
     bytes += static_cast<double>(result.shape.count() * width_of(result.dtype));
   }
   return view_cost(node, results) + nanoseconds_a_byte * bytes;
+}
+
+Tensor& allocate_zeros(KernelContext& context, std::size_t index) {
+  Tensor& result = context.allocate_result(index);
+  std::byte* const out = result.mutable_data();
+  context.shard(static_cast<std::int64_t>(result.bytes()), 0.02,
+                [out](std::int64_t begin, std::int64_t end) {
+                  std::fill(out + begin, out + end, std::byte{});
+                });
+  return result;
 }
 
 Shape checked_extents(const Integers& extents) {

@@ -32,6 +32,8 @@ KernelEntry cpu_kernel(DTypes dtypes, Kernel kernel);
 
 /// A dtype rule for one result whose dtype is the node's attribute `dtype`.
 DTypes dtype_from_attribute(const Inference& node);
+/// A dtype rule for one result with the first input's dtype, whatever the others have.
+DTypes dtype_of_first(const Inference& node);
 /// A shape rule for one result whose shape is the attribute `shape`, where -1 is any extent.
 void shape_from_attribute(const Inference& node, std::span<TensorType> results);
 
@@ -39,6 +41,9 @@ void shape_from_attribute(const Inference& node, std::span<TensorType> results);
 /// results hold, however large its inputs are.
 double view_cost(const Inference& node, std::span<const TensorType> results);
 double copy_cost(const Inference& node, std::span<const TensorType> results);
+
+/// Gives result `index`, with every element zero.
+Tensor& allocate_zeros(KernelContext& context, std::size_t index);
 
 /// The attribute `shape` as a Shape. Throws `invalid_argument` for a negative extent.
 Shape checked_extents(const Integers& extents);

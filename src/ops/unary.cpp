@@ -1,8 +1,11 @@
 // Ops that take one tensor, element by element.
 #include <algorithm>
+#include <numbers>
 #include <string>
+#include <utility>
 
 #include "core/fail.hpp"
+#include "ops/derivative.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/families.hpp"
 
@@ -11,15 +14,21 @@ namespace {
 
 double function_cost(DType dtype) { return dtype == DType::f64 ? 6 : 0.4 + streaming_cost(dtype); }
 
+OpDefinition function(std::string_view name, std::string_view summary, UnaryLoop (*find)(DType)) {
+  return elementwise_op(name, summary, float_dtypes(), find, function_cost);
+}
+
 void pass_on(KernelContext& context) { context.set_result(0, context.input(0)); }
 
-OpDefinition identity() {
-  return {.name = "Identity",
-          .summary = "Gives its input, without a copy.",
+OpDefinition identity(std::string name, std::string summary, GradientRule gradient) {
+  return {.name = std::move(name),
+          .summary = std::move(summary),
           .min_inputs = 1,
           .max_inputs = 1,
           .cost = [](const Inference&, std::span<const TensorType>) { return 0.0; },
-          .kernels = {cpu_kernel(every_dtype(), pass_on)}};
+          .gradient = std::move(gradient),
+          .kernels = {cpu_kernel(every_dtype(), pass_on)},
+          .is_elementwise = true};
 }
 
 OpDefinition cast() {
@@ -33,7 +42,9 @@ OpDefinition cast() {
       .max_inputs = 1,
       .attributes = {required("to", AttributeKind::dtype)},
       .dtype_rule = [](const Inference& node) { return DTypes{node.attributes.get<DType>("to")}; },
-      .kernel_dtype_input = 0};
+      .gradient = unary_rule([](auto& g, auto& x, auto&) { return g.cast_like(x); }),
+      .kernel_dtype_input = 0,
+      .is_elementwise = true};
   for (const DType from : all_dtypes) {
     op.kernels.push_back(cpu_kernel({from}, [from](const Attributes& attributes) -> Kernel {
       const DType to = attributes.get<DType>("to");
@@ -67,34 +78,48 @@ OpDefinition assertion() {
           .min_inputs = 1,
           .max_inputs = 1,
           .attributes = {defaulted("message", std::string("the assertion does not hold"))},
-          .kernels = {cpu_kernel({DType::boolean}, assert_kernel)}};
+          .kernels = {cpu_kernel({DType::boolean}, assert_kernel)},
+          .is_elementwise = true};
 }
 
 }  // namespace
 
 void add_unary_ops(OpRegistry& registry) {
-  registry.add(identity());
+  registry.add(identity("Identity", "Gives its input, without a copy.", pass_gradient_on));
+  registry.add(identity("StopGradient", "Gives its input, and lets no gradient pass back to it.",
+                        [](GradientContext&) {}));
   registry.add(cast());
   registry.add(assertion());
   registry.add(
       elementwise_op("Not", "Gives the opposite of each bool.", {DType::boolean}, not_loop));
 
-  const DTypes numbers = number_dtypes();
-  registry.add(elementwise_op("Neg", "Gives -x; integers wrap.", numbers, negate_loop));
-  registry.add(elementwise_op("Abs", "Gives |x|; the lowest signed integer wraps to itself.",
-                              numbers, abs_loop));
-  registry.add(elementwise_op(
-      "Relu", "Gives 0 where x is at most 0, and x elsewhere, NaN included.", numbers, relu_loop));
-
-  const auto add_function = [&](const char* name, const char* summary, UnaryLoop (*find)(DType)) {
-    registry.add(elementwise_op(name, summary, float_dtypes(), find, function_cost));
+  using Formula = Term (*)(const Term& g, const Term& x, const Term& y);
+  const auto add = [&](OpDefinition op, Formula gradient) {
+    registry.add(with_gradient(std::move(op), unary_rule(gradient)));
   };
-  add_function("Exp", "Gives e to the power x.", exp_loop);
-  add_function("Log", "Gives the natural logarithm: -inf at zero, and NaN below it.", log_loop);
-  add_function("Sqrt", "Gives the square root, or NaN below zero.", sqrt_loop);
-  add_function("Sigmoid", "Gives 1 / (1 + exp(-x)).", sigmoid_loop);
-  add_function("Tanh", "Gives the hyperbolic tangent.", tanh_loop);
-  add_function("Erf", "Gives the error function.", erf_loop);
+  const DTypes numbers = number_dtypes();
+  add(elementwise_op("Neg", "Gives -x; integers wrap.", numbers, negate_loop),
+      [](auto& g, auto&, auto&) { return -g; });
+  add(elementwise_op("Abs", "Gives |x|; the lowest signed integer wraps to itself.", numbers,
+                     abs_loop),
+      [](auto& g, auto& x, auto&) { return g.apply("ReluGrad", {x}) - g.apply("ReluGrad", {-x}); });
+  add(elementwise_op("Relu", "Gives 0 where x is at most 0, and x elsewhere, NaN included.",
+                     numbers, relu_loop),
+      [](auto& g, auto&, auto& y) { return g.apply("ReluGrad", {y}); });
+
+  add(function("Exp", "Gives e to the power x.", exp_loop),
+      [](auto& g, auto&, auto& y) { return g * y; });
+  add(function("Log", "Gives the natural logarithm: -inf at zero, and NaN below it.", log_loop),
+      [](auto& g, auto& x, auto&) { return g / x; });
+  add(function("Sqrt", "Gives the square root, or NaN below zero.", sqrt_loop),
+      [](auto& g, auto&, auto& y) { return g / (y + y); });
+  add(function("Sigmoid", "Gives 1 / (1 + exp(-x)).", sigmoid_loop),
+      [](auto& g, auto&, auto& y) { return g * (y * (y.number(1) - y)); });
+  add(function("Tanh", "Gives the hyperbolic tangent.", tanh_loop),
+      [](auto& g, auto&, auto& y) { return g * (y.number(1) - y * y); });
+  add(function("Erf", "Gives the error function.", erf_loop), [](auto& g, auto& x, auto&) {
+    return g * ((-(x * x)).apply("Exp") * x.number(2 * std::numbers::inv_sqrtpi));
+  });
 }
 
 }  // namespace rondo::ops

@@ -1,0 +1,138 @@
+#include "graph/gradient_rule.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/fail.hpp"
+#include "core/text.hpp"
+#include "graph/placement.hpp"
+#include "rondo/gradient.hpp"
+
+namespace rondo {
+namespace {
+
+class NodeContext final : public GradientContext {
+ public:
+  NodeContext(std::size_t index, const Activity& activity, GradientSums& sums)
+      : index_(index),
+        graph_(sums.graph()),
+        node_(graph_.nodes[index]),
+        activity_(activity),
+        sums_(sums) {}
+
+  void apply() {
+    try {
+      if (activity_.meets_active(node_)) refuse_key();
+      if (!node_.op->gradient) {
+        fail(Code::unimplemented,
+             "the op has no gradient rule; give it one, or pass its result through StopGradient");
+      }
+      node_.op->gradient(*this);
+    } catch (...) {
+      throw Error(with_context("through " + describe(node_), caught_status()));
+    }
+  }
+
+  [[nodiscard]] const Attributes& attributes() const noexcept override { return node_.attributes; }
+  [[nodiscard]] std::size_t ranks() const noexcept override { return node_.placement.size(); }
+
+  [[nodiscard]] std::size_t input_count() const noexcept override { return node_.inputs.size(); }
+  [[nodiscard]] ValueRef input(std::size_t index) const override {
+    check_index(index, input_count(), "input");
+    return node_.inputs[index];
+  }
+  [[nodiscard]] std::size_t result_count() const noexcept override {
+    return graph_.types[index_].result_count();
+  }
+  [[nodiscard]] ValueRef result(std::size_t index) const override {
+    check_index(index, result_count(), "result");
+    return {index_, index};
+  }
+
+  [[nodiscard]] std::vector<TensorType> types(const ValueRef& value) const override {
+    check_reference(graph_, value);
+    std::vector<TensorType> types;
+    for (const Device device : node_.placement.devices()) types.push_back(type_on(device, value));
+    return types;
+  }
+
+  [[nodiscard]] bool has_gradient(std::size_t index) const override {
+    return sums_.has_terms(result(index));
+  }
+  [[nodiscard]] ValueRef gradient(std::size_t index) override { return sums_.total(result(index)); }
+  [[nodiscard]] bool wants(std::size_t index) const override {
+    return activity_.is_active(input(index));
+  }
+
+  ValueRef add(std::string op, std::vector<ValueRef> inputs, Attributes attributes) override {
+    return sums_.add(node_.placement, std::move(op), std::move(inputs), std::move(attributes));
+  }
+  [[nodiscard]] ValueRef constant(double value, const ValueRef& like) override {
+    return sums_.constant(node_.placement, value, like);
+  }
+  [[nodiscard]] ValueRef sum_like(const ValueRef& value, const ValueRef& like) override {
+    const std::vector<TensorType> wanted = types(like);
+    const bool is_known = std::ranges::all_of(wanted, &Shape::is_known, &TensorType::shape);
+    return is_known && types(value) == wanted ? value : add("SumLike", {value, like}, {});
+  }
+
+  void give(std::size_t index, const ValueRef& value) override {
+    if (!wants(index)) return;
+    check_reference(graph_, value);
+    const Placement readers = node_.op->has_input_a_member
+                                  ? Placement(node_.placement.devices()[index])
+                                  : node_.placement;
+    for (const Device device : readers.devices()) {
+      const TensorType& given = type_on(device, value);
+      const TensorType& wanted = type_on(device, input(index));
+      if (given.dtype != wanted.dtype || !compatible(given.shape, wanted.shape)) {
+        refuse("its rule gives {} as the gradient by input {}, which is {}; they must agree",
+               to_string(given), index, to_string(wanted));
+      }
+    }
+    const bool is_placed = placement_of(graph_, value) == readers;
+    sums_.give(input(index), is_placed ? value : sums_.add(readers, "Identity", {value}));
+  }
+
+ private:
+  [[noreturn]] void refuse_key() const {
+    fail(Code::unimplemented,
+         "no gradient passes through key \"{}\", since those who meet there need not all take one; "
+         "leave the key out, read the value directly, or pass the result through StopGradient",
+         *node_.call->key);
+  }
+
+  static void check_index(std::size_t index, std::size_t count, std::string_view noun) {
+    if (index < count) return;
+    fail(Code::out_of_range, "its rule asks for {} {}, but it has {}", noun, index,
+         counted(count, noun));
+  }
+
+  [[nodiscard]] const TensorType& type_on(Device device, const ValueRef& value) const {
+    return graph_.types[value.node].of(component_read(graph_, value, device))[value.result];
+  }
+
+  std::size_t index_;
+  const GraphData& graph_;
+  // A copy, since the graph's nodes move as it grows.
+  Node node_;
+  const Activity& activity_;
+  GradientSums& sums_;
+};
+
+}  // namespace
+
+void apply_gradient_rule(std::size_t node, const Activity& activity, GradientSums& sums) {
+  const GraphData& graph = sums.graph();
+  bool has_gradient = false;
+  for (std::size_t result = 0; result < graph.types[node].result_count(); ++result) {
+    has_gradient |= sums.has_terms({node, result});
+  }
+  if (!has_gradient) return;
+  if (!activity.reads_active(graph.nodes[node]) && !activity.meets_active(graph.nodes[node]))
+    return;
+  sums.work_on(node);
+  NodeContext(node, activity, sums).apply();
+}
+
+}  // namespace rondo

@@ -1,0 +1,131 @@
+// Reverse-mode gradients: one sweep from the loss up to the first node, which asks each op's rule
+// for its part of the backward pass.
+#include <utility>
+
+#include "core/fail.hpp"
+#include "graph/builder_state.hpp"
+#include "graph/gradient_rule.hpp"
+
+namespace rondo {
+namespace {
+
+// Also checks that the graph has the value.
+DType float_dtype_of(const GraphBuilder& builder, const ValueRef& value, std::string_view role) {
+  const TensorType type = builder.types(value)[0];
+  if (!is_float(type.dtype)) {
+    refuse("{}, {}, gives {}; gradients need a float dtype", role,
+           describe(GraphData::of(builder).nodes[value.node]), to_string(type));
+  }
+  return type.dtype;
+}
+
+void check_options(const GraphBuilder& builder, const GradientOptions& options) {
+  const DType dtype = float_dtype_of(builder, options.of, "the loss");
+  for (const ValueRef& value : options.by) float_dtype_of(builder, value, "a value to vary");
+  if (!options.weight) return;
+  if (const DType other = float_dtype_of(builder, *options.weight, "the weight"); other != dtype) {
+    refuse("the weight is {}, but the loss is {}; use Cast to give them one dtype", name_of(other),
+           name_of(dtype));
+  }
+}
+
+ValueRef seed(const GraphBuilder& builder, const GradientOptions& options, GradientSums& sums) {
+  const Placement placement = builder.placement(options.of);
+  sums.work_on(options.of.node);
+  const ValueRef weight =
+      options.weight ? *options.weight : sums.constant(placement, 1, options.of);
+  try {
+    return sums.add(placement, "ExpandLike", {weight, options.of});
+  } catch (const Error& error) {
+    throw Error(with_context("the weight does not fit the loss", error.status()));
+  }
+}
+
+// A whole node's result, with all that is known of the type of `value`.
+ValueRef gradient_by(const ValueRef& value, const GraphBuilder& builder, GradientSums& sums) {
+  sums.work_on(value.node);
+  if (!sums.has_terms(value)) return sums.zeros(value);
+  const Placement placement = builder.placement(value);
+  ValueRef gradient = sums.total(value);
+  if (builder.placement(gradient) != placement) gradient.component = value.component;
+  if (builder.types(gradient) != builder.types(value)) {
+    return sums.add(placement, "ReshapeLike", {gradient, value});
+  }
+  return gradient.component ? sums.add(placement, "Identity", {gradient}) : gradient;
+}
+
+// Keeps, of the nodes from `first` on, those that `results` need, and renumbers them.
+void drop_dead_nodes(GraphData& graph, std::size_t first, std::span<ValueRef> results) {
+  std::vector<bool> is_live(graph.nodes.size() - first);
+  const auto keep = [&](std::span<const ValueRef> values) {
+    for (const ValueRef& value : values) {
+      if (value.node >= first) is_live[value.node - first] = true;
+    }
+  };
+  keep(results);
+  for (std::size_t index = graph.nodes.size(); index-- > first;) {
+    if (is_live[index - first]) keep(graph.nodes[index].inputs);
+  }
+
+  std::vector<std::size_t> places(is_live.size());
+  const auto renumber = [&](std::span<ValueRef> values) {
+    for (ValueRef& value : values) {
+      if (value.node >= first) value.node = places[value.node - first];
+    }
+  };
+  std::size_t kept = first;
+  for (std::size_t index = first; index < graph.nodes.size(); ++index) {
+    if (!is_live[index - first]) continue;
+    renumber(graph.nodes[index].inputs);
+    if (kept != index) {
+      graph.nodes[kept] = std::move(graph.nodes[index]);
+      graph.types[kept] = std::move(graph.types[index]);
+    }
+    places[index - first] = kept++;
+  }
+  graph.nodes.resize(kept);
+  graph.types.resize(kept);
+  renumber(results);
+}
+
+std::size_t placed_nodes_from(const GraphData& graph, std::size_t first) {
+  std::size_t count = 0;
+  for (const Node& node : std::span(graph.nodes).subspan(first)) count += node.placement.size();
+  return count;
+}
+
+}  // namespace
+
+std::vector<ValueRef> GraphBuilder::add_gradients(const GradientOptions& options) {
+  GraphData& graph = state_->graph;
+  const std::size_t first = graph.nodes.size();
+  const std::size_t placed_nodes = state_->placed_nodes;
+  const std::size_t feeds = graph.feeds.size();
+  try {
+    check_options(*this, options);
+    const Activity activity(graph, options.by);
+    GradientSums sums(*this, options);
+    const ValueRef start = seed(*this, options, sums);
+    if (activity.is_active(options.of)) sums.give(options.of, start);
+    for (std::size_t node = options.of.node + 1; node-- > 0;) {
+      apply_gradient_rule(node, activity, sums);
+    }
+    std::vector<ValueRef> gradients;
+    gradients.reserve(options.by.size());
+    for (const ValueRef& value : options.by) gradients.push_back(gradient_by(value, *this, sums));
+
+    drop_dead_nodes(graph, first, gradients);
+    state_->placed_nodes = placed_nodes + placed_nodes_from(graph, first);
+    return gradients;
+  } catch (...) {
+    graph.nodes.resize(first);
+    graph.types.resize(first);
+    graph.feeds.resize(feeds);
+    state_->placed_nodes = placed_nodes;
+    throw Error(with_context(fmt::format("{}{}Gradient \"{}\"", options.origin,
+                                         options.origin.empty() ? "" : ": ", options.name),
+                             caught_status()));
+  }
+}
+
+}  // namespace rondo

@@ -1,0 +1,38 @@
+#include "ops/derivative.hpp"
+
+#include <utility>
+
+namespace rondo::ops {
+
+Term Term::apply(std::string op, std::vector<ValueRef> others, Attributes attributes) const {
+  others.insert(others.begin(), value_);
+  return {*node_, node_->add(std::move(op), std::move(others), std::move(attributes))};
+}
+
+Term Term::number(double value) const { return {*node_, node_->constant(value, value_)}; }
+
+Term Term::cast_like(const ValueRef& other) const {
+  return apply("Cast", {}, {{"to", node_->types(other)[0].dtype}});
+}
+
+GradientRule unary_rule(Term (*formula)(const Term& g, const Term& x, const Term& y)) {
+  return [formula](GradientContext& node) {
+    if (!node.wants(0)) return;
+    node.give(0, formula({node, node.gradient()}, {node, node.input(0)}, {node, node.result(0)}));
+  };
+}
+
+void pass_gradient_on(GradientContext& node) { node.give(0, node.gradient()); }
+
+GradientRule undone_by(std::string op) {
+  return [op = std::move(op)](GradientContext& node) {
+    node.give(0, node.add(op, {node.gradient(), node.input(0)}));
+  };
+}
+
+OpDefinition with_gradient(OpDefinition op, GradientRule rule) {
+  op.gradient = std::move(rule);
+  return op;
+}
+
+}  // namespace rondo::ops

@@ -1,0 +1,50 @@
+// Writing the gradient rules of built-in ops as formulas.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "rondo/gradient.hpp"
+
+namespace rondo::ops {
+
+/// A value in a rule, whose operators add nodes. It is valid as long as the rule's context is.
+class Term {
+ public:
+  Term(GradientContext& node, const ValueRef& value) noexcept : node_(&node), value_(value) {}
+  operator ValueRef() const noexcept { return value_; }
+
+  /// The op, with this as its first input.
+  [[nodiscard]] Term apply(std::string op, std::vector<ValueRef> others = {},
+                           Attributes attributes = {}) const;
+  /// A scalar of this one's dtype.
+  [[nodiscard]] Term number(double value) const;
+  [[nodiscard]] Term cast_like(const ValueRef& other) const;
+
+  Term operator-() const { return apply("Neg"); }
+  Term operator+(const Term& other) const { return apply("Add", {other}); }
+  Term operator-(const Term& other) const { return apply("Sub", {other}); }
+  Term operator*(const Term& other) const { return apply("Mul", {other}); }
+  Term operator/(const Term& other) const { return apply("Div", {other}); }
+
+ private:
+  GradientContext* node_;
+  ValueRef value_;
+};
+
+using GradientRule = std::function<void(GradientContext&)>;
+
+/// The rule of an op with one result `y`, of whose inputs only the first, `x`, has a gradient.
+/// `formula` gives that from `g`, the gradient of `y`.
+GradientRule unary_rule(Term (*formula)(const Term& g, const Term& x, const Term& y));
+
+/// The rule of an op that gives its first input as it is.
+void pass_gradient_on(GradientContext& node);
+
+/// The rule whose gradient by the first input is `op` of the result's gradient and that input.
+GradientRule undone_by(std::string op);
+
+OpDefinition with_gradient(OpDefinition op, GradientRule rule);
+
+}  // namespace rondo::ops

@@ -1,0 +1,95 @@
+// Ops that give their first input the shape of another, whose elements they do not read. With them
+// a backward pass follows shapes that are known only as it runs, or that differ among members.
+#include "core/fail.hpp"
+#include "ops/convert.hpp"
+#include "ops/derivative.hpp"
+#include "ops/families.hpp"
+#include "ops/fold.hpp"
+#include "ops/strided.hpp"
+#include "ops/support.hpp"
+
+namespace rondo::ops {
+namespace {
+
+void check_broadcasts(const TensorType& from, const TensorType& to) {
+  bool fits = from.shape.rank() <= to.shape.rank();
+  for (std::size_t back = 1; fits && back <= from.shape.rank(); ++back) {
+    const std::int64_t extent = from.shape[from.shape.rank() - back];
+    fits = extent == 1 || compatible({extent}, {to.shape[to.shape.rank() - back]});
+  }
+  if (!fits) refuse("{} does not broadcast to {}", to_string(from), to_string(to.shape));
+}
+
+void expand_like_shape(const Inference& node, std::span<TensorType> results) {
+  check_broadcasts(node.inputs[0], node.inputs[1]);
+  results[0].shape = node.inputs[1].shape;
+}
+
+void sum_like_shape(const Inference& node, std::span<TensorType> results) {
+  check_broadcasts(node.inputs[1], node.inputs[0]);
+  results[0].shape = node.inputs[1].shape;
+}
+
+void sum_like(KernelContext& context) {
+  const Tensor& input = context.input(0);
+  const Shape& shape = context.result_type(0).shape;
+  if (input.count() == shape.count()) return context.set_result(0, input.reshaped(shape));
+  if (input.count() == 0) {
+    allocate_zeros(context, 0);
+    return;
+  }
+  const std::size_t added = input.shape().rank() - shape.rank();
+  AxisSet summed;
+  for (std::size_t axis = 0; axis < input.shape().rank(); ++axis) {
+    summed[axis] = axis < added || shape[axis - added] == 1;
+  }
+  set_converted_result(context, 0, fold_axes(context, input, summed, Arithmetic::add));
+}
+
+void reshape_like_shape(const Inference& node, std::span<TensorType> results) {
+  const Shape& from = node.inputs[0].shape;
+  const Shape& to = results[0].shape = node.inputs[1].shape;
+  if (from.is_known() && to.is_known() && from.count() != to.count()) {
+    refuse("cannot reshape {} to {}: the element counts differ", to_string(node.inputs[0]),
+           to_string(to));
+  }
+}
+
+}  // namespace
+
+void add_like_ops(OpRegistry& registry) {
+  registry.add({
+      .name = "ExpandLike",
+      .summary = "The first input, broadcast to the shape of the second.",
+      .min_inputs = 2,
+      .max_inputs = 2,
+      .dtype_rule = dtype_of_first,
+      .shape_rule = expand_like_shape,
+      .cost = copy_cost,
+      .gradient = undone_by("SumLike"),
+      .kernels = {cpu_kernel(every_dtype(), expand_to_result)},
+  });
+  registry.add({
+      .name = "SumLike",
+      .summary = "The first input, summed along the axes on which the second broadcasts to it.",
+      .min_inputs = 2,
+      .max_inputs = 2,
+      .dtype_rule = dtype_of_first,
+      .shape_rule = sum_like_shape,
+      .gradient = undone_by("ExpandLike"),
+      .kernels = {cpu_kernel(number_dtypes(), sum_like)},
+  });
+  registry.add({
+      .name = "ReshapeLike",
+      .summary = "The elements of the first input, under the shape of the second.",
+      .min_inputs = 2,
+      .max_inputs = 2,
+      .dtype_rule = dtype_of_first,
+      .shape_rule = reshape_like_shape,
+      .cost = view_cost,
+      .gradient = undone_by("ReshapeLike"),
+      .kernels = {cpu_kernel(every_dtype(), reshape_to_result)},
+  });
+}
+
+}  // namespace rondo::ops

@@ -1,0 +1,318 @@
+// Each op's gradient rule, against finite differences, and at the points where those say nothing.
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <map>
+#include <set>
+
+#include "support/catch.hpp"
+#include "support/finite_differences.hpp"
+#include "support/op_harness.hpp"
+
+namespace rondo::test {
+namespace {
+
+using Integer = std::int64_t;
+using Text = std::string;
+
+const Group devices = Group::of_cpus(7);
+const Group trio("trio", {cpu(3), cpu(0), cpu(2)});
+
+const std::map<std::string, std::vector<std::string>> ops_without_a_rule{
+    {"it has no input",
+     {"Constant", "GroupSize", "Input", "RandomNormal", "RandomUniform", "Range", "Read", "Recv",
+      "ReplicaId"}},
+    {"it gives no float",
+     {"And", "ArgMax", "Assert", "Equal", "Greater", "Less", "Not", "Or", "Shape", "Size"}}};
+
+Group first_devices(std::size_t count) {
+  return {"some", {devices.devices().begin(), devices.devices().begin() + static_cast<int>(count)}};
+}
+
+Refs results_of(const Sketch& sketch, ValueRef result) {
+  Refs results;
+  for (; status_of([&] { (void)sketch.types(result); }).ok(); ++result.result) {
+    results.push_back(result);
+  }
+  return results;
+}
+
+Argument integers(const Shape& shape, const Numbers& numbers, DType dtype = DType::i64) {
+  return {cpu(1), {tensor_of(dtype, shape, numbers)}};
+}
+
+// Checks rows, and notes their ops.
+class Table {
+ public:
+  void row(const std::string& op, const std::vector<Argument>& arguments, const Body& body) {
+    INFO(op << ", row " << rows_[op]++);
+    check_gradients(runtime_, arguments, body);
+  }
+  void row(const std::string& op, const std::vector<Argument>& arguments,
+           const Attributes& attributes = {}, const std::optional<Placement>& placement = {}) {
+    row(op, arguments, Body([&](Sketch& sketch, const Refs& inputs) {
+          return results_of(sketch, sketch.op(op, inputs, attributes, placement));
+        }));
+  }
+  // With floats of these shapes on one device.
+  void shapes(const std::string& op, const std::vector<Shape>& shapes,
+              const Attributes& attributes = {}) {
+    std::vector<Argument> arguments;
+    arguments.reserve(shapes.size());
+    for (const Shape& shape : shapes) arguments.push_back(any(shape));
+    row(op, arguments, attributes);
+  }
+
+  Argument any(const Shape& shape) { return values_.any(cpu(1), {shape}); }
+  Argument positive(const Shape& shape) { return values_.positive(cpu(1), {shape}); }
+  Argument on(const Group& group, const std::vector<Shape>& shapes) {
+    return values_.any(group, shapes);
+  }
+
+  [[nodiscard]] bool has_row(const std::string& op) const { return rows_.contains(op); }
+
+ private:
+  Runtime runtime_{{.devices = devices, .threads = 1}};
+  Arguments values_;
+  std::map<std::string, int> rows_;
+};
+
+const Shape scalar{};
+const Shape matrix{2, 3};
+
+void elementwise_rows(Table& table) {
+  for (const char* op : {"Identity", "Neg", "Abs", "Relu", "Exp", "Sigmoid", "Tanh", "Erf"}) {
+    for (const Shape& shape : {matrix, scalar}) table.shapes(op, {shape});
+  }
+  for (const char* op : {"Log", "Sqrt"}) table.row(op, {table.positive(matrix)});
+  // The other dtypes come to this one, and from it, in every row.
+  table.shapes("Cast", {matrix}, {{"to", DType::f64}});
+
+  const std::vector<std::vector<Shape>> pairs{
+      {matrix, matrix}, {matrix, scalar}, {{3}, matrix}, {{2, 1, 2}, {3, 1}}, {{0, 2}, {1, 2}}};
+  for (const auto& pair : pairs) {
+    for (const char* op : {"Add", "Sub", "Mul", "Div", "Min", "Max"}) table.shapes(op, pair);
+    table.row("Pow", {table.positive(pair[0]), table.any(pair[1])});
+  }
+  for (const char* op : {"ParAdd", "ReluGrad"}) table.shapes(op, {matrix, matrix});
+  const Argument condition = integers({2, 1}, {1, 0}, DType::boolean);
+  table.row("Where", {condition, table.any(matrix), table.any({3})});
+  table.row("Where", {condition, table.any(scalar), table.any({2, 1, 1})});
+}
+
+void matrix_rows(Table& table) {
+  const std::vector<std::vector<Shape>> pairs{
+      {matrix, {3, 4}},          {{3}, {3}},          {{3}, {3, 2}},       {matrix, {3}},
+      {{2, 2, 3}, {3, 2}},       {matrix, {2, 3, 1}}, {{3}, {2, 3, 2}},    {{2, 2, 3}, {3}},
+      {{2, 1, 1, 2}, {3, 2, 2}}, {{2, 0}, {0, 3}},    {{0, 2, 3}, {3, 2}}, {{2, 2, 0}, {0, 2}}};
+  for (const auto& pair : pairs) table.shapes("MatMul", pair);
+  for (const bool left : {false, true}) {
+    for (const bool right : {false, true}) {
+      table.shapes("Gemm", {left ? Shape{3, 2} : matrix, right ? Shape{4, 3} : Shape{3, 4}, {2, 1}},
+                   {{"transA", left}, {"transB", right}, {"alpha", 0.75}, {"beta", -1.5}});
+    }
+  }
+  table.shapes("Gemm", {matrix, {3, 2}});
+  table.shapes("Gemm", {{0, 3}, {3, 2}, {2}});
+  table.shapes("Gemm", {matrix, {3, 2}, {2}}, {{"beta", 0.0}});
+}
+
+void axis_rows(Table& table) {
+  for (const char* op : {"ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin"}) {
+    for (const Integers& axes : {Integers{}, Integers{1}, Integers{-1, 0}}) {
+      for (const bool keeps : {true, false}) {
+        table.shapes(op, {{2, 3, 2}}, {{"axes", axes}, {"keepdims", keeps}});
+      }
+    }
+    table.shapes(op, {scalar});
+    table.shapes(op, {{0, 2}}, {{"axes", Integers{1}}});
+  }
+  table.shapes("ReduceSum", {matrix}, {{"noop_with_empty_axes", true}});
+  for (const char* op : {"Softmax", "LogSoftmax"}) {
+    for (const Integer axis : {0, -2, -1}) table.shapes(op, {{2, 3, 2}}, {{"axis", axis}});
+  }
+  table.row("SoftmaxCrossEntropy", {table.any({3, 4}), integers({3}, {2, 0, 3}, DType::u8)});
+}
+
+void layout_rows(Table& table) {
+  table.shapes("Reshape", {matrix}, {{"shape", Integers{3, -1}}});
+  table.shapes("Unsqueeze", {matrix}, {{"axes", Integers{-1, 1}}});
+  table.shapes("Transpose", {{2, 3, 2}});
+  table.shapes("Transpose", {{2, 3, 2}}, {{"perm", Integers{1, 2, 0}}});
+  table.shapes("Expand", {{3, 1}}, {{"shape", Integers{2, 1, 2}}});
+  table.shapes("ExpandLike", {{3, 1}, {2, 3, 2}});
+  table.shapes("SumLike", {{2, 3, 2}, {3, 1}});
+  table.shapes("ReshapeLike", {matrix, {6, 1}});
+  table.shapes("Concat", {matrix}, {{"axis", Integer{0}}});
+  table.shapes("Concat", {matrix, {2, 0}, {2, 1}}, {{"axis", Integer{-1}}});
+}
+
+void selection_rows(Table& table) {
+  const Attributes last{{"axis", Integer{-1}}};
+  table.shapes("Split", {matrix}, {{"axis", Integer{1}}, {"split", Integers{2, 0, 1}}});
+  table.shapes("SplitLike", {matrix, {2, 1}, {2, 2}}, last);
+  const Attributes cuts{{"starts", Integers{-1, 1}},
+                        {"ends", Integers{-100, 100}},
+                        {"axes", Integers{1, 0}},
+                        {"steps", Integers{-2, 1}}};
+  table.shapes("Slice", {{3, 4}}, cuts);
+  table.shapes("Slice", {matrix}, {{"starts", Integers{1}}, {"ends", Integers{1}}});
+  table.shapes("SliceGrad", {{2, 2}, {3, 4}}, cuts);
+  const Argument repeating = integers({2, 2}, {2, 0, -1, 2}, DType::i32);
+  table.row("Gather", {table.any({3, 2}), repeating});
+  table.row("Gather", {table.any({2, 3, 2}), repeating}, {{"axis", Integer{1}}});
+  table.row("Gather", {table.any(matrix), integers(scalar, {1})}, last);
+  table.row("GatherGrad", {table.any({2, 2, 2}), table.any(matrix), repeating}, last);
+  table.row("Shard", {table.any({2, 2})}, {}, trio);
+  table.row("Shard", {table.on(trio, {{2, 4}})}, last);
+  table.row("ShardGrad", {table.on(trio, {{2, 2}, {2, 1}, {2, 1}}), table.any({2, 4})}, last);
+  table.row("Pack", {table.any(matrix), table.on(trio, {{2}}), table.any({1, 2})}, {}, trio);
+}
+
+// Each starts from the same value in every run.
+void state_rows(Table& table) {
+  for (const char* op : {"Assign", "AssignAdd", "AssignSub"}) {
+    table.row(op, {table.any({2})}, Body([&](Sketch& sketch, const Refs& inputs) {
+                const DType dtype = sketch.types(inputs[0])[0].dtype;
+                const Variable variable({"v", trio, dtype, {Shape{2}}, {}});
+                sketch.state("Assign", variable,
+                             {sketch.constant(trio, tensor_of(dtype, {2}, {1, 2}))});
+                return Refs{sketch.state(op, variable, inputs)};
+              }));
+  }
+}
+
+void reducing_collective_rows(Table& table) {
+  for (const char* reduce : {"sum", "mean", "prod", "min", "max"}) {
+    const Attributes attributes{{"reduce", Text(reduce)}};
+    for (const Group& group : {trio, first_devices(1)}) {
+      table.row("AllReduce", {table.on(group, {{2}})}, attributes);
+      table.row("ReduceScatter", {table.on(group, {{4, 1}})}, attributes);
+    }
+    table.row("ReduceScatter", {table.on(trio, {{2}})}, attributes);
+  }
+  table.row("AllReduce", {table.on(trio, {{4}})},
+            {{"algorithm", Text("ring")}, {"timeout", 600.0}});
+  table.row("AllReduce", {table.any({2})}, {}, trio);
+  // The product of the others is built from the bits of their number, and must be right at zero.
+  for (std::size_t ranks = 2; ranks <= devices.size(); ++ranks) {
+    Argument factors = table.on(first_devices(ranks), {{2}});
+    factors.components[1] = tensor_of(DType::f64, {2}, {0, 1.25});
+    table.row("AllReduce", {factors}, {{"reduce", Text("prod")}});
+  }
+}
+
+void moving_collective_rows(Table& table) {
+  const std::vector<Shape> ragged{{1, 2}, {0, 2}, {4, 2}};
+  for (const Integer root : {0, 2})
+    table.row("Broadcast", {table.on(trio, {{2}})}, {{"root", root}});
+  for (const char* op : {"AllGather", "AllToAll", "Barrier"}) {
+    table.row(op, {table.on(trio, {{2, 2}})});
+    table.row(op, {table.on(trio, ragged)});
+    table.row(op, {table.on(trio, {{2}, {1}, {1}})});
+    table.row(op, {table.on(first_devices(1), {{2}})});
+  }
+  const auto lengths = [](const Numbers& numbers) { return tensor_of(DType::i64, {3}, numbers); };
+  table.row("AllToAll", {table.on(trio, ragged),
+                         {trio, {lengths({0, 1, 0}), lengths({0, 0, 0}), lengths({1, 3, 0})}}});
+  for (const Integer offset :
+       {Integer{1}, Integer{-1}, Integer{0}, Integer{5}, std::numeric_limits<Integer>::min()}) {
+    for (const bool wraps : {true, false}) {
+      table.row("Shift", {table.on(trio, {{2}})}, {{"offset", offset}, {"wrap", wraps}});
+    }
+  }
+  table.row("Barrier", {table.on(trio, {{2}})}, {{"group", trio}, {"key", Text("k")}});
+  table.row("Send", {table.any({2})}, Body([](Sketch& sketch, const Refs& inputs) {
+              const Attributes::Entry key{"key", Text("k")};
+              const ValueRef sent = sketch.op("Send", inputs, {{"to", cpu(0)}, key});
+              const DType dtype = sketch.types(sent)[0].dtype;
+              sketch.op("Recv", {},
+                        {{"from", cpu(1)}, key, {"dtype", dtype}, {"shape", Integers{2}}}, cpu(0));
+              return Refs{sent};
+            }));
+}
+
+TEST_CASE("every op's gradient matches finite differences, or there is a reason that it has none") {
+  Table table;
+  for (const auto rows : {elementwise_rows, matrix_rows, axis_rows, layout_rows, selection_rows,
+                          state_rows, reducing_collective_rows, moving_collective_rows}) {
+    rows(table);
+  }
+  std::set<std::string> excused;
+  for (const auto& [reason, ops] : ops_without_a_rule) excused.insert(ops.begin(), ops.end());
+  const OpRegistry registry = OpRegistry::builtin();
+  for (const auto& op : registry.ops()) {
+    INFO(op->name << " needs a rule and a row in this file, or a reason");
+    CHECK(static_cast<bool>(op->gradient) != excused.contains(op->name));
+    // StopGradient differs from finite differences by design.
+    CHECK(table.has_row(op->name) == (op->gradient && op->name != "StopGradient"));
+  }
+}
+
+// The elements of the gradient by each input in turn, member after member.
+Numbers gradients_at(const std::string& op, const std::vector<std::vector<Numbers>>& inputs,
+                     const Attributes& attributes = {}) {
+  const Group group = first_devices(inputs[0].size());
+  Sketch sketch(group);
+  Refs by;
+  for (const auto& members : inputs) {
+    Tensors values;
+    for (const Numbers& own : members)
+      values.push_back(tensor_of(DType::f32, {std::ssize(own)}, own));
+    by.push_back(sketch.constants(group, values));
+  }
+  const Graph graph = sketch.finish(sketch.add_gradients({sketch.op(op, by, attributes), by}));
+  Runtime runtime({.devices = group, .threads = 1});
+  Numbers all;
+  for (const auto& gradient : runtime.run(graph).get()) {
+    for (const Component& part : gradient)
+      std::ranges::copy(numbers_of(part.tensor), std::back_inserter(all));
+  }
+  return all;
+}
+
+TEST_CASE("at a kink the gradient is zero, and those that tie share equally") {
+  CHECK(gradients_at("Relu", {{{-1, 0, 1}}}) == Numbers{0, 0, 1});
+  CHECK(gradients_at("Abs", {{{-1, 0, 1}}}) == Numbers{-1, 0, 1});
+  CHECK(gradients_at("Max", {{{1, 2, 3}}, {{3, 2, 1}}}) == Numbers{0, 0.5, 1, 1, 0.5, 0});
+  CHECK(gradients_at("Min", {{{1, 2, 3}}, {{3, 2, 1}}}) == Numbers{1, 0.5, 0, 0, 0.5, 1});
+  CHECK(gradients_at("ReduceMax", {{{3, 1, 3}}}) == Numbers{0.5, 0, 0.5});
+  CHECK(gradients_at("AllReduce", {{{2}, {5}, {2}}}, {{"reduce", Text("min")}}) ==
+        Numbers{1.5, 0, 1.5});
+}
+
+TEST_CASE("a power has a gradient where its base is zero or negative") {
+  const Numbers gradients = gradients_at("Pow", {{{0, 0, 0, -3}}, {{0, 1, 2, 2}}});
+  check_elements(tensor_of(DType::f32, {8}, gradients), {8}, {0, 1, 0, -6, 0, 0, 0, NAN});
+}
+
+TEST_CASE("StopGradient gives its input, and a gradient of zero") {
+  const Tensor x = tensor_of(DType::f32, {2}, {3, -4});
+  CHECK(same_bits(run_op("StopGradient", {x}), x));
+  CHECK(gradients_at("StopGradient", {{{3, -4}}}) == Numbers{0, 0});
+}
+
+TEST_CASE("the gradient of a mean of more elements than f16 can count is not zero") {
+  constexpr Integer count = 1 << 17;
+  Sketch sketch(Group::of_cpus(1));
+  const ValueRef x = sketch.constant(cpu(0), tensor_of(DType::f16, {count}, Numbers(count, 1)));
+  const Graph graph = sketch.finish(sketch.add_gradients({sketch.op("ReduceMean", {x}), {x}}));
+  check_elements(Runtime({.cpus = 1}).run(graph).get()[0][0].tensor, {count},
+                 Numbers(count, 1.0L / count));
+}
+
+TEST_CASE("the ops that work element by element say so, and no others") {
+  const std::set<std::string> elementwise{
+      "Abs",  "Add",          "And",      "Assert", "Cast", "Div",  "Equal",    "Erf",
+      "Exp",  "Greater",      "Identity", "Less",   "Log",  "Max",  "Min",      "Mul",
+      "Neg",  "Not",          "Or",       "ParAdd", "Pow",  "Relu", "ReluGrad", "Sigmoid",
+      "Sqrt", "StopGradient", "Sub",      "Tanh",   "Where"};
+  const OpRegistry registry = OpRegistry::builtin();
+  for (const auto& op : registry.ops()) {
+    INFO(op->name);
+    CHECK(op->is_elementwise == elementwise.contains(op->name));
+  }
+}
+
+}  // namespace
+}  // namespace rondo::test
