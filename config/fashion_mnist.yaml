@@ -87,34 +87,23 @@ graphs:
       - {name: cut, op: Mul, inputs: [lr, fall]}
       - {name: rate, op: Sub, inputs: [lr, cut]}
 
-      # The backward pass is linear, so scaling its start by rate / rows scales every gradient.
-      # Their sums over the ranks are then the updates themselves, however the rows are shared out.
+      # Weighting each row's loss by rate / rows scales every gradient. Their sums over the ranks
+      # are then the updates themselves, however the rows are shared out.
       - {name: rows, op: BatchSize, <<: *f32}
       - {name: scale, op: Div, inputs: [rate, rows]}
-      - {name: dz3, op: Mul, inputs: [loss:1, scale]}
-      - {name: dh2, op: Gemm, inputs: [dz3, w3], transB: true}
-      - {name: dz2, op: ReluGrad, inputs: [dh2, h2]}
-      - {name: dh1, op: Gemm, inputs: [dz2, w2], transB: true}
-      - {name: dz1, op: ReluGrad, inputs: [dh1, h1]}
-      - {name: dw3, op: Gemm, inputs: [h2, dz3], transA: true}
-      - {name: dw2, op: Gemm, inputs: [h1, dz2], transA: true}
-      - {name: dw1, op: Gemm, inputs: [x, dz1], transA: true}
-      - {name: db3, <<: &sum_rows {op: ReduceSum, axes: [0], keepdims: false}, inputs: [dz3]}
-      - {name: db2, <<: *sum_rows, inputs: [dz2]}
-      - {name: db1, <<: *sum_rows, inputs: [dz1]}
+      - {name: grad, op: Gradient, of: loss, by: [w1, b1, w2, b2, w3, b3], weight: scale}
 
       # Each all-reduce starts as soon as its own gradient is ready.
-      - {name: sum_w3, <<: &sum_ranks {op: AllReduce, algorithm: $algorithm}, inputs: [dw3]}
-      - {name: sum_b3, <<: *sum_ranks, inputs: [db3]}
-      - {name: sum_w2, <<: *sum_ranks, inputs: [dw2]}
-      - {name: sum_b2, <<: *sum_ranks, inputs: [db2]}
-      - {name: sum_w1, <<: *sum_ranks, inputs: [dw1]}
-      - {name: sum_b1, <<: *sum_ranks, inputs: [db1]}
+      - {name: sum_w3, <<: &sum_ranks {op: AllReduce, algorithm: $algorithm}, inputs: [grad:4]}
+      - {name: sum_b3, <<: *sum_ranks, inputs: [grad:5]}
+      - {name: sum_w2, <<: *sum_ranks, inputs: [grad:2]}
+      - {name: sum_b2, <<: *sum_ranks, inputs: [grad:3]}
+      - {name: sum_w1, <<: *sum_ranks, inputs: [grad:0]}
+      - {name: sum_b1, <<: *sum_ranks, inputs: [grad:1]}
 
-      # An update that waits for the last reader of the old weights can be made in place.
-      - {name: new_w3, op: AssignSub, variable: w3, inputs: [sum_w3], after: [dh2]}
+      - {name: new_w3, op: AssignSub, variable: w3, inputs: [sum_w3]}
       - {name: new_b3, op: AssignSub, variable: b3, inputs: [sum_b3]}
-      - {name: new_w2, op: AssignSub, variable: w2, inputs: [sum_w2], after: [dh1]}
+      - {name: new_w2, op: AssignSub, variable: w2, inputs: [sum_w2]}
       - {name: new_b2, op: AssignSub, variable: b2, inputs: [sum_b2]}
       - {name: new_w1, op: AssignSub, variable: w1, inputs: [sum_w1]}
       - {name: new_b1, op: AssignSub, variable: b1, inputs: [sum_b1]}

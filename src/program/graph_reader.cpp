@@ -17,6 +17,8 @@ using Kind = YamlValue::Kind;
 
 constexpr std::array<std::string_view, 5> node_keys{"name", "op", "device", "inputs", "after"};
 
+constexpr std::string_view gradient_op = "Gradient";
+
 struct FedOp {
   std::string_view name;
   Feed::Kind kind;
@@ -97,6 +99,10 @@ OpRegistry with_fed_ops(OpRegistry registry) {
                   .attributes = {std::move(attribute)},
                   .is_feed = true});
   }
+  // Like the others it has no kernel, which only a feed may lack.
+  registry.add({.name = std::string(gradient_op),
+                .summary = "The gradients of a loss by some values, one result for each.",
+                .is_feed = true});
   return registry;
 }
 
@@ -163,6 +169,7 @@ void GraphReader::add_node(const YamlValue& node) {
     name.refuse("the node name {} cannot hold \":\" or \"@\"", name.describe());
   }
   const OpDefinition& op = read_op(node, name.text());
+  if (op.name == gradient_op) return add_gradients(node, name);
   NodeOptions options = node.about(op.name, name.text(), [&] { return read_node(node, op); });
   node_names_.add(name);
 
@@ -182,6 +189,20 @@ void GraphReader::add_node(const YamlValue& node) {
   nodes_.push_back(builder_.add(std::move(options)));
   // An Input may take one tensor a member.
   if (op.is_feed) feeds_.resize(GraphData::of(builder_).feeds.size(), Feed(feeds_.back()));
+}
+
+void GraphReader::add_gradients(const YamlValue& node, const YamlValue& name) {
+  GradientOptions options{.name = std::string(name.text()), .origin = node.where()};
+  node.about(gradient_op, name.text(), [&] {
+    node.allow_keys({"name", "op", "of", "by", "weight"});
+    options.of = read_reference(node.at("of"));
+    for (const YamlValue& value : node.at("by").list()) options.by.push_back(read_reference(value));
+    if (options.by.empty()) refuse("\"by\" is empty; list the values whose gradients are wanted");
+    if (node.find("weight") != nullptr) options.weight = read_reference(node.at("weight"));
+  });
+  const std::size_t place = node_names_.add(name);
+  gradients_[place] = builder_.add_gradients(options);
+  nodes_.push_back(gradients_[place][0]);
 }
 
 const OpDefinition& GraphReader::read_op(const YamlValue& node, std::string_view name) const {
@@ -212,8 +233,7 @@ NodeOptions GraphReader::read_node(const YamlValue& node, const OpDefinition& op
     options.placement = declarations_.placement(node.at("device"));
   for (const YamlValue& input : node.list_at("inputs"))
     options.inputs.push_back(read_reference(input));
-  for (const YamlValue& other : node.list_at("after"))
-    options.after.push_back(read_reference(other));
+  for (const YamlValue& other : node.list_at("after")) read_awaited(other, options.after);
   return options;
 }
 
@@ -251,20 +271,37 @@ ValueRef GraphReader::read_reference(const YamlValue& written) const {
                    name, below->line);
     }
   }
-  ValueRef reference = nodes_[node_names_.find(name, written)];
+  const std::size_t place = node_names_.find(name, written);
+  std::size_t result = 0;
   if (name.size() < value.size()) {
     const char* const end = value.data() + value.size();
-    const auto [stop, problem] =
-        std::from_chars(value.data() + name.size() + 1, end, reference.result);
+    const auto [stop, problem] = std::from_chars(value.data() + name.size() + 1, end, result);
     if (problem != std::errc{} || stop != end) {
       written.refuse("{} is not of the form name, name:1, name@cpu:0 or name:1@cpu:0",
                      written.describe());
     }
   }
+  ValueRef reference{nodes_[place].node, result};
+  if (const auto found = gradients_.find(place); found != gradients_.end()) {
+    if (result >= found->second.size()) {
+      written.refuse("there is no \"{}\": {} \"{}\" has {}", value, gradient_op, name,
+                     counted(found->second.size(), "result"));
+    }
+    reference = found->second[result];
+  }
   if (value.size() < text.size()) {
     reference.component = declarations_.device(text.substr(value.size() + 1), written);
   }
   return reference;
+}
+
+// The bare name of a Gradient stands for all the nodes that give its results.
+void GraphReader::read_awaited(const YamlValue& written, std::vector<ValueRef>& awaited) const {
+  awaited.push_back(read_reference(written));
+  if (!node_names_.contains(written.text())) return;
+  const auto found = gradients_.find(node_names_.find(written));
+  if (found == gradients_.end()) return;
+  awaited.insert(awaited.end(), found->second.begin() + 1, found->second.end());
 }
 
 ValueRef GraphReader::add_fed_node(const YamlValue& node, const NodeOptions& options,

@@ -1,6 +1,7 @@
 // Reading the nodes, outputs and metrics of one graph into a GraphBuilder.
 #pragma once
 
+#include <map>
 #include <span>
 #include <stop_token>
 #include <string>
@@ -21,8 +22,8 @@ struct GraphText {
   GraphText(const YamlValue* graph_name, const YamlValue& graph_body);
 };
 
-/// `registry`, and the ops whose values come from the schedule and the data sets. These have only a
-/// schema, since the reader turns each into Inputs.
+/// `registry`, and the ops whose values come from the schedule and the data sets, and Gradient.
+/// These have only a schema, since the reader turns each into other nodes.
 OpRegistry with_fed_ops(OpRegistry registry);
 
 /// What it is given must outlive it.
@@ -41,11 +42,13 @@ class GraphReader {
 
  private:
   void add_node(const YamlValue& node);
+  void add_gradients(const YamlValue& node, const YamlValue& name);
   const OpDefinition& read_op(const YamlValue& node, std::string_view name) const;
   NodeOptions read_node(const YamlValue& node, const OpDefinition& op) const;
   Attribute read_attribute(const YamlValue& node, const YamlValue& value,
                            const AttributeSchema& schema) const;
   [[nodiscard]] ValueRef read_reference(const YamlValue& written) const;
+  void read_awaited(const YamlValue& written, std::vector<ValueRef>& awaited) const;
 
   ValueRef add_fed_node(const YamlValue& node, const NodeOptions& options, Feed::Kind kind);
   ValueRef add_batch(const YamlValue& node, const NodeOptions& options);
@@ -59,6 +62,8 @@ class GraphReader {
   GraphBuilder builder_;
   Names node_names_{"node"};
   std::vector<ValueRef> nodes_;
+  /// The results of each Gradient, by its place in `nodes_`.
+  std::map<std::size_t, std::vector<ValueRef>> gradients_;
   std::vector<Feed> feeds_;
   std::vector<std::string> outputs_;
   std::vector<std::string> metrics_;
