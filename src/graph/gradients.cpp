@@ -54,8 +54,9 @@ ValueRef gradient_by(const ValueRef& value, const GraphBuilder& builder, Gradien
   return gradient.component ? sums.add(placement, "Identity", {gradient}) : gradient;
 }
 
-// Keeps, of the nodes from `first` on, those that `results` need, and renumbers them.
-void drop_dead_nodes(GraphData& graph, std::size_t first, std::span<ValueRef> results) {
+// Moves up the nodes from `first` on that `results` need, over those that they do not, which end
+// up last. Gives the number of nodes to keep.
+std::size_t sort_out_dead_nodes(GraphData& graph, std::size_t first, std::span<ValueRef> results) {
   std::vector<bool> is_live(graph.nodes.size() - first);
   const auto keep = [&](std::span<const ValueRef> values) {
     for (const ValueRef& value : values) {
@@ -77,21 +78,12 @@ void drop_dead_nodes(GraphData& graph, std::size_t first, std::span<ValueRef> re
   for (std::size_t index = first; index < graph.nodes.size(); ++index) {
     if (!is_live[index - first]) continue;
     renumber(graph.nodes[index].inputs);
-    if (kept != index) {
-      graph.nodes[kept] = std::move(graph.nodes[index]);
-      graph.types[kept] = std::move(graph.types[index]);
-    }
+    std::swap(graph.nodes[kept], graph.nodes[index]);
+    std::swap(graph.types[kept], graph.types[index]);
     places[index - first] = kept++;
   }
-  graph.nodes.resize(kept);
-  graph.types.resize(kept);
   renumber(results);
-}
-
-std::size_t placed_nodes_from(const GraphData& graph, std::size_t first) {
-  std::size_t count = 0;
-  for (const Node& node : std::span(graph.nodes).subspan(first)) count += node.placement.size();
-  return count;
+  return kept;
 }
 
 }  // namespace
@@ -99,8 +91,6 @@ std::size_t placed_nodes_from(const GraphData& graph, std::size_t first) {
 std::vector<ValueRef> GraphBuilder::add_gradients(const GradientOptions& options) {
   GraphData& graph = state_->graph;
   const std::size_t first = graph.nodes.size();
-  const std::size_t placed_nodes = state_->placed_nodes;
-  const std::size_t feeds = graph.feeds.size();
   try {
     check_options(*this, options);
     const Activity activity(graph, options.by);
@@ -113,15 +103,10 @@ std::vector<ValueRef> GraphBuilder::add_gradients(const GradientOptions& options
     std::vector<ValueRef> gradients;
     gradients.reserve(options.by.size());
     for (const ValueRef& value : options.by) gradients.push_back(gradient_by(value, *this, sums));
-
-    drop_dead_nodes(graph, first, gradients);
-    state_->placed_nodes = placed_nodes + placed_nodes_from(graph, first);
+    state_->truncate(sort_out_dead_nodes(graph, first, gradients));
     return gradients;
   } catch (...) {
-    graph.nodes.resize(first);
-    graph.types.resize(first);
-    graph.feeds.resize(feeds);
-    state_->placed_nodes = placed_nodes;
+    state_->truncate(first);
     throw Error(with_context(fmt::format("{}{}Gradient \"{}\"", options.origin,
                                          options.origin.empty() ? "" : ": ", options.name),
                              caught_status()));
