@@ -42,7 +42,7 @@ struct PluginTable {
 
 /// Exports these OpDefinitions, which are made anew at each load. Write it once in a library,
 /// outside any namespace.
-#define RONDO_PLUGIN(...)                                                   \
-  extern "C" RONDO_API const ::rondo::detail::PluginTable rondo_plugin {    \
-    .ops = [] { return ::std::vector<::rondo::OpDefinition>{__VA_ARGS__}; } \
+#define RONDO_PLUGIN(...)                                                    \
+  extern "C" RONDO_API constexpr ::rondo::detail::PluginTable rondo_plugin { \
+    .ops = [] { return ::std::vector<::rondo::OpDefinition>{__VA_ARGS__}; }  \
   }

@@ -99,7 +99,7 @@ TEST_CASE("borrowed memory is read in place, never written, and let go before th
   const ValueRef changed = sketch.op(op, {sketch.op("Probe", {rows(sketch, pair, true)})});
   const Graph graph = sketch.finish({sketch.op("Neg", {changed})});
   const auto run = runtime.run(graph, {lent(first, releases), lent(second, releases)});
-  const Outputs got = run.get();
+  const Outputs& got = run.get();
   CHECK(releases == 2);
   CHECK((seen[1] == reinterpret_cast<const std::byte*>(second.data())));
   CHECK((first == before[0] && second == before[1]));
