@@ -354,6 +354,24 @@ outputs: [all]
   CHECK(outcome.json().at("outputs").at("all").at(0).at("data") == Json::array({true}));
 }
 
+TEST_CASE("a plug-in's gradient joins those of the built-in ops") {
+  const Json outputs = with_plugin(R"(
+devices: {cpu: 2}
+nodes:
+  - {name: a, op: Constant, dtype: f32, value: [1, 2]}
+  - {name: b, op: Constant, device: all, dtype: f32, values: [[3, 4], [5, 6]]}
+  - {name: y, op: ScaledAdd, inputs: [a, b], scale: 10}
+  - {name: loss, op: Mul, inputs: [y, y]}
+  - {name: by, op: Gradient, of: loss, by: [a, b]}
+outputs: [by, "by:1"]
+)")
+                           .json()
+                           .at("outputs");
+  // The members' y are [31, 42] and [51, 62], and both read a.
+  CHECK(outputs.at("by").at(0).at("data") == Json{164, 208});
+  CHECK(outputs.at("by:1").at(1).at("data") == Json{1020, 1240});
+}
+
 TEST_CASE("a plug-in's schema, rules and version refuse a program as a built-in op's do") {
   const auto check_refused =
       [](const char* rest, const char* code, const char* words) {

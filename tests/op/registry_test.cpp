@@ -88,6 +88,9 @@ TEST_CASE("ops tell their traits") {
         "Assign AssignAdd AssignSub Read ");
   CHECK(ops_that([](const OpDefinition& op) { return op.is_collective(); }) ==
         "AllGather AllReduce AllToAll Barrier Broadcast Recv ReduceScatter Send Shift ");
+  CHECK(ops_that([](const OpDefinition& op) { return op.is_elementwise; }) ==
+        "Abs Add And Assert Cast Div Equal Erf Exp Greater Identity Less Log Max Min Mul Neg Not "
+        "Or ParAdd Pow Relu ReluGrad Sigmoid Sqrt StopGradient Sub Tanh Where ");
 
   GraphBuilder builder(Group::of_cpus(2));
   const ValueRef rank = builder.add({.op = "ReplicaId", .placement = Group::of_cpus(2)});

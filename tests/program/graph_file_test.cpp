@@ -229,6 +229,15 @@ TEST_CASE("variables keep their shapes, values and sharing") {
   check_same_outputs(run_fresh(reloaded(graph)), run_fresh(graph));
 }
 
+TEST_CASE("a backward pass is saved as the nodes that it was made into") {
+  Sketch sketch(three);
+  const ValueRef x = sketch.constant(cpu(1), Tensor::of<float>({4}, {1, -2, 3, 0.5}));
+  const ValueRef part = sketch.op("Tanh", {sketch.op("Shard", {x}, {}, three)});
+  const ValueRef whole = sketch.op("AllGather", {part});
+  const Graph graph = sketch.finish(sketch.add_gradients({.of = whole, .by = {x, part}}));
+  check_same_outputs(run_fresh(reloaded(graph)), run_fresh(graph));
+}
+
 TEST_CASE("a user's op keeps attributes of every kind") {
   const OpRegistry registry = with_keeper();
   const Tensor bytes = Tensor::of<std::uint8_t>({1, 2}, {1, 255});
