@@ -54,9 +54,11 @@ class RONDO_API FutureCore {
 
   /// From now on the future waits for `other`.
   void need(std::shared_ptr<FutureCore> other);
-  /// Visits the pending futures that this one waits for in the end, which may be itself.
+  /// Visits the futures that this one waits for in the end: those that wait for no other, or for
+  /// none that is still pending. That may be itself.
   void visit_sources(FunctionRef<void(const FutureCore&)> visit);
-  [[nodiscard]] bool can_cancel() const noexcept { return static_cast<bool>(cancel_); }
+  /// For a source: whether it settles soon after a cancel.
+  [[nodiscard]] bool heeds_cancel() const noexcept { return cancel_ || is_link_ || ready(); }
 
   /// Says that the work uses the caller's memory. Call it before the future is shared.
   void mark_borrowing() noexcept { borrows_ = true; }
@@ -69,6 +71,7 @@ class RONDO_API FutureCore {
 
   std::atomic<bool> ready_ = false;
   bool borrows_ = false;
+  bool is_link_ = false;
   /// Guards the four below.
   std::atomic<bool> locked_ = false;
   bool was_cancelled_ = false;

@@ -96,7 +96,7 @@ class RONDO_API OpRegistry {
   /// A registry that holds the built-in ops.
   static OpRegistry builtin();
 
-  /// Throws `invalid_argument` if the name is taken.
+  /// Throws `invalid_argument` if the name is taken, or the definition is not sound.
   void add(OpDefinition op);
 
   /// Throws `not_found`, with the nearest name.

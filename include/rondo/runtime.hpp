@@ -32,7 +32,7 @@ struct RuntimeOptions {
   /// The devices by name, in place of `cpus`.
   std::optional<Group> devices{};
   /// At most this many threads run kernels, callers that wait included; 0 gives one for each core
-  /// that the process may use, by its affinity and its cgroup quota.
+  /// that the process may use, by its affinity and its cgroup quota. As many more carry replicas.
   std::size_t threads = 0;
   /// Bytes that the devices may hold together; 0 gives the machine's memory.
   std::size_t memory_limit = 0;
@@ -121,17 +121,21 @@ class RONDO_API Runtime {
 
   /// `tensor` as the input of eager ops, with no copy: on the first device, or on each of
   /// `placement`.
-  [[nodiscard]] Value value(Tensor tensor, const std::optional<Placement>& placement = {});
+  [[nodiscard]] Value value(const Tensor& tensor, const std::optional<Placement>& placement = {});
+
+  /// `body` as a TypedFunction; see function.hpp. It takes some of Value, or one Values.
+  template <class Body>
+  [[nodiscard]] auto function(Body body, std::string name = {});
 
   /// Functions by name. Adding a name that is taken is `invalid_argument`, and a name that is not
   /// there is `not_found`. Calls that have begun do not notice a removal.
   void add_function(const std::string& name, Function function);
-  [[nodiscard]] Function function(const std::string& name) const;
+  [[nodiscard]] Function find_function(const std::string& name) const;
   void remove_function(const std::string& name);
 
   /// Cancels the pending instances of the group's keys, or of one, and counts their uses afresh
   /// from the next run. That takes in sends between its members: values not yet received are
-  /// dropped.
+  /// dropped. Without a key, threads that attach from now on are not told of an earlier abort.
   void reset(const Group& group, const std::optional<std::string>& key = {});
 
   /// Text for people: the runs in flight, who waits for whom, and each device's last few

@@ -7,18 +7,48 @@
 
 #include "core/fail.hpp"
 #include "core/split.hpp"
+#include "core/text.hpp"
 
 namespace rondo {
 namespace {
 
-void give_output(Member& member, std::int64_t rows) {
+// The owner's memory need not have the result's shape, since a span has none.
+void give_output(Member& member, const TensorType& type, bool may_have_room = false) {
+  const Tensor& given = member.destination;
+  const std::int64_t count = type.shape.count();
+  if (given && (given.dtype() != type.dtype || given.count() < count ||
+                (given.count() > count && !may_have_room))) {
+    member.blame({Code::invalid_argument, fmt::format("its output is {}, but the result is {}",
+                                                      to_string(given.type()), to_string(type))});
+  }
+  member.output = given ? given.view(0, type.shape) : member.allocate(type);
+}
+
+void give_output(Member& member, std::int64_t rows, bool may_have_room = false) {
   TensorType type = member.input.type();
   type.shape[0] = rows;
-  member.output = member.allocate(type);
+  give_output(member, type, may_have_room);
 }
 
 void give_output_in_place(Member& member) {
-  member.output = member.input.is_unique() ? member.input : member.allocate(member.input.type());
+  member.input.is_unique() ? void(member.output = member.input)
+                           : give_output(member, member.input.type());
+}
+
+void check_pieces(const Member& first, const Member& member) {
+  using Piece = Member::Piece;
+  const auto [one, other] =
+      std::ranges::mismatch(first.pieces, member.pieces, {}, &Piece::count, &Piece::count);
+  if (one == first.pieces.end() && other == member.pieces.end()) return;
+  const auto side = [](const Member& giver, auto piece) {
+    return fmt::format("{} gives {}", to_string(giver.device()),
+                       piece != giver.pieces.end()
+                           ? counted(static_cast<std::size_t>(piece->count), "element")
+                           : "nothing");
+  };
+  throw Error(member.cite(
+      {Code::invalid_argument, fmt::format("as part {}, {}, {}", one - first.pieces.begin(),
+                                           side(first, one), side(member, other))}));
 }
 
 void check_lengths(const Member& member) {
@@ -47,7 +77,10 @@ std::int64_t row_length(const Shape& shape) {
 }  // namespace
 
 void Arrangement::arrange(std::span<Member* const> members, const CollectiveTuning& tuning) {
-  for (const Member* member : members) check_member(*member, members.size());
+  for (const Member* member : members) {
+    check_member(*member, members.size());
+    check_pieces(*members[0], *member);
+  }
   const Tensor& input = members[0]->input;
   const CollectiveCall& call = *members[0]->call;
   const auto in_elements = [&](std::size_t bytes) {
@@ -62,12 +95,16 @@ void Arrangement::arrange(std::span<Member* const> members, const CollectiveTuni
              .segment = in_elements(tuning.segment_bytes),
              .least_slice = in_elements(tuning.least_slice_bytes)};
   algorithm_ = choose(members);
+  overlaps_.check(members, layout_.places, layout_.row);
 }
 
 const Algorithm* Arrangement::choose(std::span<Member* const> members) {
   const CollectiveCall& call = *members[0]->call;
   const bool is_alone = members.size() == 1;
-  switch (call.kind) {
+  // A reduction of one input is a copy, which is a shift by nothing.
+  const bool reduces =
+      call.kind == CollectiveKind::all_reduce || call.kind == CollectiveKind::reduce_scatter;
+  switch (reduces && is_alone && members[0]->destination ? CollectiveKind::shift : call.kind) {
     case CollectiveKind::all_reduce:
       if (is_alone) break;
       for (Member* member : members) give_output_in_place(*member);
@@ -91,7 +128,7 @@ const Algorithm* Arrangement::choose(std::span<Member* const> members) {
       arrange_all_to_all(members);
       return &direct_all_to_all;
     case CollectiveKind::shift:
-      for (Member* member : members) member->output = member->allocate(member->input.type());
+      for (Member* member : members) give_output(*member, member->input.type());
       return &direct_shift;
     default:
       break;
@@ -120,6 +157,7 @@ void Arrangement::arrange_all_to_all(std::span<Member* const> members) {
   }
   places_.clear();
   for (Member* member : members) {
+    const bool is_uneven = static_cast<bool>(member->lengths);
     member->lengths = member->allocate({DType::i64, {static_cast<std::int64_t>(ranks)}});
     places_.push_back(0);
     std::size_t cut = member->seat;
@@ -128,7 +166,7 @@ void Arrangement::arrange_all_to_all(std::span<Member* const> members) {
       places_.push_back(places_.back() + received);
       cut += ranks + 1;
     }
-    give_output(*member, places_.back());
+    give_output(*member, places_.back(), is_uneven);
   }
   layout_.cuts = cuts_;
   layout_.places = places_;

@@ -8,6 +8,7 @@
 
 #include "collective/algorithm.hpp"
 #include "collective/member.hpp"
+#include "collective/overlap.hpp"
 
 namespace rondo {
 
@@ -36,6 +37,7 @@ class Arrangement {
   Layout layout_;
   std::vector<std::int64_t> cuts_;
   std::vector<std::int64_t> places_;
+  OverlapCheck overlaps_;
 };
 
 }  // namespace rondo

@@ -22,6 +22,8 @@ struct Channel {
   std::uint64_t scope = 0;
   /// By seat: how many uses have been numbered.
   std::vector<std::uint64_t> uses;
+  /// The last team of replicas to use it.
+  std::uint64_t last_team = 0;
 };
 
 /// Safe from any thread.

@@ -4,6 +4,8 @@
 #include <mutex>
 #include <utility>
 
+#include "actor/float_mode.hpp"
+
 namespace rondo {
 namespace {
 
@@ -39,7 +41,7 @@ void Exchange::start(std::unique_ptr<Exchange> exchange, std::size_t here) noexc
                     [](const Rank& rank) { return rank.steps > 0; });
   // Relaxed: spawning a rank publishes it.
   self.unfinished_.store(static_cast<std::size_t>(busy) + 1, std::memory_order_relaxed);
-  const bool do_here = self.is_small_ && self.scheduler_.is_inside();
+  const bool do_here = self.is_small_ && (self.scheduler_.is_inside() || has_default_float_mode());
   // A thread runs first what it spawned last, and thieves take the rest.
   for (std::size_t later = 1; later <= ranks; ++later) {
     Rank& rank = self.ranks_[(here + later) % ranks];

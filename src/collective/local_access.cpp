@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <utility>
 
 #include "op/sharder.hpp"
 
@@ -19,6 +20,10 @@ Arithmetic arithmetic_of(Reduce reduce) {
   constexpr std::array by_reduce{Arithmetic::add, Arithmetic::multiply, Arithmetic::min,
                                  Arithmetic::max, Arithmetic::add};
   return by_reduce[static_cast<std::size_t>(reduce)];
+}
+
+const Member::Piece& piece_at(const Member& member, std::int64_t element) {
+  return *std::ranges::upper_bound(member.pieces, element, {}, &Member::Piece::end);
 }
 
 }  // namespace
@@ -52,12 +57,21 @@ void LocalAccess::perform(std::size_t rank, const Step& step) {
   const double cost =
       nanoseconds_a_byte * static_cast<double>(partial_bytes_ * (reads_all ? members_.size() : 1));
   const auto block = static_cast<std::int64_t>(block_bytes / partial_bytes_);
-  shard(scheduler_, step.count, cost, [&](std::int64_t begin, std::int64_t end) {
+  const auto perform_part = [&](std::int64_t begin, std::int64_t end) {
     if (step.action == Step::Action::copy) return copy(rank, step, begin, end - begin);
     if (step.action == Step::Action::zero) return zero(rank, step, begin, end - begin);
     for (std::int64_t done = begin; done < end; done += block) {
       const std::int64_t count = std::min(block, end - done);
       reads_all ? fold_all(rank, step, done, count) : fold(rank, step, done, count);
+    }
+  };
+  shard(scheduler_, step.count, cost, [&](std::int64_t begin, std::int64_t end) {
+    if (members_[rank]->pieces.empty()) return perform_part(begin, end);
+    // All ranks' pieces end at the same elements, and an all-reduce writes where it reads.
+    while (begin < end) {
+      const std::int64_t stop =
+          std::min(end, piece_at(*members_[rank], step.from + begin).end - step.from);
+      perform_part(std::exchange(begin, stop), stop);
     }
   });
 }
@@ -67,6 +81,11 @@ std::byte* LocalAccess::address(std::size_t rank, Area area, std::int64_t elemen
   Tensor& tensor = area == Area::input                          ? member.input
                    : area == Area::partial && widen_ != nullptr ? wide_partials_[rank]
                                                                 : member.output;
+  if (!member.pieces.empty() && (area != Area::partial || widen_ == nullptr)) {
+    const Member::Piece& piece = piece_at(member, element);
+    return piece.data +
+           static_cast<std::size_t>(element - piece.end + piece.count) * element_bytes_;
+  }
   return tensor.mutable_data() + static_cast<std::size_t>(element) * size_of(tensor.dtype());
 }
 
@@ -91,9 +110,9 @@ void LocalAccess::finish(std::byte* total, std::byte* out, std::int64_t count) c
 }
 
 void LocalAccess::copy(std::size_t rank, const Step& step, std::int64_t done, std::int64_t count) {
-  std::memcpy(address(rank, step.target, step.to + done),
-              address(step.peer, step.source, step.from + done),
-              static_cast<std::size_t>(count) * element_bytes_);
+  std::byte* const to = address(rank, step.target, step.to + done);
+  const std::byte* const from = address(step.peer, step.source, step.from + done);
+  if (to != from) std::memcpy(to, from, static_cast<std::size_t>(count) * element_bytes_);
 }
 
 void LocalAccess::zero(std::size_t rank, const Step& step, std::int64_t done, std::int64_t count) {

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string_view>
 
 #include "actor/scheduler.hpp"
@@ -30,6 +31,13 @@ struct InstanceKey {
 struct Member : Task {
   using Unlinks = boost::intrusive::link_mode<boost::intrusive::auto_unlink>;
 
+  /// A run of elements that ends at element `end` of the whole.
+  struct Piece {
+    std::byte* data = nullptr;
+    std::int64_t count = 0;
+    std::int64_t end = 0;
+  };
+
   const Meeting* meeting = nullptr;
   /// Null for an instance that is private to a run.
   std::shared_ptr<Channel> channel;
@@ -47,11 +55,17 @@ struct Member : Task {
   InstanceKey key;
   /// If nothing else shares it, the result may be written over it.
   Tensor input;
+  /// The owner's memory for the result, if it has any. A receiver's owner does its own copying.
+  Tensor destination;
+  /// For an all-reduce in place over many runs of memory, which then stand for both tensors' data.
+  std::span<const Piece> pieces;
   /// For an all-to-all: the rows for each rank, if given, and then the rows from each.
   Tensor lengths;
   /// A member that arrives with an error fails the instance. At the end it holds the outcome.
   Status status;
   Tensor output;
+  /// For a list of the owner's. The rendezvous takes the member out when it stops waiting.
+  boost::intrusive::list_member_hook<Unlinks> owner_hook;
 
   // The rendezvous's own.
   Rendezvous* rendezvous = nullptr;

@@ -43,7 +43,7 @@ void Rendezvous::arrive(Member& member) noexcept {
   member.rendezvous = this;
   post(member, [](Task& message) noexcept {
     auto& arrived = static_cast<Member&>(message);
-    arrived.rendezvous->on_arrival(arrived);
+    arrived.rendezvous->admit(arrived);
   });
 }
 
@@ -97,6 +97,11 @@ Instance& Rendezvous::number_use(const std::shared_ptr<Channel>& channel, std::s
 
 void Rendezvous::enrol(Member& member) { member.key = number_use(member.channel, member.seat).key; }
 
+void Rendezvous::fail(InstanceKey key, const Status& cause) noexcept {
+  const auto entry = instances_.find(key);
+  if (entry != instances_.end()) fail_instance(*entry->second, cause);
+}
+
 void Rendezvous::abandon(const Member& member, const Status& cause) noexcept {
   const auto entry = instances_.find(member.key);
   if (entry == instances_.end()) return;
@@ -115,9 +120,9 @@ void Rendezvous::forfeit(const std::shared_ptr<Channel>& channel, std::size_t se
   forget_if_over(instance);
 }
 
-void Rendezvous::reset(FunctionRef<bool(const Meeting&)> matches, const Status& cause) {
+void Rendezvous::reset(FunctionRef<bool(const Channel&)> matches, const Status& cause) {
   const std::vector<Instance*> pending = sorted_instances(
-      [&](const Instance& instance) { return instance.channel && matches(*instance.meeting); });
+      [&](const Instance& instance) { return instance.channel && matches(*instance.channel); });
   // The latest first, so that no sender is let go by the failure of the value ahead of its own.
   for (Instance* instance : std::views::reverse(pending)) {
     instance->channel->scope = 0;
@@ -127,7 +132,7 @@ void Rendezvous::reset(FunctionRef<bool(const Meeting&)> matches, const Status& 
   }
 }
 
-void Rendezvous::on_arrival(Member& member) noexcept {
+void Rendezvous::admit(Member& member) noexcept {
   Instance& instance = open(member.key, *member.meeting);
   ++instance.arrived;
   instance.waiting[member.seat] = &member;

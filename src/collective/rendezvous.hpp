@@ -46,12 +46,16 @@ class Rendezvous {
 
   /// Numbers a use of the member's key. It must be done before the member arrives.
   void enrol(Member& member);
+  /// Does at once what `arrive` posts.
+  void admit(Member& member) noexcept;
+  /// Fails an instance, unless it is over.
+  void fail(InstanceKey key, const Status& cause) noexcept;
   /// Fails an enrolled member's instance, unless that is over. The member must still arrive.
   void abandon(const Member& member, const Status& cause) noexcept;
   /// Spends a use of a key for a member that will never arrive, and fails its instance.
   void forfeit(const std::shared_ptr<Channel>& channel, std::size_t seat, const Status& cause);
   /// Fails what is pending under the keys that `matches` picks, and starts their counts afresh.
-  void reset(FunctionRef<bool(const Meeting&)> matches, const Status& cause);
+  void reset(FunctionRef<bool(const Channel&)> matches, const Status& cause);
 
   /// Null if it is over, or private and not yet begun.
   [[nodiscard]] const Instance* find(const InstanceKey& key) const noexcept;
@@ -84,7 +88,6 @@ class Rendezvous {
   // rendezvous.cpp
   Instance& open(const InstanceKey& key, const Meeting& meeting);
   Instance& number_use(const std::shared_ptr<Channel>& channel, std::size_t seat);
-  void on_arrival(Member& member) noexcept;
   void start_exchange(Instance& instance, const Member& last) noexcept;
   void send(Instance& instance, Member& sender) noexcept;
   void deliver(Instance& instance) noexcept;

@@ -29,6 +29,7 @@ void Rendezvous::begin_wait(Member& member) noexcept {
 }
 
 void Rendezvous::end_wait(Member& member) noexcept {
+  member.owner_hook.unlink();
   member.report_hook.unlink();
   member.timeout_hook.unlink();
 }

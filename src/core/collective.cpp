@@ -52,6 +52,22 @@ void check_agreement(const Signature& one, const Signature& other) {
   require_equal("wrap", [](Call call) { return call.wrap; });
 }
 
+void check_reduce(Reduce reduce, DType dtype) {
+  if (reduce == Reduce::mean && !is_float(dtype)) {
+    refuse("the mean of {} would have to be rounded; use Cast to get a float dtype",
+           name_of(dtype));
+  }
+  if (dtype == DType::boolean && reduce != Reduce::min && reduce != Reduce::max) {
+    refuse("there is no {} of bool; min is \"and\", and max is \"or\"",
+           reduce_names[static_cast<std::size_t>(reduce)]);
+  }
+}
+
+void check_root(std::int64_t root, std::size_t ranks) {
+  if (root < 0 || std::cmp_greater_equal(root, ranks))
+    refuse("root is {}, but the group's ranks go from 0 to {}", root, ranks - 1);
+}
+
 void check_inputs(CollectiveKind kind, const TensorType& input, const TensorType* lengths,
                   std::size_t ranks) {
   if ((joins_rows(kind) || kind == CollectiveKind::reduce_scatter) && input.shape.rank() == 0) {

@@ -69,6 +69,10 @@ struct Signature {
 /// that is not known agrees with any.
 void check_agreement(const Signature& one, const Signature& other);
 
+/// These throw `invalid_argument` for what no instance can do.
+void check_reduce(Reduce reduce, DType dtype);
+void check_root(std::int64_t root, std::size_t ranks);
+
 /// Throws unless a member may bring that input, and for an all-to-all those lengths, to a group of
 /// `ranks`. Their ranks must be known.
 void check_inputs(CollectiveKind kind, const TensorType& input, const TensorType* lengths,

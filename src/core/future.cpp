@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <iterator>
 #include <unordered_set>
 
 #include "core/spin_lock.hpp"
@@ -42,17 +43,13 @@ Status why_no_wait(const Waiter* waiter) {
     return {Code::failed_precondition,
             "a kernel, a task or a callback may not wait for a future; use Future::then"};
   }
-  if (here.parker == nullptr && waiter != nullptr && waiter->is_forked()) {
-    return {Code::failed_precondition,
-            "a forked child has none of its parent's threads, so this wait would never end; fork "
-            "before Rondo starts, or exec"};
-  }
+  if (here.parker == nullptr && waiter != nullptr && waiter->is_forked()) return forked_child();
   return {};
 }
 
 }  // namespace
 
-FutureCore::FutureCore(FutureCores needs) noexcept : needs_(std::move(needs)) {
+FutureCore::FutureCore(FutureCores needs) noexcept : is_link_(true), needs_(std::move(needs)) {
   for (const auto& need : needs_) {
     borrows_ = borrows_ || need->borrows_;
     if (!waiter_) waiter_ = need->waiter_;
@@ -171,9 +168,10 @@ void FutureCore::walk(bool cancels, FunctionRef<void(FutureCore&)> visit) {
     {
       const Locked locked(core->locked_);
       core->was_cancelled_ = core->was_cancelled_ || cancels;
-      unvisited.insert(unvisited.end(), core->needs_.begin(), core->needs_.end());
+      std::ranges::copy_if(core->needs_, std::back_inserter(unvisited),
+                           [](const auto& need) { return !need->ready(); });
     }
-    if (unvisited.size() == before && !core->ready()) visit(*core);
+    if (unvisited.size() == before) visit(*core);
     for (core = nullptr; core == nullptr && !unvisited.empty(); unvisited.pop_back()) {
       if (seen.insert(unvisited.back()).second) core = unvisited.back().get();
     }
@@ -182,7 +180,7 @@ void FutureCore::walk(bool cancels, FunctionRef<void(FutureCore&)> visit) {
 
 void FutureCore::cancel() {
   walk(true, [](FutureCore& source) {
-    if (source.cancel_) source.cancel_();
+    if (source.cancel_ && !source.ready()) source.cancel_();
   });
 }
 

@@ -13,6 +13,12 @@ detail::Waiter::Waiter() noexcept : process_(getpid()) {}
 
 bool detail::Waiter::is_forked() const noexcept { return getpid() != process_; }
 
+Status forked_child() {
+  return {Code::failed_precondition,
+          "a forked child has none of its parent's threads, so this wait would never end; fork "
+          "before Rondo starts, or exec"};
+}
+
 Locals& locals() noexcept {
   thread_local Locals current;
   return current;

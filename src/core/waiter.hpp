@@ -25,24 +25,38 @@ class detail::Waiter {
   pid_t process_;
 };
 
+/// Why a waiter that `is_forked` is not waited for.
+Status forked_child();
+
+template <class T>
+Future<T> failed_future(Status cause) {
+  Promise<T> promise;
+  Future<T> future = promise.future();
+  promise.set_error(std::move(cause));
+  return future;
+}
+
 /// A fiber's way to wait, which leaves its thread to other fibers.
 class Parker {
  public:
   /// Returns once `future` is ready or `limit` has come, or else with why the wait was broken off.
   virtual Status park(detail::FutureCore& future, std::optional<Instant> limit) = 0;
+  virtual void yield() = 0;
 
  protected:
   ~Parker() = default;
 };
 
+namespace detail {
 struct HandlerFrame;
+}
 
 /// What belongs to the code that is running: to a fiber, or else to the thread. A thread that has
 /// fibers swaps these at each switch.
 struct Locals {
   bool waits_refused = false;
   Parker* parker = nullptr;
-  const HandlerFrame* handlers = nullptr;
+  const detail::HandlerFrame* handlers = nullptr;
 };
 Locals& locals() noexcept;
 

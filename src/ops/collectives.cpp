@@ -31,15 +31,7 @@ Enumeration chosen(const Attributes& attributes, std::string_view name,
 
 DTypes reducible_dtype(const Inference& node) {
   const DType dtype = node.inputs[0].dtype;
-  const auto reduce = chosen<Reduce>(node.attributes, "reduce", reduce_names);
-  if (reduce == Reduce::mean && !is_float(dtype)) {
-    refuse("the mean of {} would have to be rounded; use Cast to get a float dtype",
-           name_of(dtype));
-  }
-  if (dtype == DType::boolean && reduce != Reduce::min && reduce != Reduce::max) {
-    refuse("there is no {} of bool; min is \"and\", and max is \"or\"",
-           node.attributes.get<std::string>("reduce"));
-  }
+  check_reduce(chosen<Reduce>(node.attributes, "reduce", reduce_names), dtype);
   return {dtype};
 }
 
@@ -121,18 +113,15 @@ OpDefinition all_reduce() {
           }};
 }
 
-DTypes check_root(const Inference& node) {
-  const auto root = node.attributes.get<std::int64_t>("root");
-  if (root < 0 || std::cmp_greater_equal(root, node.ranks)) {
-    refuse("root is {}, but the group's ranks go from 0 to {}", root, node.ranks - 1);
-  }
+DTypes broadcast_dtype(const Inference& node) {
+  check_root(node.attributes.get<std::int64_t>("root"), node.ranks);
   return {node.inputs[0].dtype};
 }
 
 OpDefinition broadcast() {
   return {.summary = "Gives every member the input of the member whose rank is root.",
           .attributes = {defaulted("root", std::int64_t{0})},
-          .dtype_rule = check_root,
+          .dtype_rule = broadcast_dtype,
           .gradient = broadcast_gradient,
           .collective = [](const Attributes& attributes, CollectiveCall& call) {
             call.root = attributes.get<std::int64_t>("root");

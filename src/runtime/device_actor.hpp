@@ -18,9 +18,9 @@ namespace rondo {
 struct Claim : Task, boost::intrusive::list_base_hook<> {
   /// Whether a job is held back for it. Only the actor's handlers write it; a description reads it.
   std::atomic<bool> is_waiting = false;
-  /// A run behind it has left the variable uneven, which the copy is told when this one leaves.
-  /// Only the actor's handlers touch it.
-  bool precedes_uneven = false;
+  /// A run behind it has spoilt the variable, which the copy is told when this one leaves. Only the
+  /// actor's handlers touch it.
+  Status later_damage;
 };
 
 /// One device's copy of a variable.
@@ -29,8 +29,8 @@ struct VariableCopy {
   std::mutex mutex;
   /// Empty until it is initialised.
   Tensor value;
-  /// A failed run updated some of the copies and not others, and this one is not yet replaced.
-  bool uneven = false;
+  /// What a failed run did that makes the value unfit for use until it is replaced, or ok.
+  Status damage;
 
   /// The line of ordered runs, whose first has the turn. Only the actor's handlers touch it.
   boost::intrusive::list<Claim> line;

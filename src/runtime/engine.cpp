@@ -1,6 +1,7 @@
 #include "runtime/engine.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "actor/pool.hpp"
 #include "core/fail.hpp"
@@ -30,6 +31,12 @@ Duration checked_stall_time(const RuntimeOptions& options) {
 
 }  // namespace
 
+Status runtime_has_ended() {
+  return {Code::failed_precondition,
+          "the runtime has shut down; keep the Runtime for as long as its values, functions and "
+          "attached threads make calls"};
+}
+
 Engine::Engine(const RuntimeOptions& options, std::shared_ptr<Scheduler> scheduler,
                CollectiveTuning tuning)
     : logger_(options.log, options.log_level),
@@ -37,7 +44,9 @@ Engine::Engine(const RuntimeOptions& options, std::shared_ptr<Scheduler> schedul
       devices_(choose_devices(options)),
       memory_(std::make_shared<Memory>(devices_.size(), options.memory_limit)),
       rendezvous_(*scheduler_, logger_, devices_, checked_stall_time(options), tuning),
-      watchdog_(*scheduler_, rendezvous_, runs_) {
+      watchdog_(*scheduler_, rendezvous_, runs_),
+      teams_(*this, pool_threads(options.threads), options.replica_stack_bytes),
+      eager_(options) {
   for (const Device device : devices_.devices()) {
     actors_.emplace_back(device, *scheduler_, memory_->allocator(actors_.size()));
   }
@@ -46,6 +55,12 @@ Engine::Engine(const RuntimeOptions& options, std::shared_ptr<Scheduler> schedul
 }
 
 Engine::~Engine() { memory_->close(); }
+
+DeviceActor& Engine::actor(Device device) {
+  const auto index = devices_.rank_of(device);
+  if (!index) fail(Code::not_found, "this runtime has no device {}", to_string(device));
+  return actors_[*index];
+}
 
 Future<Outputs> Engine::run(const Graph& graph, std::vector<Tensor> feeds,
                             const RunOptions& options, EnsembleLane lane) {
@@ -59,6 +74,7 @@ Future<Outputs> Engine::run(const Graph& graph, std::shared_ptr<Executable> exec
                             std::vector<LateFeed> feeds) {
   RunRequest request = make_request(graph, {});
   request.late_feeds = std::move(feeds);
+  request.is_eager = true;
   return start(request, [&] { return std::move(executable); });
 }
 
@@ -153,11 +169,7 @@ std::shared_ptr<Executable> Engine::executable_for(const Graph& graph,
 }
 
 std::shared_ptr<Executable> Engine::compile(const Graph& graph, std::span<const TensorType> feeds) {
-  const auto actor_of = [&](Device device) -> DeviceActor& {
-    const auto index = devices_.rank_of(device);
-    if (!index) fail(Code::not_found, "this runtime has no device {}", to_string(device));
-    return actors_[*index];
-  };
+  const auto actor_of = [&](Device device) -> DeviceActor& { return actor(device); };
   auto executable = std::make_shared<Executable>(
       make_plan(*GraphData::of(graph), feeds, actor_of, rendezvous_.channels()));
   logger_.write(LogLevel::debug, "planned graph \"{}\": {} nodes as {} jobs", graph.name(),
@@ -168,7 +180,7 @@ std::shared_ptr<Executable> Engine::compile(const Graph& graph, std::span<const 
 void Engine::reset(std::function<bool(const Meeting&)> matches, Status cause, bool warns) {
   rendezvous_.call([this, matches = std::move(matches), cause = std::move(cause), warns] {
     if (warns) rendezvous_.warn_of_unreceived(matches);
-    rendezvous_.reset(matches, cause);
+    rendezvous_.reset([&](const Channel& channel) { return matches(channel.meeting); }, cause);
   });
 }
 
@@ -192,15 +204,21 @@ void Engine::forget(const RunRequest& request, const Status& outcome) noexcept {
 bool Engine::shut_down() {
   if (scheduler_->is_forked()) return false;
   const Status cause(Code::cancelled, "the runtime is shutting down");
-  Promise<void> emptied({}, scheduler_);
-  const Future<void> future = emptied.future();
-  runs_.close(std::move(emptied));
+  // They take a cancel, so that another runtime's replica waits for them even when it is stopped.
+  Promise<void> no_teams([] {}, scheduler_);
+  Promise<void> no_runs([] {}, scheduler_);
+  const std::array emptied{no_teams.future(), no_runs.future()};
+  teams_.close(cause, std::move(no_teams));
+  runs_.close(std::move(no_runs));
   for (const HeldRun& run : runs_.hold_all()) run->fail(cause);
-  if (scheduler_->is_inside() || !future.wait().ok()) return false;
+  if (scheduler_->is_inside() || teams_.carriers().is_inside()) return false;
+  if (!emptied[0].wait().ok() || !emptied[1].wait().ok()) return false;
+  teams_.carriers().stop();
   scheduler_->stop_clock();
   reset([](const Meeting&) { return true; }, cause, true);
   scheduler_->finish();
   plans_.clear();
+  eager_.close();
   return true;
 }
 

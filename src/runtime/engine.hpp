@@ -11,12 +11,17 @@
 #include "core/logger.hpp"
 #include "rondo/runtime.hpp"
 #include "runtime/device_actor.hpp"
+#include "runtime/eager/eager.hpp"
 #include "runtime/memory.hpp"
 #include "runtime/plan_cache.hpp"
+#include "runtime/replica/teams.hpp"
 #include "runtime/run_table.hpp"
 #include "runtime/watchdog.hpp"
 
 namespace rondo {
+
+/// For a value, a function or an attached thread that has outlived its runtime.
+Status runtime_has_ended();
 
 class Engine : public std::enable_shared_from_this<Engine> {
  public:
@@ -35,10 +40,14 @@ class Engine : public std::enable_shared_from_this<Engine> {
   [[nodiscard]] Rendezvous& rendezvous() noexcept { return rendezvous_; }
   [[nodiscard]] Memory& memory() noexcept { return *memory_; }
   [[nodiscard]] Watchdog& watchdog() noexcept { return watchdog_; }
+  [[nodiscard]] Teams& teams() noexcept { return teams_; }
+  [[nodiscard]] Eager& eager() noexcept { return eager_; }
+  /// Throws `not_found` for a device that it lacks.
+  DeviceActor& actor(Device device);
 
   Future<Outputs> run(const Graph& graph, std::vector<Tensor> feeds, const RunOptions& options,
                       EnsembleLane lane = {});
-  /// For a graph that the caller has compiled, and feeds that may not be there yet.
+  /// For an eager call: a graph that the caller has compiled, and feeds that may not be there yet.
   Future<Outputs> run(const Graph& graph, std::shared_ptr<Executable> executable,
                       std::vector<LateFeed> feeds);
   Future<Outputs> run_task(Device device, std::function<void()> task);
@@ -58,7 +67,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   /// A run calls it as it ends, before its future settles.
   void forget(const RunRequest& request, const Status& outcome) noexcept;
 
-  /// Refuses new runs, cancels those in flight and waits for them. False if this thread may not
+  /// Refuses new work, cancels what is in flight and waits for it. False if this thread may not
   /// wait.
   [[nodiscard]] bool shut_down();
 
@@ -80,6 +89,8 @@ class Engine : public std::enable_shared_from_this<Engine> {
   PlanCache plans_;
   RunTable runs_;
   Watchdog watchdog_;
+  Teams teams_;
+  Eager eager_;
   std::atomic<std::uint64_t> next_id_ = 0;
   std::mutex task_graphs_mutex_;
   std::map<Device, Graph> task_graphs_;

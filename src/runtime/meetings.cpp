@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include <cstring>
 #include <set>
 
 #include "runtime/engine.hpp"
@@ -69,6 +70,16 @@ void Run::collective_ended(Member& member) noexcept {
 
 void Run::take_results(CollectiveMember& member) noexcept {
   if (!member.status.ok()) fail(member.status);
+  // The sender wants its memory back, however long this value lives.
+  if (member.expected != nullptr && Buffer::is_borrowed(member.output)) {
+    const Tensor lent = std::move(member.output);
+    try {
+      member.output = member.allocate(lent.type());
+      std::memcpy(member.output.mutable_data(), lent.data(), lent.bytes());
+    } catch (const Error& error) {
+      fail(error.status());
+    }
+  }
   const Stretch results = plan_.jobs[member.job].results;
   for (Index result = 0; result < results.count; ++result) {
     Tensor value = std::move(result == 0 ? member.output : member.lengths);

@@ -12,6 +12,8 @@ namespace rondo {
 
 /// The future's callback may outlive the run, so the two share this.
 struct Run::Pause {
+  Pause(Run& paused, Index index) noexcept : run(paused), job(index) {}
+
   Run& run;
   Index job;
   /// Whoever sets it sends the job on.
@@ -28,7 +30,7 @@ bool Run::pause_for_feed(Index index, const Job& job) noexcept {
   if (request_->late_feeds.empty()) return false;
   const Future<Outputs> source = request_->late_feeds[job.detail].source;
   if (source.ready()) return false;
-  const std::shared_ptr<Pause> pause(new Pause{*this, index});
+  const auto pause = std::make_shared<Pause>(*this, index);
   {
     const std::lock_guard lock(cause_lock_);
     if (failed()) return false;
@@ -47,7 +49,7 @@ void Run::take_feed(const Job& job) noexcept {
   const LateFeed& feed = request_->late_feeds[job.detail];
   // The first cause is passed on as it is, however long the chain.
   if (const Status status = feed.source.wait(); !status.ok()) return fail(status);
-  slot = feed.source.get()[feed.output][feed.component].tensor;
+  slot = (*detail::FutureAccess::state(feed.source)->value)[feed.output][feed.component].tensor;
 }
 
 void Run::pause_for_work(Index index) noexcept {

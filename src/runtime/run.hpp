@@ -54,6 +54,9 @@ struct RunRequest {
   std::function<void()> task;
   std::uint64_t step = 0;
   bool ordered = true;
+  /// Nobody need look at an eager call's result, so a variable must tell of an update that it
+  /// missed.
+  bool is_eager = false;
   std::optional<Instant> deadline;
   EnsembleLane lane;
   Promise<Outputs> promise;
@@ -120,6 +123,7 @@ class Run : private Task {
     std::atomic<Index> ended_copies = 0;
     bool changed = false;
     bool uneven = false;
+    Status damage;
   };
   struct CollectiveMember : Member {
     Run* owner = nullptr;

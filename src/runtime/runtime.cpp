@@ -1,5 +1,7 @@
 #include "rondo/runtime.hpp"
 
+#include "rondo/function.hpp"
+#include "runtime/eager/value_data.hpp"
 #include "runtime/engine.hpp"
 
 namespace rondo {
@@ -29,6 +31,28 @@ void Runtime::prepare(const Graph& graph, std::span<const TensorType> feeds) {
   engine_->prepare(graph, feeds);
 }
 
+Future<void> Runtime::replicate(const Group& group, std::function<void(Replica&)> body) {
+  return engine_->teams().replicate(group, std::move(body));
+}
+
+Replica Runtime::attach(const Group& group, std::size_t rank) {
+  return engine_->teams().attach(group, rank);
+}
+
+Value Runtime::value(const Tensor& tensor, const std::optional<Placement>& placement) {
+  return ValueData::literal(*engine_, tensor, placement.value_or(devices()[0]));
+}
+
+void Runtime::add_function(const std::string& name, Function function) {
+  engine_->eager().add_function(name, std::move(function));
+}
+
+Function Runtime::find_function(const std::string& name) const {
+  return engine_->eager().find_function(name);
+}
+
+void Runtime::remove_function(const std::string& name) { engine_->eager().remove_function(name); }
+
 void Runtime::reset(const Group& group, const std::optional<std::string>& key) {
   const auto matches = [group, key](const Meeting& meeting) {
     if (key && meeting.key != *key) return false;
@@ -39,6 +63,7 @@ void Runtime::reset(const Group& group, const std::optional<std::string>& key) {
   engine_->reset(matches,
                  {Code::cancelled, fmt::format("{}group \"{}\" was reset", what, group.name())},
                  true);
+  if (!key) engine_->teams().forget_aborts(group);
 }
 
 std::string Runtime::describe() const { return engine_->describe().get(); }

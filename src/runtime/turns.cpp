@@ -17,9 +17,9 @@
 namespace rondo {
 namespace {
 
-void mark_uneven(VariableCopy& copy) noexcept {
+void spoil(VariableCopy& copy, const Status& damage) noexcept {
   const std::lock_guard lock(copy.mutex);
-  copy.uneven = true;
+  if (copy.damage.ok()) copy.damage = damage;
 }
 
 }  // namespace
@@ -48,14 +48,13 @@ void Run::call_with_variable(const Job& job) {
   const Node& node = plan_.graph->nodes[job.node];
   VariableCopy& copy = *plan_.copy_uses[job.detail].copy;
   const std::lock_guard lock(copy.mutex);
-  if (node.op->variable_access != VariableAccess::replaces && (copy.uneven || !copy.value)) {
+  if (node.op->variable_access != VariableAccess::replaces && (!copy.damage.ok() || !copy.value)) {
     rondo::fail(Code::failed_precondition, "variable \"{}\" {}; give it a value with Assign",
                 node.variable->options().name,
-                copy.uneven ? "was updated on only some of its members by a run that failed"
-                            : "is not initialised");
+                copy.damage.ok() ? "is not initialised" : copy.damage.message());
   }
   KernelCall(*this, job, &copy.value).invoke();
-  copy.uneven = false;
+  copy.damage = {};
 }
 
 void Run::end_copy_use(const CopyUse& use) noexcept {
@@ -78,17 +77,27 @@ void Run::judge_writes(Index variable_use) noexcept {
   VariableState& state = variables_[variable_use];
   state.changed = !variable.writers.empty();
   state.uneven = false;
+  state.damage = {};
   if (!failed()) return;
 
   state.changed = false;
+  bool missed = false;
   for (const Stretch& writer : variable.writers) {
     const auto updated = std::ranges::count_if(writer.of(jobs_), &JobState::took_effect);
     state.changed = state.changed || updated > 0;
     state.uneven = state.uneven || (updated > 0 && updated < writer.count);
+    missed = missed || updated == 0;
+  }
+  if (state.uneven) {
+    state.damage = {Code::failed_precondition,
+                    "was updated on only some of its members by a run that failed"};
+  } else if (missed && request_->is_eager) {
+    state.damage = {Code::failed_precondition,
+                    fmt::format("missed an update that failed ({})", cause_.message())};
   }
   // An ordered run marks each copy from its place in line, which spares the runs ahead of it.
-  if (!state.uneven || request_->ordered) return;
-  for (const Index each : variable.copy_uses) mark_uneven(*plan_.copy_uses[each].copy);
+  if (state.damage.ok() || request_->ordered) return;
+  for (const Index each : variable.copy_uses) spoil(*plan_.copy_uses[each].copy, state.damage);
 }
 
 void Run::pass_turn(Task& message) noexcept {
@@ -99,11 +108,13 @@ void Run::pass_turn(Task& message) noexcept {
   const CopyUse& use = claim.owner->plan_.copy_uses[use_of(claim)];
   auto& line = use.copy->line;
   const auto place = line.iterator_to(claim);
-  if (std::exchange(claim.precedes_uneven, false) || claim.owner->variables_[use.variable].uneven) {
+  const Status& own = claim.owner->variables_[use.variable].damage;
+  const Status later = std::exchange(claim.later_damage, {});
+  if (const Status& damage = own.ok() ? later : own; !damage.ok()) {
     if (place == line.begin()) {
-      mark_uneven(*use.copy);
-    } else {
-      std::prev(place)->precedes_uneven = true;
+      spoil(*use.copy, damage);
+    } else if (Status& passed = std::prev(place)->later_damage; passed.ok()) {
+      passed = damage;
     }
   }
   line.erase(place);

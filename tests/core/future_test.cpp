@@ -43,7 +43,7 @@ TEST_CASE("callbacks run in the order given, and may not wait") {
   promise.set_value();
   future.on_ready([&] { order.push_back(3); });
   CHECK(order == std::vector{1, 2, 3});
-  check_error(waited, Code::failed_precondition, {"on_ready"});
+  check_error(waited, Code::failed_precondition, {"Future::then"});
 }
 
 TEST_CASE("a cancel reaches the producer only until the future settles") {

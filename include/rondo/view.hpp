@@ -1,0 +1,66 @@
+// The caller's own memory, as a collective is given it.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <type_traits>
+
+#include "rondo/export.h"
+#include "rondo/shape.hpp"
+
+namespace rondo {
+
+namespace detail {
+
+template <class T>
+concept Element = std::is_arithmetic_v<T> || std::is_same_v<const T, const F16> ||
+                  std::is_same_v<const T, const BF16>;
+
+template <class Range>
+using ElementOf = typename decltype(std::span(std::declval<Range&>()))::element_type;
+
+}  // namespace detail
+
+/// Contiguous, row-major elements that Rondo only reads. It owns nothing.
+class RONDO_API ConstView {
+ public:
+  /// A span, or a vector or an array that outlives the call's future.
+  template <detail::Element T, std::size_t Count>
+  ConstView(std::span<T, Count> elements) noexcept
+      : data_(elements.data()), type_{dtype_of<T>, {static_cast<std::int64_t>(elements.size())}} {}
+  template <class Range>
+    requires detail::Element<detail::ElementOf<Range>>
+  ConstView(Range& elements) noexcept : ConstView(std::span(elements)) {}
+
+  /// For the tensors of another library. `strides`, if given, are in elements; a call that is
+  /// given a view with gaps, or in another order, fails with `invalid_argument`.
+  ConstView(const void* data, DType dtype, const Shape& shape,
+            std::span<const std::int64_t> strides = {}) noexcept;
+
+  [[nodiscard]] const void* data() const noexcept { return data_; }
+  [[nodiscard]] const TensorType& type() const noexcept { return type_; }
+  [[nodiscard]] bool is_contiguous() const noexcept { return is_contiguous_; }
+
+ private:
+  const void* data_;
+  TensorType type_;
+  bool is_contiguous_ = true;
+};
+
+/// The same, for elements that Rondo may write.
+class View : public ConstView {
+ public:
+  template <detail::Element T, std::size_t Count>
+    requires(!std::is_const_v<T>)
+  View(std::span<T, Count> elements) noexcept : ConstView(elements) {}
+  template <class Range>
+    requires detail::Element<detail::ElementOf<Range>> &&
+             (!std::is_const_v<detail::ElementOf<Range>>)
+  View(Range& elements) noexcept : ConstView(elements) {}
+
+  View(void* data, DType dtype, const Shape& shape,
+       std::span<const std::int64_t> strides = {}) noexcept
+      : ConstView(data, dtype, shape, strides) {}
+};
+
+}  // namespace rondo

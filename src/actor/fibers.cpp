@@ -1,0 +1,209 @@
+#include "actor/fibers.hpp"
+
+#include <cxxabi.h>
+
+#include <boost/fiber/context.hpp>
+#include <boost/fiber/fiber.hpp>
+#include <boost/fiber/operations.hpp>
+#include <cfenv>
+#include <condition_variable>
+#include <cstring>
+#include <thread>
+#include <utility>
+
+#include "actor/stack_switch.hpp"
+#include "core/fail.hpp"
+
+namespace rondo {
+namespace {
+
+// Small collectives are computed on the stack of the last member to arrive.
+constexpr std::size_t least_stack_bytes = std::size_t{256} << 10;
+constexpr std::size_t most_stack_bytes = std::size_t{1} << 36;
+constexpr std::size_t most_spare_stacks = 64;
+
+thread_local const Carriers* carrying_for = nullptr;
+
+// Boost.Fiber's allocator, for a stack that is made already.
+struct LentStack {
+  std::unique_ptr<Stack> stack;
+  Recycler<Stack>* home;
+
+  [[nodiscard]] boost::context::stack_context allocate() const noexcept {
+    boost::context::stack_context context;
+    context.size = stack->usable().size();
+    context.sp = stack->usable().data() + context.size;
+    return context;
+  }
+  void deallocate(boost::context::stack_context& /*context*/) noexcept {
+    StackSwitch::forget(stack->usable().last(least_stack_bytes));
+    home->give(std::move(stack));
+  }
+};
+
+}  // namespace
+
+// Its main fiber resumes one other at a time, and each comes back to it. So wakes need only this
+// inbox, whichever thread they come from, and no thread but this one gets a fiber scheduler.
+class Carrier {
+ public:
+  Carrier(const Carriers& owner, Recycler<Stack>& stacks)
+      : stacks_(stacks), thread_([this, &owner] {
+          carrying_for = &owner;
+          std::fesetenv(FE_DFL_ENV);
+          while (Fiber* ready = take()) {
+            while (ready != nullptr) resume(*std::exchange(ready, ready->next_));
+          }
+        }) {}
+
+  ~Carrier() {
+    {
+      const std::lock_guard lock(mutex_);
+      is_stopping_ = true;
+    }
+    news_.notify_one();
+    thread_.join();
+  }
+
+  void push(Fiber& fiber) noexcept {
+    // Sequentially consistent, with the two in take: either that sees the fiber, or this the flag.
+    fiber.next_ = inbox_.load();
+    while (!inbox_.compare_exchange_weak(fiber.next_, &fiber)) {
+    }
+    if (!is_sleepy_.load()) return;
+    const std::lock_guard lock(mutex_);
+    news_.notify_one();
+  }
+
+  /// From the running fiber.
+  void switch_out() noexcept {
+    StackSwitch here;
+    outcome_ = Outcome::suspended;
+    here.leave(own_stack_);
+    boost::fibers::context::active()->suspend();
+    here.arrive();
+  }
+
+ private:
+  enum class Outcome { running, suspended, ended };
+
+  /// Oldest first. Null once the thread is to end.
+  Fiber* take() noexcept {
+    const auto has_any = [&] { return inbox_.load() != nullptr; };
+    if (!has_any() && !spin_until(has_any)) {
+      std::unique_lock lock(mutex_);
+      is_sleepy_.store(true);
+      news_.wait(lock, [&] { return has_any() || is_stopping_; });
+      is_sleepy_.store(false);
+    }
+    Fiber* oldest = nullptr;
+    for (Fiber* newest = inbox_.exchange(nullptr); newest != nullptr;)
+      oldest = std::exchange(newest, std::exchange(newest->next_, oldest));
+    return oldest;
+  }
+
+  void launch(Fiber& fiber) noexcept {
+    boost::fibers::fiber(std::allocator_arg, LentStack{std::move(fiber.stack_), &stacks_},
+                         [this, &fiber] {
+                           own_stack_ = StackSwitch().arrive();
+                           fiber.context_ = boost::fibers::context::active();
+                           fiber.body_();
+                           outcome_ = Outcome::ended;
+                           StackSwitch().leave(own_stack_, true);
+                         })
+        .detach();
+  }
+
+  void resume(Fiber& fiber) noexcept {
+    if (fiber.stack_) {
+      fiber.span_ = fiber.stack_->usable();
+      launch(fiber);
+    } else {
+      boost::fibers::context::active()->schedule(fiber.context_);
+    }
+    swap_locals(fiber);
+    StackSwitch here;
+    here.leave(fiber.span_);
+    // More than once only for code that blocks in Boost.Fiber itself, which then keeps the thread.
+    for (outcome_ = Outcome::running; outcome_ == Outcome::running;) boost::this_fiber::yield();
+    here.arrive();
+    swap_locals(fiber);
+    if (outcome_ != Outcome::ended) return;
+    // Boost's own fiber takes the stack back.
+    boost::this_fiber::yield();
+    fiber.body_ = nullptr;
+    std::exchange(fiber.ended_, nullptr)();
+  }
+
+  // Without the exceptions, a fiber that waits inside `catch` would rethrow another's.
+  static void swap_locals(Fiber& fiber) noexcept {
+    std::swap(locals(), fiber.locals_);
+    void* const threads = abi::__cxa_get_globals();
+    const Fiber::Exceptions fibers = fiber.exceptions_;
+    std::memcpy(static_cast<void*>(&fiber.exceptions_), threads, sizeof(fibers));
+    std::memcpy(threads, &fibers, sizeof(fibers));
+  }
+
+  Recycler<Stack>& stacks_;
+  /// Newest first.
+  std::atomic<Fiber*> inbox_ = nullptr;
+  std::atomic<bool> is_sleepy_ = false;
+  std::mutex mutex_;
+  std::condition_variable news_;
+  bool is_stopping_ = false;
+  Outcome outcome_ = Outcome::running;
+  std::span<const std::byte> own_stack_;
+  std::thread thread_;
+};
+
+void Fiber::start(std::function<void()> body, std::function<void()> ended) noexcept {
+  body_ = std::move(body);
+  ended_ = std::move(ended);
+  carrier_->push(*this);
+}
+
+// The exchanges are sequentially consistent: a fiber sees all that came before any of its wakes.
+void Fiber::suspend() noexcept {
+  State awake = State::awake;
+  if (state_.compare_exchange_strong(awake, State::asleep)) carrier_->switch_out();
+  state_.exchange(State::awake);
+}
+
+void Fiber::wake() noexcept {
+  if (state_.exchange(State::woken) == State::asleep) carrier_->push(*this);
+}
+
+void Fiber::yield() noexcept {
+  carrier_->push(*this);
+  carrier_->switch_out();
+}
+
+Carriers::Carriers(std::size_t threads, std::size_t stack_bytes)
+    : stack_bytes_(stack_bytes), stacks_(most_spare_stacks), carriers_(threads) {
+  if (stack_bytes < least_stack_bytes || stack_bytes > most_stack_bytes) {
+    refuse("replica_stack_bytes must be from {} to {}, not {}", least_stack_bytes, most_stack_bytes,
+           stack_bytes);
+  }
+}
+
+Carriers::~Carriers() = default;
+
+void Carriers::prepare(Fiber& fiber, std::size_t lane) {
+  fiber.stack_ = stacks_.take();
+  if (!fiber.stack_) fiber.stack_ = std::make_unique<Stack>(stack_bytes_);
+  const std::lock_guard lock(mutex_);
+  std::unique_ptr<Carrier>& carrier = carriers_[lane % carriers_.size()];
+  if (!carrier) carrier = std::make_unique<Carrier>(*this, stacks_);
+  fiber.carrier_ = carrier.get();
+}
+
+bool Carriers::is_inside() const noexcept { return carrying_for == this; }
+
+void Carriers::stop() noexcept {
+  const std::lock_guard lock(mutex_);
+  for (std::unique_ptr<Carrier>& carrier : carriers_) carrier.reset();
+  while (stacks_.take()) {
+  }
+}
+
+}  // namespace rondo

@@ -1,0 +1,87 @@
+// Fibers, and the threads that carry them. Those are threads of their own: TBB's workers belong to
+// the whole process, so holding them for as long as a replica lives would starve the host and other
+// runtimes, and a fiber would wait behind whatever task its worker had stolen.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "actor/stack.hpp"
+#include "core/recycler.hpp"
+#include "core/waiter.hpp"
+
+namespace boost::fibers {
+class context;
+}
+
+namespace rondo {
+
+class Carrier;
+
+/// Stays on one thread, and runs once.
+class Fiber {
+ public:
+  /// Neither may throw. `ended` is called off the fiber's stack, and may destroy the fiber.
+  void start(std::function<void()> body, std::function<void()> ended) noexcept;
+
+  /// From the fiber itself. A suspend ends at the next wake, or at once if there has been one since
+  /// the last, so its caller checks again what it was waiting for.
+  void suspend() noexcept;
+  void yield() noexcept;
+
+  /// From any thread, at any time.
+  void wake() noexcept;
+
+ private:
+  friend class Carrier;
+  friend class Carriers;
+  enum class State { awake, asleep, woken };
+
+  /// What the C++ ABI keeps for each thread about the exceptions that are under way.
+  struct Exceptions {
+    void* caught = nullptr;
+    unsigned uncaught = 0;
+  };
+
+  std::atomic<State> state_ = State::awake;
+  Carrier* carrier_ = nullptr;
+  std::unique_ptr<Stack> stack_;
+  std::function<void()> body_;
+  std::function<void()> ended_;
+
+  // Only the carrier touches these.
+  Fiber* next_ = nullptr;
+  std::span<const std::byte> span_;
+  boost::fibers::context* context_ = nullptr;
+  Locals locals_;
+  Exceptions exceptions_;
+};
+
+/// A thread starts when it gets its first fiber, and sleeps while it has none to run. Safe from any
+/// thread.
+class Carriers {
+ public:
+  Carriers(std::size_t threads, std::size_t stack_bytes);
+  ~Carriers();
+
+  /// Gives the fiber a stack and a thread, or throws. Neighbouring lanes get different threads.
+  void prepare(Fiber& fiber, std::size_t lane);
+
+  /// Whether this thread is one of them.
+  [[nodiscard]] bool is_inside() const noexcept;
+
+  /// Ends the threads. Every fiber that was started must have ended.
+  void stop() noexcept;
+
+ private:
+  std::size_t stack_bytes_;
+  Recycler<Stack> stacks_;
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Carrier>> carriers_;
+};
+
+}  // namespace rondo

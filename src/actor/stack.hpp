@@ -1,0 +1,25 @@
+// The memory that a fiber runs on.
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+namespace rondo {
+
+/// Large, since users' code expects a thread's stack, and committed only as it is touched. An
+/// overflow faults in a guard below it, and does not run into a neighbour.
+class Stack {
+ public:
+  /// Throws `resource_exhausted`.
+  explicit Stack(std::size_t bytes);
+  Stack(const Stack&) = delete;
+  Stack& operator=(const Stack&) = delete;
+  ~Stack();
+
+  [[nodiscard]] std::span<std::byte> usable() const noexcept;
+
+ private:
+  std::span<std::byte> mapping_;
+};
+
+}  // namespace rondo

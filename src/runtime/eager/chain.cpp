@@ -1,0 +1,115 @@
+#include "runtime/eager/chain.hpp"
+
+#include "core/fail.hpp"
+#include "runtime/eager/value_data.hpp"
+#include "runtime/engine.hpp"
+
+namespace rondo {
+namespace {
+
+using detail::HandlerFrame;
+
+bool is_running(const Handler& handler) {
+  for (const HandlerFrame* frame = locals().handlers; frame != nullptr; frame = frame->outer) {
+    if (frame->handler == &handler && frame->is_running) return true;
+  }
+  return false;
+}
+
+// Copies the inputs off the handlers that the call has passed. Gives an owner that it would miss.
+Handler* settle_owners(Engine& engine, OpCall& call) try {
+  for (Value& input : call.inputs) {
+    Handler* owner = ValueData::owner_of(input);
+    for (; owner != nullptr && is_running(*owner); owner = ValueData::owner_of(input))
+      input = copied_off(input);
+    ValueData::of(input).check_belongs_to(engine);
+    if (owner != nullptr && !find_handler(engine, [&](Handler& each) { return &each == owner; }))
+      return owner;
+  }
+  return nullptr;
+} catch (const Error& error) {
+  throw Error(with_context(fmt::format("{}: {}", to_string(call.source), call.op), error.status()));
+}
+
+Values call_at(const Site& site, Engine& engine, std::string op, Values inputs,
+               Attributes attributes) {
+  std::optional<Scope> scope;
+  if (site.handler != nullptr) scope.emplace(*site.handler);
+  return dispatch(engine, {std::move(op), std::move(inputs), std::move(attributes), site.placement,
+                           site.source});
+}
+
+}  // namespace
+
+Handler* find_handler(Engine& engine, FunctionRef<bool(Handler&)> is_wanted) {
+  const auto fits = [&](Handler& each) { return !is_running(each) && is_wanted(each); };
+  for (const HandlerFrame* frame = locals().handlers; frame != nullptr; frame = frame->outer) {
+    if (fits(*frame->handler)) return frame->handler;
+  }
+  Handler* const last = engine.eager().default_handler();
+  return last != nullptr && fits(*last) ? last : nullptr;
+}
+
+Value copied_off(const Value& value) {
+  Handler& owner = *ValueData::owner_of(value);
+  const Running running(owner);
+  Value copy = owner.copy_off(value);
+  if (owner.payload(copy) != nullptr)
+    fail(Code::internal, "a handler's copy_off gave a value that the same handler has wrapped");
+  return copy;
+}
+
+Values dispatch(Engine& engine, OpCall call) {
+  if (Handler* const missed = settle_owners(engine, call)) {
+    const Scope scope(*missed);
+    return dispatch(engine, std::move(call));
+  }
+  Handler* const handler = find_handler(engine, [](Handler&) { return true; });
+  if (handler == nullptr) return engine.eager().execute(engine, call);
+  const Running running(*handler);
+  for (Value& input : call.inputs) {
+    if (handler->payload(input) == nullptr) input = handler->copy_on(input);
+  }
+  return handler->call(std::move(call), Next(engine, locals().handlers));
+}
+
+Values Next::operator()(OpCall call) const {
+  const UsingFrames rest(frames_);
+  return dispatch(*engine_, std::move(call));
+}
+
+Values call_op(std::string op, Values inputs, Attributes attributes, const Site& site) {
+  std::shared_ptr<Engine> engine;
+  try {
+    if (inputs.empty()) refuse("it has no inputs, so it must be given a runtime");
+    engine = ValueData::of(inputs[0]).live_engine();
+  } catch (const Error& error) {
+    throw Error(with_context(fmt::format("{}: {}", to_string(site.source), op), error.status()));
+  }
+  return call_at(site, *engine, std::move(op), std::move(inputs), std::move(attributes));
+}
+
+Values call_op(Runtime& runtime, std::string op, Values inputs, Attributes attributes,
+               const Site& site) {
+  return call_at(site, Engine::of(runtime), std::move(op), std::move(inputs),
+                 std::move(attributes));
+}
+
+std::string to_string(const SourceLine& source) {
+  return source.line != 0 ? fmt::format("{}:{}", source.file, source.line)
+                          : std::string(source.file.empty() ? "a call" : source.file);
+}
+
+Values RecordedCall::replay(Engine& engine, const std::vector<Values>& results) const {
+  OpCall made = call;
+  for (const ValueRef& input : inputs) {
+    Value value = results[input.node].at(input.result);
+    if (input.component) {
+      value = dispatch(engine, {"Identity", {value}, {}, *input.component, call.source}).at(0);
+    }
+    made.inputs.push_back(std::move(value));
+  }
+  return dispatch(engine, std::move(made));
+}
+
+}  // namespace rondo

@@ -1,0 +1,59 @@
+// The way of an op call through the handlers. The chain is a list of frames on the caller's stack,
+// whose head is one of the locals that a fiber takes with it.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/waiter.hpp"
+#include "rondo/graph.hpp"
+#include "rondo/handler.hpp"
+
+namespace rondo {
+
+/// Makes these frames the chain for as long as it lives.
+class UsingFrames {
+ public:
+  explicit UsingFrames(const detail::HandlerFrame* frames) noexcept
+      : outer_(std::exchange(locals().handlers, frames)) {}
+  UsingFrames(const UsingFrames&) = delete;
+  UsingFrames& operator=(const UsingFrames&) = delete;
+  ~UsingFrames() { locals().handlers = outer_; }
+
+ private:
+  const detail::HandlerFrame* outer_;
+};
+
+/// While it lives, op calls pass that handler by.
+class Running {
+ public:
+  explicit Running(Handler& handler) noexcept : frame_{&handler, locals().handlers, true} {}
+
+ private:
+  /// A scope that ends behind it changes its link.
+  mutable detail::HandlerFrame frame_;
+  UsingFrames using_{&frame_};
+};
+
+/// The first handler that a call would reach and that `is_wanted`, or null.
+Handler* find_handler(Engine& engine, FunctionRef<bool(Handler&)> is_wanted);
+
+/// What its owner gives for a wrapped value.
+Value copied_off(const Value& value);
+
+/// Takes the call through the chain, and runs what comes out of its end.
+Values dispatch(Engine& engine, OpCall call);
+
+/// As `main.cpp:14`.
+std::string to_string(const SourceLine& source);
+
+/// A call whose inputs are results of earlier ones, or components of those.
+struct RecordedCall {
+  OpCall call;
+  std::vector<ValueRef> inputs;
+
+  /// `results` has those of each node so far.
+  [[nodiscard]] Values replay(Engine& engine, const std::vector<Values>& results) const;
+};
+
+}  // namespace rondo

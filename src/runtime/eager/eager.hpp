@@ -1,0 +1,58 @@
+// A runtime's part in eager calls: its ops, its default handler, the plans of recent calls, and its
+// functions by name.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <unordered_map>
+
+#include "rondo/function.hpp"
+#include "rondo/handler.hpp"
+
+namespace rondo {
+
+class PlannedCall;
+
+/// Safe from any thread.
+class Eager {
+ public:
+  static constexpr std::size_t most_planned_calls = 4096;
+
+  explicit Eager(const RuntimeOptions& options)
+      : registry_(options.registry), default_handler_(options.handler) {}
+
+  [[nodiscard]] const OpRegistry& registry();
+  [[nodiscard]] Handler* default_handler() const noexcept { return default_handler_.get(); }
+
+  /// Starts a call whose inputs are unwrapped, as a graph of one node.
+  Values execute(Engine& engine, const OpCall& call);
+
+  void add_function(const std::string& name, Function function);
+  [[nodiscard]] Function find_function(const std::string& name);
+  void remove_function(const std::string& name);
+
+  /// Lets go of the plans and the functions.
+  void close() noexcept;
+
+ private:
+  using Plans = std::unordered_map<std::string, std::shared_ptr<const PlannedCall>>;
+  using Functions = std::map<std::string, Function>;
+
+  Functions::iterator named(const std::string& name);
+
+  std::once_flag registry_made_;
+  std::optional<OpRegistry> registry_;
+  std::shared_ptr<Handler> default_handler_;
+
+  /// Guards the three below.
+  std::mutex mutex_;
+  /// When the first is half of the limit, it takes the place of the second.
+  Plans recent_;
+  Plans older_;
+  Functions functions_;
+};
+
+}  // namespace rondo

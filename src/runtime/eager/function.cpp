@@ -1,0 +1,132 @@
+#include "rondo/function.hpp"
+
+#include <algorithm>
+#include <mutex>
+
+#include "core/fail.hpp"
+#include "core/text.hpp"
+#include "graph/graph_data.hpp"
+#include "runtime/eager/tracer.hpp"
+#include "runtime/engine.hpp"
+
+namespace rondo {
+namespace {
+
+template <class Kind>
+Kind* find_of_kind(Engine& engine) {
+  return static_cast<Kind*>(
+      find_handler(engine, [](Handler& each) { return dynamic_cast<Kind*>(&each) != nullptr; }));
+}
+
+bool must_show_each_op(Engine& engine, const Values& arguments) {
+  return find_handler(
+             engine,
+             [](Handler& each) { return dynamic_cast<ParallelDevice*>(&each) == nullptr; }) ||
+         std::ranges::any_of(arguments, ValueData::owner_of);
+}
+
+}  // namespace
+
+class Function::State {
+ public:
+  State(Engine& engine, Body code, std::string name, std::optional<std::size_t> argument_count)
+      : body(std::move(code)),
+        engine_(engine.weak_from_this()),
+        name_(name.empty() ? "function" : std::move(name)),
+        argument_count_(argument_count) {}
+
+  /// Throws unless it can be called with these.
+  [[nodiscard]] std::shared_ptr<Engine> engine_for(const Values& arguments) const try {
+    std::shared_ptr<Engine> engine = engine_.lock();
+    if (!engine) throw Error(runtime_has_ended());
+    if (argument_count_ && arguments.size() != *argument_count_) {
+      refuse("it takes {}, but is given {}", counted(*argument_count_, "argument"),
+             arguments.size());
+    }
+    for (const Value& argument : arguments) ValueData::of(argument).check_belongs_to(*engine);
+    return engine;
+  } catch (const Error& error) {
+    throw Error(with_context(name_, error.status()));
+  }
+
+  std::shared_ptr<const Trace> trace_for(Engine& engine, const Values& arguments) {
+    auto* const parallel = find_of_kind<ParallelDevice>(engine);
+    std::string key = std::to_string(arguments.size()) + ' ';
+    for (const Value& argument : arguments) append_key(key, *ValueData::of(argument).form);
+    if (parallel != nullptr) append_key(key, Placement(parallel->group()));
+    if (auto known = find(key)) return known;
+
+    // The body may wait, or call this function, so it runs under no lock.
+    auto trace = std::make_shared<const Trace>(engine, name_, body, arguments, parallel);
+    Entry evicted;
+    const std::lock_guard lock(mutex_);
+    if (traces_.size() == most_traces) {
+      evicted = std::move(traces_.back());
+      traces_.pop_back();
+    }
+    traces_.insert(traces_.begin(), {std::move(key), trace});
+    return trace;
+  }
+
+  const Body body;
+
+ private:
+  using Entry = std::pair<std::string, std::shared_ptr<const Trace>>;
+
+  std::shared_ptr<const Trace> find(const std::string& key) {
+    const std::lock_guard lock(mutex_);
+    const auto found = std::ranges::find(traces_, key, &Entry::first);
+    if (found == traces_.end()) return nullptr;
+    std::rotate(traces_.begin(), found, found + 1);
+    return traces_.front().second;
+  }
+
+  std::weak_ptr<Engine> engine_;
+  std::string name_;
+  std::optional<std::size_t> argument_count_;
+  std::mutex mutex_;
+  /// The latest used first.
+  std::vector<Entry> traces_;
+};
+
+Function::Function(Runtime& runtime, Body body, std::string name,
+                   std::optional<std::size_t> argument_count) {
+  if (!body) refuse("a function needs a body");
+  state_ = std::make_shared<State>(Engine::of(runtime), std::move(body), std::move(name),
+                                   argument_count);
+}
+
+Values Function::operator()(const Values& arguments) const {
+  const std::shared_ptr<Engine> engine = state_->engine_for(arguments);
+  if (auto* const tracer = find_of_kind<Tracer>(*engine))
+    return tracer->call_nested(state_->body, arguments);
+  const std::shared_ptr<const Trace> trace = state_->trace_for(*engine, arguments);
+  if (must_show_each_op(*engine, arguments)) return trace->replay(*engine, arguments);
+  Values inputs = arguments;
+  inputs.insert(inputs.end(), trace->captured.begin(), trace->captured.end());
+  return trace->planned->run(*engine, inputs);
+}
+
+Graph Function::graph(const Values& arguments) const {
+  const std::shared_ptr<Engine> engine = state_->engine_for(arguments);
+  const std::shared_ptr<const Trace> trace = state_->trace_for(*engine, arguments);
+  const Graph& traced = trace->planned->graph();
+  Recording whole(*engine, traced.name());
+  std::vector<ValueRef> inputs;
+  for (const Value& argument : arguments) inputs.push_back(whole.add_input(argument));
+  for (const Value& value : trace->captured) {
+    const Tensors components = value.future().get();
+    Attributes attributes{{"dtype", value.type().dtype}};
+    value.placement().group() != nullptr ? attributes.set("values", components)
+                                         : attributes.set("value", components[0]);
+    inputs.push_back(whole.builder().add({.name = fmt::format("captured_{}", inputs.size()),
+                                          .op = "Constant",
+                                          .attributes = std::move(attributes),
+                                          .placement = value.placement()}));
+  }
+  for (const ValueRef& output : whole.builder().add_copy(traced, inputs))
+    whole.builder().output(output);
+  return std::move(whole.builder()).build();
+}
+
+}  // namespace rondo

@@ -1,0 +1,80 @@
+#include "runtime/eager/recording.hpp"
+
+#include "core/fail.hpp"
+#include "graph/graph_data.hpp"
+#include "runtime/eager/chain.hpp"
+#include "runtime/engine.hpp"
+
+namespace rondo {
+namespace {
+
+std::vector<std::shared_ptr<const Form>> output_all(Recording& recording,
+                                                    std::span<const ValueRef> results) {
+  std::vector<std::shared_ptr<const Form>> forms;
+  for (const ValueRef& result : results) {
+    recording.builder().output(result);
+    forms.push_back(recording.form_of(result));
+  }
+  return forms;
+}
+
+}  // namespace
+
+Recording::Recording(Engine& engine, std::string name)
+    : engine_(engine), builder_(engine.devices(), std::move(name), engine.eager().registry()) {}
+
+ValueRef Recording::add_input(const Value& value) {
+  const ValueData& data = ValueData::of(value);
+  data.check_belongs_to(engine_);
+  const ValueRef input = GraphData::add_input(builder_, data.form->placement, data.form->types);
+  feeds_.insert(feeds_.end(), data.form->types.begin(), data.form->types.end());
+  return input;
+}
+
+std::vector<ValueRef> Recording::add_call(const OpCall& call, std::vector<ValueRef> inputs,
+                                          std::string name) {
+  const std::string origin = to_string(call.source);
+  try {
+    if (engine_.eager().registry().find(call.op)->is_feed)
+      refuse("{} is not for eager calls; use Runtime::value", call.op);
+  } catch (const Error& error) {
+    throw Error(with_context(origin, error.status()));
+  }
+  const ValueRef first = builder_.add({.name = std::move(name),
+                                       .op = call.op,
+                                       .inputs = std::move(inputs),
+                                       .attributes = call.attributes,
+                                       .placement = call.placement,
+                                       .origin = origin});
+  std::vector<ValueRef> results(GraphData::of(builder_).types.back().result_count(), first);
+  for (std::size_t index = 0; index < results.size(); ++index) results[index].result = index;
+  return results;
+}
+
+std::shared_ptr<const Form> Recording::form_of(const ValueRef& value) const {
+  return std::make_shared<Form>(Form{builder_.placement(value), builder_.types(value)});
+}
+
+PlannedCall::PlannedCall(Recording recording, std::span<const ValueRef> results)
+    : results_(output_all(recording, results)),
+      graph_(std::move(recording.builder_).build()),
+      executable_(recording.engine_.compile(graph_, recording.feeds_)) {}
+
+Values PlannedCall::run(Engine& engine, std::span<const Value> inputs) const {
+  if (engine.teams().gate().is_closed()) throw Error(runtime_has_ended());
+  std::vector<LateFeed> feeds;
+  feeds.reserve(executable_->plan.feeds.size());
+  for (const Value& input : inputs) {
+    const ValueData& data = ValueData::of(input);
+    for (std::size_t rank = 0; rank < data.form->types.size(); ++rank)
+      feeds.push_back({*data.source, data.output, rank});
+  }
+  const Future<Outputs> started = engine.run(graph_, executable_, std::move(feeds));
+  Values results;
+  results.reserve(results_.size());
+  for (const auto& form : results_)
+    results.push_back(ValueData::output_of(engine, form, started, results.size()));
+  return results;
+}
+
+}  // namespace rondo

@@ -1,0 +1,52 @@
+// Eager calls as the nodes of a graph, and that graph once it is planned. A single call, a traced
+// function and a gradient tape all go through here, which is why they give the same bits.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "runtime/eager/value_data.hpp"
+
+namespace rondo {
+
+struct Executable;
+
+class Recording {
+ public:
+  Recording(Engine& engine, std::string name);
+
+  /// Adds an `Input` that stands for the value.
+  ValueRef add_input(const Value& value);
+  /// Gives the call's results, or throws with its source line.
+  std::vector<ValueRef> add_call(const OpCall& call, std::vector<ValueRef> inputs,
+                                 std::string name = {});
+
+  [[nodiscard]] std::shared_ptr<const Form> form_of(const ValueRef& value) const;
+  [[nodiscard]] GraphBuilder& builder() noexcept { return builder_; }
+
+ private:
+  friend class PlannedCall;
+
+  Engine& engine_;
+  GraphBuilder builder_;
+  std::vector<TensorType> feeds_;
+};
+
+/// Immutable, and safe from any thread.
+class PlannedCall {
+ public:
+  PlannedCall(Recording recording, std::span<const ValueRef> results);
+
+  /// The inputs are unwrapped, and have the forms of the recording's.
+  [[nodiscard]] Values run(Engine& engine, std::span<const Value> inputs) const;
+  [[nodiscard]] const Graph& graph() const noexcept { return graph_; }
+
+ private:
+  std::vector<std::shared_ptr<const Form>> results_;
+  Graph graph_;
+  std::shared_ptr<Executable> executable_;
+};
+
+}  // namespace rondo

@@ -1,0 +1,137 @@
+#include "core/fail.hpp"
+#include "core/text.hpp"
+#include "runtime/eager/chain.hpp"
+#include "runtime/eager/value_data.hpp"
+#include "runtime/engine.hpp"
+
+namespace rondo {
+namespace {
+
+void check_rank(const Placement& placement, std::size_t rank) {
+  if (rank >= placement.size()) {
+    fail(Code::out_of_range, "there is no rank {} in a value with {}", rank,
+         counted(placement.size(), "component"));
+  }
+}
+
+Value unwrapped(Value value) {
+  while (ValueData::owner_of(value) != nullptr) value = copied_off(value);
+  return value;
+}
+
+}  // namespace
+
+// A payload may hold a value whose payload holds another, to any depth, so they go in a loop.
+ValueData::~ValueData() {
+  thread_local std::vector<std::any>* doomed = nullptr;
+  if (!payload.has_value()) return;
+  if (doomed != nullptr) {
+    doomed->push_back(std::move(payload));
+    return;
+  }
+  std::vector<std::any> own;
+  doomed = &own;
+  payload.reset();
+  while (!own.empty()) {
+    const std::any last = std::move(own.back());
+    own.pop_back();
+  }
+  doomed = nullptr;
+}
+
+Value ValueData::output_of(Engine& engine, std::shared_ptr<const Form> form, Future<Outputs> run,
+                           std::size_t index) {
+  auto data = std::make_shared<ValueData>(engine.weak_from_this(), std::move(form));
+  data->source = std::move(run);
+  data->output = index;
+  Value value;
+  value.data_ = std::move(data);
+  return value;
+}
+
+Value ValueData::literal(Engine& engine, const Tensor& tensor, const Placement& placement) {
+  if (!tensor) refuse("a value needs a tensor, and this Tensor holds none");
+  Outputs outputs(1);
+  for (const Device device : placement.devices())
+    outputs[0].push_back({engine.actor(device).device(), tensor});
+  Promise<Outputs> promise;
+  Future<Outputs> ready = promise.future();
+  promise.set_value(std::move(outputs));
+  return output_of(
+      engine, std::make_shared<Form>(Form{placement, std::vector(placement.size(), tensor.type())}),
+      std::move(ready), 0);
+}
+
+Value ValueData::wrapped(const Handler& handler, std::any payload, std::weak_ptr<Engine> engine,
+                         std::shared_ptr<const Form> form) {
+  auto data = std::make_shared<ValueData>(std::move(engine), std::move(form));
+  data->owner = handler.self_;
+  data->payload = std::move(payload);
+  Value value;
+  value.data_ = std::move(data);
+  return value;
+}
+
+const ValueData& ValueData::of(const Value& value) {
+  if (!value) refuse("a Value holds nothing; give it the result of an op, or of Runtime::value");
+  return *value.data_;
+}
+
+Handler* ValueData::owner_of(const Value& value) {
+  const std::shared_ptr<Handler*>& owner = of(value).owner;
+  if (owner && *owner == nullptr) {
+    fail(Code::failed_precondition,
+         "a value has outlived the handler or the trace that made it; copy it off the handler, or "
+         "return it from the function");
+  }
+  return owner ? *owner : nullptr;
+}
+
+const std::any* ValueData::payload_of(const Value& value, const Handler& handler) noexcept {
+  return value && value.data_->owner == handler.self_ ? &value.data_->payload : nullptr;
+}
+
+std::shared_ptr<Engine> ValueData::live_engine() const {
+  std::shared_ptr<Engine> held = engine.lock();
+  if (!held) throw Error(runtime_has_ended());
+  return held;
+}
+
+void ValueData::check_belongs_to(Engine& expected) const {
+  const std::weak_ptr<Engine> other = expected.weak_from_this();
+  if (engine.owner_before(other) || other.owner_before(engine)) {
+    refuse("a value belongs to another runtime; carry it over with runtime.value(other.get())");
+  }
+}
+
+const Placement& Value::placement() const { return ValueData::of(*this).form->placement; }
+
+const TensorType& Value::type(std::size_t rank) const {
+  check_rank(placement(), rank);
+  return data_->form->types[rank];
+}
+
+Future<Tensors> Value::future() const {
+  const Value plain = unwrapped(*this);
+  return plain.data_->source->then([index = plain.data_->output](const Outputs& outputs) {
+    Tensors tensors;
+    tensors.reserve(outputs[index].size());
+    for (const Component& component : outputs[index]) tensors.push_back(component.tensor);
+    return tensors;
+  });
+}
+
+Tensor Value::get() const {
+  if (placement().size() > 1) {
+    refuse("the value is on {}, whose members may differ; give get a rank", to_string(placement()));
+  }
+  return get(0);
+}
+
+Tensor Value::get(std::size_t rank) const {
+  const Value plain = unwrapped(*this);
+  check_rank(plain.placement(), rank);
+  return plain.data_->source->get()[plain.data_->output][rank].tensor;
+}
+
+}  // namespace rondo

@@ -1,0 +1,60 @@
+// What a Value holds: an output of a run, or a handler's own representation.
+#pragma once
+
+#include <any>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "rondo/handler.hpp"
+#include "rondo/runtime.hpp"
+
+namespace rondo {
+
+/// Where a value is, and the type of each component.
+struct Form {
+  Placement placement;
+  std::vector<TensorType> types;
+};
+
+/// Appends bytes that are equal only for equal ones.
+void append_key(std::string& key, const Placement& placement);
+void append_key(std::string& key, const Form& form);
+/// False if they are too large to be worth it.
+[[nodiscard]] bool append_key(std::string& key, const Attributes& attributes);
+
+struct ValueData {
+  ValueData(std::weak_ptr<Engine> home, std::shared_ptr<const Form> shared) noexcept
+      : engine(std::move(home)), form(std::move(shared)) {}
+  ValueData(const ValueData&) = delete;
+  ValueData& operator=(const ValueData&) = delete;
+  ~ValueData();
+
+  static Value output_of(Engine& engine, std::shared_ptr<const Form> form, Future<Outputs> run,
+                         std::size_t index);
+  static Value literal(Engine& engine, const Tensor& tensor, const Placement& placement);
+  static Value wrapped(const Handler& handler, std::any payload, std::weak_ptr<Engine> engine,
+                       std::shared_ptr<const Form> form);
+
+  /// Throws for a Value that holds nothing.
+  static const ValueData& of(const Value& value);
+  /// Null if no handler has wrapped it. Throws if that handler has ended.
+  static Handler* owner_of(const Value& value);
+  static const std::any* payload_of(const Value& value, const Handler& handler) noexcept;
+
+  /// These throw if its runtime has shut down, or is another one.
+  [[nodiscard]] std::shared_ptr<Engine> live_engine() const;
+  void check_belongs_to(Engine& expected) const;
+
+  std::weak_ptr<Engine> engine;
+  std::shared_ptr<const Form> form;
+
+  std::optional<Future<Outputs>> source;
+  std::size_t output = 0;
+
+  std::shared_ptr<Handler*> owner;
+  std::any payload;
+};
+
+}  // namespace rondo

@@ -1,0 +1,158 @@
+#include "runtime/replica/call.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <exception>
+
+#include "core/fail.hpp"
+#include "runtime/engine.hpp"
+#include "runtime/replica/team.hpp"
+
+namespace rondo {
+namespace {
+
+// A longer copy would hold the rendezvous up.
+constexpr std::size_t most_bytes_copied_at_once = std::size_t{16} << 10;
+
+void check_view(const ConstView& view) {
+  check_borrowed(view.data(), view.type());
+  if (!view.is_contiguous()) {
+    refuse("the memory for {} is strided; copy it into contiguous, row-major memory first",
+           to_string(view.type()));
+  }
+}
+
+}  // namespace
+
+Call::Call(std::shared_ptr<Team> team, std::size_t rank, std::shared_ptr<Channel> key_channel,
+           std::size_t key_seat, const CollectiveCall& what)
+    : FutureState(team->engine().waiter(), [this] { ask_to_stop(); }),
+      team_(std::move(team)),
+      rank_(rank),
+      what_(what) {
+  mark_borrowing();
+  channel = std::move(key_channel);
+  meeting = &channel->meeting;
+  seat = key_seat;
+  call = &what_;
+  label = team_->label(rank);
+  allocator = &team_->allocator(rank);
+  rendezvous = &team_->engine().rendezvous();
+  ended = on_end;
+}
+
+Tensor Call::lend(Loan& loan, const void* data, const TensorType& type) noexcept {
+  // Relaxed: the call is not yet shared.
+  holds_.fetch_add(1, std::memory_order_relaxed);
+  // An empty view may have no address, and memcpy needs one.
+  return loan.adopt(static_cast<std::byte*>(data != nullptr ? const_cast<void*>(data) : &loan),
+                    type);
+}
+
+void Call::read_from(const ConstView& view) {
+  check_view(view);
+  input = lend(input_loan_, view.data(), view.type());
+}
+
+void Call::write_to(const View& view) {
+  check_view(view);
+  destination = lend(output_loan_, view.data(), view.type());
+  if (what_.kind != CollectiveKind::receive) return;
+  awaited_type_ = view.type();
+  expected = &awaited_type_;
+}
+
+void Call::update_parts(std::span<const View> parts) {
+  TensorType whole{parts.empty() ? DType::f32 : parts[0].type().dtype, {0}};
+  for (const View& part : parts) {
+    check_view(part);
+    if (part.type().dtype != whole.dtype) {
+      refuse("part {} is {}, but part 0 is {}; give each dtype a call of its own", pieces_.size(),
+             to_string(part.type()), to_string(parts[0].type()));
+    }
+    whole.shape[0] += part.type().shape.count();
+    check_size(whole);
+    pieces_.push_back({static_cast<std::byte*>(const_cast<void*>(part.data())),
+                       part.type().shape.count(), whole.shape[0]});
+  }
+  pieces = pieces_;
+  const void* const first = parts.empty() ? nullptr : parts[0].data();
+  input = lend(input_loan_, first, whole);
+  destination = lend(output_loan_, first, whole);
+}
+
+void Call::exchange_lengths(std::span<const std::int64_t> given, std::span<std::int64_t> received) {
+  if (received.size() != meeting->seats()) {
+    refuse("it needs room for the lengths from {} ranks, but has room for {}", meeting->seats(),
+           received.size());
+  }
+  lengths = Tensor::of<std::int64_t>({static_cast<std::int64_t>(given.size())}, given);
+  received_ = received;
+}
+
+Future<void> Call::start(std::shared_ptr<Call> call) {
+  Call& self = *call;
+  Future<void> future = detail::FutureAccess::future<void>(call);
+  self.self_ = std::move(call);
+  self.team_->begin_call(self.rank_);
+  self.rendezvous->post(self, [](Task& message) noexcept {
+    auto& posted = static_cast<Call&>(message);
+    posted.team_->admit(posted);
+  });
+  return future;
+}
+
+void Call::ask_to_stop() {
+  std::size_t holds = holds_.load();
+  while (holds != 0 && !holds_.compare_exchange_weak(holds, holds + 1)) {
+  }
+  if (holds == 0) return;
+  is_recalled_ = true;
+  // This thread may still be handling the rendezvous's messages when the runtime has shut down.
+  const std::shared_ptr<Team> keeps_engine = team_;
+  const char* const reason = std::uncaught_exceptions() > 0
+                                 ? "its future was dropped by an exception"
+                                 : "its future was cancelled or dropped";
+  rendezvous->call([this, reason] {
+    if (owner_hook.is_linked()) rendezvous->abandon(*this, cite({Code::cancelled, reason}));
+    let_go();
+  });
+}
+
+void Call::on_end(Member& member) noexcept {
+  auto& self = static_cast<Call&>(member);
+  if (!self.status.ok()) self.team_->note_failure();
+  if (self.expected == nullptr || self.output.bytes() <= most_bytes_copied_at_once)
+    return self.take_results();
+  self.team_->engine().scheduler().spawn(
+      self, [](Task& task) noexcept { static_cast<Call&>(task).take_results(); });
+}
+
+void Call::take_results() noexcept {
+  if (status.ok() && expected != nullptr)
+    std::memmove(destination.mutable_data(), output.data(), output.bytes());
+  if (status.ok() && !received_.empty())
+    std::ranges::copy(lengths.elements<std::int64_t>(), received_.begin());
+  for (Tensor* tensor : {&input, &output, &destination, &lengths}) tensor->reset();
+  let_go();
+}
+
+void Call::let_go() noexcept {
+  // Pairs with itself: every use of the memory comes before the future settles.
+  if (holds_.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
+  listeners_due_ = publish(status);
+  if (listeners_due_ == nullptr) return finish();
+  // They are the host's code, which must not run in a handler.
+  team_->engine().scheduler().spawn(*this, [](Task& task) noexcept {
+    auto& self = static_cast<Call&>(task);
+    notify(self.listeners_due_);
+    self.finish();
+  });
+}
+
+void Call::finish() noexcept {
+  const std::shared_ptr<Call> self = std::move(self_);
+  std::exchange(team_, nullptr)->end_call(rank_);
+}
+
+}  // namespace rondo

@@ -1,0 +1,74 @@
+// One call that a replica makes: a member at the rendezvous, and the state of its future.
+#pragma once
+
+#include <atomic>
+#include <boost/intrusive/list.hpp>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "collective/member.hpp"
+#include "rondo/future.hpp"
+#include "rondo/view.hpp"
+
+namespace rondo {
+
+class Team;
+
+/// It owns itself from `start` until its future has settled and its callbacks have run.
+class Call final : public detail::FutureState<void>, public Member {
+ public:
+  Call(std::shared_ptr<Team> team, std::size_t rank, std::shared_ptr<Channel> key_channel,
+       std::size_t key_seat, const CollectiveCall& what);
+
+  /// These throw for memory that cannot be used.
+  void read_from(const ConstView& view);
+  void write_to(const View& view);
+  void update_parts(std::span<const View> parts);
+  void exchange_lengths(std::span<const std::int64_t> given, std::span<std::int64_t> received);
+
+  /// The caller has entered the team's gate, which the call leaves at its end.
+  static Future<void> start(std::shared_ptr<Call> call);
+
+  [[nodiscard]] std::size_t rank() const noexcept { return rank_; }
+  /// Whether it will end with no help from the other members.
+  [[nodiscard]] bool ends_anyway() const noexcept { return what_.timeout || is_recalled_; }
+
+ private:
+  /// The caller's memory as a tensor. A receiver may hold that for longer than the member lasts.
+  struct Loan final : Buffer {
+    explicit Loan(Call& call) noexcept : Buffer(true), lender(call) {}
+    void recycle() noexcept override { lender.let_go(); }
+    Call& lender;
+  };
+
+  Tensor lend(Loan& loan, const void* data, const TensorType& type) noexcept;
+  void ask_to_stop();
+  static void on_end(Member& member) noexcept;
+  void take_results() noexcept;
+  void let_go() noexcept;
+  void finish() noexcept;
+
+  std::shared_ptr<Team> team_;
+  std::size_t rank_;
+  CollectiveCall what_;
+  TensorType awaited_type_;
+  std::vector<Piece> pieces_;
+  std::span<std::int64_t> received_;
+  Loan input_loan_{*this};
+  Loan output_loan_{*this};
+  /// One until the member has ended, and one for each loan and each cancel under way.
+  std::atomic<std::size_t> holds_ = 1;
+  std::atomic<bool> is_recalled_ = false;
+  Listener* listeners_due_ = nullptr;
+  std::shared_ptr<Call> self_;
+};
+
+/// A member leaves it when it stops waiting for the others.
+using WaitingCalls = boost::intrusive::list<
+    Member,
+    boost::intrusive::member_hook<Member, decltype(Member::owner_hook), &Member::owner_hook>,
+    boost::intrusive::constant_time_size<false>>;
+
+}  // namespace rondo

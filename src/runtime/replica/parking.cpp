@@ -1,0 +1,89 @@
+// How a replica's fiber waits. All the atomics here are sequentially consistent.
+
+#include <mutex>
+
+#include "runtime/engine.hpp"
+#include "runtime/replica/team.hpp"
+
+namespace rondo {
+namespace {
+
+// Work that can be cancelled may be using the replica's stack, so the replica waits for its end.
+// Only a promise that the host holds is left behind.
+bool cancel_and_expect_end(detail::FutureCore& future) {
+  bool will_end = true;
+  future.visit_sources(
+      [&](const detail::FutureCore& source) { will_end = will_end && source.heeds_cancel(); });
+  future.cancel();
+  return will_end || future.borrows();
+}
+
+}  // namespace
+
+Status Team::park(std::size_t rank, detail::FutureCore& future, std::optional<Instant> limit) {
+  using Listener = detail::FutureCore::Listener;
+  struct Watcher : Listener {
+    Team* team;
+    Seat* seat;
+  };
+  Watcher watcher{{[](Listener& self) noexcept {
+                    static_cast<Watcher&>(self).team->rouse(*static_cast<Watcher&>(self).seat);
+                  }},
+                  this,
+                  &seats_[rank]};
+  if (!future.watch(watcher)) return {};
+
+  bool has_cancelled = false;
+  bool is_broken_off = false;
+  while (!future.ready() && !is_broken_off &&
+         !(limit && std::chrono::steady_clock::now() >= *limit)) {
+    if (is_stopped_ && !std::exchange(has_cancelled, true)) {
+      is_broken_off = !cancel_and_expect_end(future);
+    } else {
+      if (limit) rouse_at(rank, *limit);
+      sleep(seats_[rank], limit ? nullptr : &future);
+    }
+  }
+  future.unwatch(watcher);
+  return is_broken_off && !future.ready() ? cause_ : Status();
+}
+
+void Team::sleep(Seat& seat, detail::FutureCore* awaited) noexcept {
+  const auto show = [&](detail::FutureCore* future) {
+    const std::lock_guard lock(seat.lock);
+    seat.awaited = future;
+  };
+  show(awaited);
+  seat.is_parked = true;
+  stop_running();
+  seat.fiber.suspend();
+  if (seat.is_parked.exchange(false)) ++running_;
+  show(nullptr);
+}
+
+// The fiber counts as running from here, so that replicas which take turns on one thread do not
+// look for a deadlock at each of them.
+void Team::rouse(Seat& seat) noexcept {
+  if (seat.is_parked.exchange(false)) ++running_;
+  seat.fiber.wake();
+}
+
+// A timer cannot be taken back, so a loop of timed waits shares one.
+void Team::rouse_at(std::size_t rank, Instant limit) {
+  Instant& alarm = seats_[rank].alarm;
+  if (alarm <= limit && alarm > std::chrono::steady_clock::now()) return;
+  alarm = limit;
+  engine_->scheduler().call_at(limit, [weak = weak_from_this(), rank] {
+    if (const auto self = weak.lock()) self->rouse(self->seats_[rank]);
+  });
+}
+
+void Team::stop_running() {
+  if (--running_ == 0) look_for_deadlock();
+}
+
+void Team::look_for_deadlock() {
+  engine_->rendezvous().call([self = shared_from_this()] { self->break_deadlocks(); });
+}
+
+}  // namespace rondo

@@ -1,0 +1,199 @@
+#include "rondo/replica.hpp"
+
+#include <exception>
+#include <thread>
+
+#include "core/fail.hpp"
+#include "runtime/engine.hpp"
+#include "runtime/replica/team.hpp"
+
+namespace rondo {
+namespace {
+
+using Kind = CollectiveKind;
+
+struct Request {
+  const std::shared_ptr<Team>& team;
+  std::size_t rank;
+  std::string_view key;
+  const CallOptions& options;
+  CollectiveCall what;
+  /// For a send or a receive.
+  std::size_t peer = 0;
+};
+
+std::shared_ptr<Call> make_call(Request& request) {
+  Team& team = *request.team;
+  const Group& group = request.options.group ? *request.options.group : team.group();
+  const Device own = team.group()[request.rank];
+  const auto seat = request.options.group ? group.rank_of(own) : request.rank;
+  if (!seat) refuse("{} is not a member of group \"{}\"", to_string(own), group.name());
+  if (request.options.timeout && request.options.timeout->count() > 0)
+    request.what.timeout = to_duration(request.options.timeout->count());
+  const auto among = [&](const Group* members, Device from, Device to, std::size_t own_seat) {
+    return std::make_shared<Call>(request.team, request.rank,
+                                  team.channel(request.rank, request.key, members, from, to),
+                                  own_seat, request.what);
+  };
+  if (!request.what.is_point_to_point()) return among(&group, {}, {}, *seat);
+  if (request.peer >= group.size()) {
+    refuse("its peer is rank {}, but the group's ranks go from 0 to {}", request.peer,
+           group.size() - 1);
+  }
+  const Device peer = group[request.peer];
+  return request.what.kind == Kind::send ? among(nullptr, own, peer, Meeting::sender)
+                                         : among(nullptr, peer, own, Meeting::receiver);
+}
+
+void check_call(const Call& call, const CallOptions& options) {
+  if (options.timeout && !call.call->timeout)
+    refuse("timeout must be a number of seconds above 0, not {}", options.timeout->count());
+  check_root(call.call->root, call.meeting->seats());
+  if (call.call->kind == Kind::all_reduce || call.call->kind == Kind::reduce_scatter)
+    check_reduce(call.call->reduce, call.input.dtype());
+}
+
+// Once it is known whom the call meets, a mistake still goes to the rendezvous: that spends its
+// number, and tells the others.
+Future<void> submit(Request request, FunctionRef<void(Call&)> lend) {
+  if (!request.team) {
+    return failed_future<void>({Code::failed_precondition, "this replica has been moved from"});
+  }
+  Team& team = *request.team;
+  std::shared_ptr<Call> call;
+  try {
+    call = make_call(request);
+  } catch (...) {
+    return failed_future<void>(with_context(
+        fmt::format("{}: key \"{}\"", team.label(request.rank), request.key), caught_status()));
+  }
+  if (!team.engine().teams().gate().enter()) {
+    return failed_future<void>(team.is_closed()
+                                   ? Status(Code::cancelled, "the runtime is shutting down")
+                                   : runtime_has_ended());
+  }
+  try {
+    lend(*call);
+    check_call(*call, request.options);
+  } catch (...) {
+    call->status = call->cite(with_context(to_string(call->device()), caught_status()));
+  }
+  return Call::start(std::move(call));
+}
+
+Future<void> submit(Request request, const ConstView& input, const View& output) {
+  return submit(std::move(request), [&](Call& call) {
+    call.read_from(input);
+    call.write_to(output);
+  });
+}
+
+CollectiveCall reduction(Reduce reduce, const CallOptions& options) {
+  return {.kind = Kind::all_reduce, .reduce = reduce, .algorithm = options.algorithm};
+}
+
+}  // namespace
+
+Replica::Replica(std::shared_ptr<Team> team, std::size_t rank) noexcept
+    : team_(std::move(team)),
+      group_(team_->group()),
+      rank_(rank),
+      exceptions_at_start_(std::uncaught_exceptions()) {}
+
+Replica::Replica(Replica&& other) noexcept
+    : team_(std::move(other.team_)),
+      group_(other.group()),
+      rank_(other.rank_),
+      exceptions_at_start_(other.exceptions_at_start_) {}
+
+Replica::~Replica() {
+  if (!team_ || team_->is_closed() || team_->engine().scheduler().is_forked()) return;
+  if (std::uncaught_exceptions() > exceptions_at_start_)
+    team_->abort(rank_, {Code::cancelled, "its thread has left by an exception"});
+  team_->engine().teams().detach(*team_, rank_);
+}
+
+Future<void> Replica::all_reduce(std::string_view key, const View& data, Reduce reduce,
+                                 const CallOptions& options) {
+  return all_reduce(key, data, data, reduce, options);
+}
+
+Future<void> Replica::all_reduce(std::string_view key, const ConstView& input, const View& output,
+                                 Reduce reduce, const CallOptions& options) {
+  return submit({team_, rank_, key, options, reduction(reduce, options)}, input, output);
+}
+
+Future<void> Replica::all_reduce(std::string_view key, const std::vector<View>& parts,
+                                 Reduce reduce, const CallOptions& options) {
+  return submit({team_, rank_, key, options, reduction(reduce, options)},
+                [&](Call& call) { call.update_parts(parts); });
+}
+
+Future<void> Replica::broadcast(std::string_view key, const View& data, std::size_t root,
+                                const CallOptions& options) {
+  const CollectiveCall what{.kind = Kind::broadcast, .root = static_cast<std::int64_t>(root)};
+  return submit({team_, rank_, key, options, what}, data, data);
+}
+
+Future<void> Replica::all_gather(std::string_view key, const ConstView& input, const View& output,
+                                 const CallOptions& options) {
+  return submit({team_, rank_, key, options, {.kind = Kind::all_gather}}, input, output);
+}
+
+Future<void> Replica::reduce_scatter(std::string_view key, const ConstView& input,
+                                     const View& output, Reduce reduce,
+                                     const CallOptions& options) {
+  return submit({team_, rank_, key, options, {.kind = Kind::reduce_scatter, .reduce = reduce}},
+                input, output);
+}
+
+Future<void> Replica::all_to_all(std::string_view key, const ConstView& input, const View& output,
+                                 const CallOptions& options) {
+  return submit({team_, rank_, key, options, {.kind = Kind::all_to_all}}, input, output);
+}
+
+Future<void> Replica::all_to_all(std::string_view key, const ConstView& input,
+                                 std::span<const std::int64_t> lengths, const View& output,
+                                 std::span<std::int64_t> received, const CallOptions& options) {
+  return submit({team_, rank_, key, options, {.kind = Kind::all_to_all}}, [&](Call& call) {
+    call.read_from(input);
+    call.write_to(output);
+    call.exchange_lengths(lengths, received);
+  });
+}
+
+Future<void> Replica::shift(std::string_view key, const ConstView& input, const View& output,
+                            std::int64_t offset, bool wrap, const CallOptions& options) {
+  return submit({team_, rank_, key, options, {.kind = Kind::shift, .wrap = wrap, .offset = offset}},
+                input, output);
+}
+
+Future<void> Replica::barrier(std::string_view key, const CallOptions& options) {
+  return submit({team_, rank_, key, options, {.kind = Kind::barrier}},
+                [](Call& call) { call.read_from(std::span<const float>()); });
+}
+
+Future<void> Replica::send(std::string_view key, const ConstView& data, std::size_t to,
+                           const CallOptions& options) {
+  return submit({team_, rank_, key, options, {.kind = Kind::send}, to},
+                [&](Call& call) { call.read_from(data); });
+}
+
+Future<void> Replica::receive(std::string_view key, const View& data, std::size_t from,
+                              const CallOptions& options) {
+  return submit({team_, rank_, key, options, {.kind = Kind::receive}, from},
+                [&](Call& call) { call.write_to(data); });
+}
+
+void Replica::abort(const Status& cause) {
+  if (cause.ok()) refuse("abort needs a status that is not ok");
+  if (!team_) fail(Code::failed_precondition, "this replica has been moved from");
+  team_->abort(rank_, cause);
+}
+
+void Replica::yield() {
+  Parker* const parker = locals().parker;
+  parker != nullptr ? parker->yield() : std::this_thread::yield();
+}
+
+}  // namespace rondo

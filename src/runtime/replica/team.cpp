@@ -1,0 +1,164 @@
+#include "runtime/replica/team.hpp"
+
+#include <algorithm>
+#include <mutex>
+
+#include "core/fail.hpp"
+#include "runtime/engine.hpp"
+
+namespace rondo {
+namespace {
+
+constexpr std::size_t most_known_channels = 4096;
+
+std::optional<std::size_t> seat_of(const Meeting& meeting, Device device, std::size_t other_seat) {
+  if (meeting.group) return meeting.group->rank_of(device);
+  const std::size_t seat = other_seat == Meeting::sender ? Meeting::receiver : Meeting::sender;
+  return meeting.device(seat) == device ? std::optional(seat) : std::nullopt;
+}
+
+}  // namespace
+
+Team::Team(std::shared_ptr<Engine> engine, Group group, bool is_closed)
+    : engine_(std::move(engine)),
+      group_(std::move(group)),
+      is_closed_(is_closed),
+      id_(engine_->rendezvous().new_scope()),
+      seats_(group_.size()),
+      running_(group_.size()) {
+  for (std::size_t rank = 0; rank < seats_.size(); ++rank) {
+    seats_[rank].label = fmt::format("replica {}", rank);
+    seats_[rank].allocator = &engine_->actor(group_[rank]).allocator();
+  }
+}
+
+bool Team::is_private(const Meeting& meeting) const {
+  if (meeting.group == group_) return is_closed_;
+  bool is_inside = is_closed_;
+  for (std::size_t seat = 0; seat < meeting.seats(); ++seat) {
+    // A partner that this runtime lacks could never come.
+    engine_->actor(meeting.device(seat));
+    is_inside = is_inside && group_.rank_of(meeting.device(seat));
+  }
+  return is_inside;
+}
+
+std::shared_ptr<Channel> Team::channel(std::size_t rank, std::string_view key, const Group* group,
+                                       Device from, Device to) {
+  const std::hash<std::string_view> hash;
+  const std::uint64_t parties =
+      group != nullptr ? hash(group->name()) : (std::uint64_t{1} << 32) * from.index + to.index;
+  const std::uint64_t place = hash(key) * 31 + parties;
+  Seat& seat = seats_[rank];
+  {
+    const std::lock_guard lock(seat.lock);
+    if (const auto known = seat.channels.find(place); known != seat.channels.end()) {
+      const Meeting& meeting = known->second->meeting;
+      if (meeting.key == key && meeting.from == from && meeting.to == to &&
+          (group != nullptr ? meeting.group == *group : !meeting.group))
+        return known->second;
+    }
+  }
+  Meeting meeting{.key = std::string(key), .from = from, .to = to};
+  if (group != nullptr) meeting.group = *group;
+  if (is_private(meeting)) meeting.team = id_;
+  std::shared_ptr<Channel> found = engine_->rendezvous().channels().channel_for(meeting);
+  const std::lock_guard lock(seat.lock);
+  if (seat.channels.size() == most_known_channels) seat.channels.clear();
+  return seat.channels[place] = std::move(found);
+}
+
+void Team::admit(Call& call) noexcept {
+  Seat& seat = seats_[call.rank()];
+  if (is_stopped_) {
+    seat.has_heard = true;
+    call.status = cause_;
+    // The keys of attached threads have been reset, for those that attach next.
+    if (!is_closed_) return call.ended(call);
+  }
+  Rendezvous& rendezvous = engine_->rendezvous();
+  rendezvous.enrol(call);
+  call.channel->last_team = id_;
+  if (left_ > 0 && call.status.ok()) call.status = miss_any(call);
+  seat.waiting.push_back(call);
+  rendezvous.admit(call);
+}
+
+void Team::end_call(std::size_t rank) noexcept {
+  --seats_[rank].calls;
+  if (running_ == 0) look_for_deadlock();
+  engine_->teams().gate().leave();
+}
+
+Status Team::miss(const Member& call, std::size_t rank) const {
+  const Instance& instance = *engine_->rendezvous().find(call.key);
+  const auto seat = seat_of(*call.meeting, group_[rank], call.seat);
+  if (call.meeting->team == 0 || !seat || instance.waiting[*seat] != nullptr) return {};
+  return {Code::failed_precondition,
+          fmt::format("{}, use {}: {} has returned without making this call; every member must",
+                      to_string(*call.meeting), call.key.number + 1, label(rank))};
+}
+
+Status Team::miss_any(const Member& call) const {
+  // The first to come has looked already, and a member that leaves later looks for itself.
+  if (call.meeting->team == 0 || engine_->rendezvous().find(call.key)->arrived > 0) return {};
+  for (std::size_t seat = 0; seat < call.meeting->seats(); ++seat) {
+    const std::size_t rank = *group_.rank_of(call.meeting->device(seat));
+    if (seats_[rank].has_left && seat != call.seat) return miss(call, rank);
+  }
+  return {};
+}
+
+void Team::leave(std::size_t rank, std::function<void(const Status&)> done) {
+  engine_->rendezvous().call([this, self = shared_from_this(), rank, done = std::move(done)] {
+    seats_[rank].has_left = true;
+    // Failing one instance takes calls out of many lists.
+    std::vector<std::pair<InstanceKey, Status>> missed;
+    for (const Seat& seat : seats_) {
+      for (const Member& call : seat.waiting) {
+        if (Status error = miss(call, rank); !error.ok()) missed.emplace_back(call.key, error);
+      }
+    }
+    for (const auto& [key, error] : missed) engine_->rendezvous().fail(key, error);
+    if (++left_ < seats_.size()) return stop_running();
+    // Markers of failure would otherwise wait for ever for the members that never came.
+    if (has_failures_) reset_keys({Code::cancelled, "the replicas have returned"});
+    done(outcome_);
+  });
+}
+
+void Team::stop(const Status& cause) {
+  engine_->rendezvous().call([self = shared_from_this(), cause] { self->on_stop(cause); });
+}
+
+void Team::abort(std::size_t rank, const Status& cause) {
+  seats_[rank].has_heard = true;
+  if (!engine_->teams().gate().is_closed()) stop(with_context(label(rank), cause));
+}
+
+void Team::on_stop(const Status& cause) noexcept {
+  // An exception drops its replica's futures first, so a peer may report that before the cause.
+  if (outcome_.ok() || (outcome_.code() == Code::cancelled && cause.code() != Code::cancelled))
+    outcome_ = cause;
+  if (is_stopped_) return;
+  cause_ = cause;
+  is_stopped_ = true;
+  for (Seat& seat : seats_) {
+    if (!seat.waiting.empty()) seat.has_heard = true;
+  }
+  for (Seat& seat : seats_) {
+    while (!seat.waiting.empty()) engine_->rendezvous().fail(seat.waiting.front().key, cause);
+    rouse(seat);
+  }
+  if (!is_closed_) reset_keys(cause);
+}
+
+void Team::reset_keys(const Status& cause) {
+  engine_->rendezvous().reset(
+      [&](const Channel& each) {
+        return is_closed_ ? each.meeting.team == id_ : each.last_team == id_;
+      },
+      cause);
+}
+
+}  // namespace rondo

@@ -1,0 +1,121 @@
+// The replicas of one `replicate`, or the threads that are attached to one group. team.cpp takes
+// their calls to the rendezvous and stops them, parking.cpp makes their fibers wait, and
+// team_deadlock.cpp finds the waits that can never end.
+//
+// A team of fibers is *closed*: a key whose parties are all in it is private to it, so a member
+// that has returned will never come. Attached threads share their keys with everything else.
+#pragma once
+
+#include <atomic>
+#include <boost/unordered/unordered_flat_map.hpp>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "actor/fibers.hpp"
+#include "rondo/replica.hpp"
+#include "runtime/replica/call.hpp"
+
+namespace rondo {
+
+class Engine;
+
+/// Safe from any thread, except where a call says otherwise.
+class Team : public std::enable_shared_from_this<Team> {
+ public:
+  /// Throws `not_found` if the runtime lacks a member.
+  Team(std::shared_ptr<Engine> engine, Group group, bool is_closed);
+
+  [[nodiscard]] Engine& engine() const noexcept { return *engine_; }
+  [[nodiscard]] const Group& group() const noexcept { return group_; }
+  [[nodiscard]] bool is_closed() const noexcept { return is_closed_; }
+  [[nodiscard]] const std::string& label(std::size_t rank) const { return seats_[rank].label; }
+  [[nodiscard]] Allocator& allocator(std::size_t rank) const { return *seats_[rank].allocator; }
+  [[nodiscard]] Fiber& fiber(std::size_t rank) { return seats_[rank].fiber; }
+  [[nodiscard]] Replica replica(std::size_t rank) { return {shared_from_this(), rank}; }
+
+  /// The channel of a key among `group`, or without one, between two devices.
+  std::shared_ptr<Channel> channel(std::size_t rank, std::string_view key, const Group* group,
+                                   Device from, Device to);
+  void begin_call(std::size_t rank) noexcept { ++seats_[rank].calls; }
+  void end_call(std::size_t rank) noexcept;
+  /// These two run in the rendezvous.
+  void admit(Call& call) noexcept;
+  void note_failure() noexcept { has_failures_ = true; }
+
+  /// Fails the members' pending and later calls, and breaks off their fibers' waits.
+  void stop(const Status& cause);
+  /// Whether that member has stopped the team, or been told that another has.
+  [[nodiscard]] bool has_heard(std::size_t rank) const noexcept { return seats_[rank].has_heard; }
+  void abort(std::size_t rank, const Status& cause);
+
+  /// A fiber has ended. For the last, `done` is called in the rendezvous, with the outcome.
+  void leave(std::size_t rank, std::function<void(const Status&)> done);
+
+  /// As `Parker::park`, on that member's fiber.
+  Status park(std::size_t rank, detail::FutureCore& future, std::optional<Instant> limit);
+
+ private:
+  struct alignas(Buffer::alignment) Seat {
+    std::string label;
+    Allocator* allocator = nullptr;
+    /// From its start until its callbacks have run.
+    std::atomic<std::size_t> calls = 0;
+    std::atomic<bool> has_heard = false;
+
+    /// Guards the two below.
+    SpinLock lock;
+    /// By a hash of their meetings.
+    boost::unordered_flat_map<std::uint64_t, std::shared_ptr<Channel>> channels;
+    /// What its fiber is waiting for, if that wait has no limit.
+    detail::FutureCore* awaited = nullptr;
+
+    // Only the rendezvous touches these.
+    WaitingCalls waiting;
+    bool has_left = false;
+
+    Fiber fiber;
+    std::atomic<bool> is_parked = false;
+    /// Only the fiber touches it.
+    Instant alarm;
+  };
+
+  // team.cpp
+  [[nodiscard]] bool is_private(const Meeting& meeting) const;
+  /// The error for a call that needs a member which has returned, or ok.
+  [[nodiscard]] Status miss(const Member& call, std::size_t rank) const;
+  [[nodiscard]] Status miss_any(const Member& call) const;
+  void on_stop(const Status& cause) noexcept;
+  void reset_keys(const Status& cause);
+
+  // parking.cpp
+  void sleep(Seat& seat, detail::FutureCore* awaited) noexcept;
+  void rouse(Seat& seat) noexcept;
+  void rouse_at(std::size_t rank, Instant limit);
+  void stop_running();
+  void look_for_deadlock();
+
+  // team_deadlock.cpp
+  [[nodiscard]] bool waits_only_for_teammates(Seat& seat) const;
+  void break_deadlocks();
+
+  std::shared_ptr<Engine> engine_;
+  Group group_;
+  bool is_closed_;
+  std::uint64_t id_;
+  std::deque<Seat> seats_;
+  /// The fibers that are neither parked nor ended.
+  std::atomic<std::size_t> running_;
+  std::atomic<bool> is_stopped_ = false;
+  /// Written once, before `is_stopped_` is set.
+  Status cause_;
+
+  // Only the rendezvous touches these.
+  Status outcome_;
+  std::size_t left_ = 0;
+  bool has_failures_ = false;
+};
+
+}  // namespace rondo

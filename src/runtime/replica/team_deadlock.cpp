@@ -1,0 +1,95 @@
+// Deadlocks among a team's fibers. A member is *live* if anything but a teammate could make it go
+// on, and so is every member that shares a pending instance with a live one. The rest are stuck.
+// It runs in the rendezvous, where no call can start or stop waiting meanwhile.
+
+#include <algorithm>
+#include <boost/unordered/unordered_flat_set.hpp>
+#include <mutex>
+
+#include "core/fail.hpp"
+#include "runtime/engine.hpp"
+#include "runtime/replica/team.hpp"
+
+namespace rondo {
+namespace {
+
+constexpr std::size_t most_described = 16;
+
+// Sets of members that are joined by instances.
+class Circles {
+ public:
+  explicit Circles(std::size_t count) : parents_(count) {
+    for (std::size_t member = 0; member < count; ++member) parents_[member] = member;
+  }
+
+  std::size_t of(std::size_t member) {
+    while (parents_[member] != member) member = parents_[member] = parents_[parents_[member]];
+    return member;
+  }
+  void join(std::size_t one, std::size_t other) { parents_[of(one)] = of(other); }
+
+ private:
+  std::vector<std::size_t> parents_;
+};
+
+Status verdict(std::span<const Instance* const> stuck, Instant now) {
+  std::string text =
+      "the replicas would wait for ever; they must wait for their calls in one order";
+  for (const Instance* instance : stuck.first(std::min(stuck.size(), most_described)))
+    text += "\n  " + describe(*instance, now);
+  if (stuck.size() > most_described)
+    text += fmt::format("\n  and {} more", stuck.size() - most_described);
+  return {Code::deadlock, text};
+}
+
+}  // namespace
+
+bool Team::waits_only_for_teammates(Seat& seat) const {
+  // The fiber is looked at first: once it is seen to wait, all its own calls have been counted.
+  boost::unordered_flat_set<const detail::FutureCore*> sources;
+  {
+    const std::lock_guard lock(seat.lock);
+    if (seat.awaited == nullptr && !seat.has_left) return false;
+    if (seat.awaited != nullptr)
+      seat.awaited->visit_sources([&](const detail::FutureCore& each) { sources.insert(&each); });
+  }
+  std::size_t waiting = 0;
+  for (const Member& member : seat.waiting) {
+    const auto& call = static_cast<const Call&>(member);
+    if (call.meeting->team == 0 || call.ends_anyway()) return false;
+    sources.erase(&call);
+    ++waiting;
+  }
+  return sources.empty() && waiting == seat.calls;
+}
+
+void Team::break_deadlocks() {
+  if (std::ranges::all_of(seats_, [](const Seat& seat) { return seat.waiting.empty(); })) return;
+  Rendezvous& rendezvous = engine_->rendezvous();
+
+  // The extra member stands for all that is live.
+  const std::size_t live = seats_.size();
+  Circles circles(live + 1);
+  std::vector<std::pair<const Instance*, std::size_t>> pending;
+  boost::unordered_flat_set<const Instance*> seen;
+  for (std::size_t rank = 0; rank < live; ++rank) {
+    if (!waits_only_for_teammates(seats_[rank])) circles.join(rank, live);
+    for (const Member& call : seats_[rank].waiting) {
+      const Instance* const instance = rendezvous.find(call.key);
+      if (call.meeting->team == 0 || !seen.insert(instance).second) continue;
+      pending.emplace_back(instance, rank);
+      for (std::size_t seat = 0; seat < call.meeting->seats(); ++seat)
+        circles.join(rank, *group_.rank_of(call.meeting->device(seat)));
+    }
+  }
+
+  std::vector<const Instance*> stuck;
+  for (const auto& [instance, rank] : pending) {
+    if (circles.of(rank) != circles.of(live)) stuck.push_back(instance);
+  }
+  if (stuck.empty()) return;
+  const Status cause = verdict(stuck, engine_->scheduler().now());
+  for (const Instance* instance : stuck) rendezvous.fail(instance->key, cause);
+}
+
+}  // namespace rondo

@@ -1,0 +1,189 @@
+#include "runtime/replica/teams.hpp"
+
+#include <algorithm>
+
+#include "core/fail.hpp"
+#include "runtime/engine.hpp"
+#include "runtime/replica/team.hpp"
+
+namespace rondo {
+namespace {
+
+// One call of `replicate`. It owns itself from `start` until its future has settled.
+class Crew final : public detail::FutureState<void>, Task {
+ public:
+  Crew(const std::shared_ptr<Team>& team, std::function<void(Replica&)> body)
+      : FutureState(team->engine().waiter(),
+                    [weak = std::weak_ptr(team)] {
+                      const auto held = weak.lock();
+                      if (held && !held->engine().teams().gate().is_closed())
+                        held->stop({Code::cancelled, "the replicas were cancelled"});
+                    }),
+        team_(team),
+        body_(std::move(body)) {
+    mark_borrowing();
+  }
+
+  static void start(const std::shared_ptr<Crew>& crew) {
+    Crew& self = *crew;
+    self.self_ = crew;
+    // The last fiber may end before this loop does.
+    const std::shared_ptr<Team> team = self.team_;
+    for (std::size_t rank = 0; rank < team->group().size(); ++rank) {
+      team->fiber(rank).start([&self, rank] { self.run_replica(rank); },
+                              [&self, rank] {
+                                self.team_->leave(
+                                    rank, [&self](const Status& outcome) { self.end(outcome); });
+                              });
+    }
+  }
+
+ private:
+  struct SeatParker final : Parker {
+    SeatParker(Team& owner, std::size_t member) : team(owner), rank(member) {}
+    Status park(FutureCore& future, std::optional<Instant> limit) override {
+      return team.park(rank, future, limit);
+    }
+    void yield() override { team.fiber(rank).yield(); }
+    Team& team;
+    std::size_t rank;
+  };
+
+  void run_replica(std::size_t rank) noexcept {
+    SeatParker parker(*team_, rank);
+    locals().parker = &parker;
+    try {
+      Replica replica = team_->replica(rank);
+      body_(replica);
+    } catch (...) {
+      const Status cause = caught_status();
+      // Most messages name a replica already, and those that a peer has passed on name the right
+      // one.
+      team_->stop(cause.message().starts_with("replica ")
+                      ? cause
+                      : with_context(team_->label(rank), cause));
+    }
+    locals().parker = nullptr;
+  }
+
+  // The body's destructor and the callbacks are the host's code, which must not run in a handler.
+  void end(const Status& outcome) noexcept {
+    outcome_ = outcome;
+    team_->engine().scheduler().spawn(*this, [](Task& task) noexcept {
+      const std::shared_ptr<Crew> self = std::move(static_cast<Crew&>(task).self_);
+      const std::shared_ptr<Team> team = std::move(self->team_);
+      self->body_ = nullptr;
+      self->settle(self->outcome_);
+      team->engine().teams().gate().leave();
+    });
+  }
+
+  std::shared_ptr<Team> team_;
+  std::function<void(Replica&)> body_;
+  Status outcome_;
+  std::shared_ptr<Crew> self_;
+};
+
+std::size_t count_heard(const Team& team) {
+  std::size_t heard = 0;
+  for (std::size_t rank = 0; rank < team.group().size(); ++rank) heard += team.has_heard(rank);
+  return heard;
+}
+
+}  // namespace
+
+// The caller holds the mutex. A team is listed before it enters the gate, so that `close` finds it.
+std::shared_ptr<Team> Teams::make_team(const Group& group, bool is_closed) {
+  // Sweeping each time that the list has doubled costs a constant for each team.
+  if (teams_.size() >= next_sweep_) {
+    std::erase_if(teams_, [](const auto& team) { return team.expired(); });
+    next_sweep_ = 2 * teams_.size() + 16;
+  }
+  auto team = std::make_shared<Team>(engine_.shared_from_this(), group, is_closed);
+  teams_.push_back(team);
+  return team;
+}
+
+Future<void> Teams::replicate(const Group& group, std::function<void(Replica&)> body) {
+  bool is_inside = false;
+  try {
+    if (!body) refuse("replicate needs a function to call");
+    if (engine_.scheduler().is_forked()) throw Error(forked_child());
+    std::unique_lock lock(mutex_);
+    const std::shared_ptr<Team> team = make_team(group, true);
+    lock.unlock();
+    is_inside = gate_.enter();
+    if (!is_inside) fail(Code::cancelled, "the runtime is shutting down");
+    for (std::size_t rank = 0; rank < group.size(); ++rank)
+      carriers_.prepare(team->fiber(rank), *engine_.devices().rank_of(group[rank]));
+    const auto crew = std::make_shared<Crew>(team, std::move(body));
+    Crew::start(crew);
+    return detail::FutureAccess::future<void>(crew);
+  } catch (...) {
+    if (is_inside) gate_.leave();
+    return failed_future<void>(caught_status());
+  }
+}
+
+Replica Teams::attach(const Group& group, std::size_t rank) {
+  if (rank >= group.size()) {
+    fail(Code::out_of_range, "there is no rank {}: those of group \"{}\" go from 0 to {}", rank,
+         group.name(), group.size() - 1);
+  }
+  const std::lock_guard lock(mutex_);
+  if (gate_.is_closed()) fail(Code::cancelled, "the runtime is shutting down");
+  Attachments* chosen = nullptr;
+  for (Attachments& each : attachments_) {
+    if (each.team->group() != group) continue;
+    if (each.is_attached[rank]) {
+      fail(Code::failed_precondition,
+           "rank {} of group \"{}\" is attached already; give each thread a rank of its own", rank,
+           group.name());
+    }
+    if (chosen == nullptr && !each.is_forgotten && !each.team->has_heard(rank)) chosen = &each;
+  }
+  if (chosen == nullptr) {
+    attachments_.push_back({make_team(group, false), std::vector<bool>(group.size())});
+    chosen = &attachments_.back();
+  }
+  chosen->is_attached[rank] = true;
+  return chosen->team->replica(rank);
+}
+
+void Teams::detach(const Team& team, std::size_t rank) noexcept {
+  const std::lock_guard lock(mutex_);
+  for (Attachments& each : attachments_) {
+    if (each.team.get() == &team) each.is_attached[rank] = false;
+  }
+  drop_idle_attachments();
+}
+
+void Teams::forget_aborts(const Group& group) {
+  const std::lock_guard lock(mutex_);
+  for (Attachments& each : attachments_) {
+    if (each.team->group() == group && count_heard(*each.team) > 0) each.is_forgotten = true;
+  }
+  drop_idle_attachments();
+}
+
+void Teams::drop_idle_attachments() noexcept {
+  std::erase_if(attachments_, [](const Attachments& each) {
+    if (std::find(each.is_attached.begin(), each.is_attached.end(), true) != each.is_attached.end())
+      return false;
+    const std::size_t heard = count_heard(*each.team);
+    return each.is_forgotten || heard == 0 || heard == each.is_attached.size();
+  });
+}
+
+void Teams::close(const Status& cause, Promise<void> emptied) {
+  gate_.close(std::move(emptied));
+  std::unique_lock lock(mutex_);
+  const std::vector<std::weak_ptr<Team>> teams = std::exchange(teams_, {});
+  attachments_.clear();
+  lock.unlock();
+  for (const std::weak_ptr<Team>& each : teams) {
+    if (const auto team = each.lock()) team->stop(cause);
+  }
+}
+
+}  // namespace rondo

@@ -1,0 +1,60 @@
+// A runtime's teams: starting replicas, attaching threads, and ending both at shutdown.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "actor/fibers.hpp"
+#include "actor/gate.hpp"
+#include "rondo/replica.hpp"
+
+namespace rondo {
+
+class Engine;
+
+/// Safe from any thread.
+class Teams {
+ public:
+  Teams(Engine& engine, std::size_t threads, std::size_t stack_bytes)
+      : engine_(engine), carriers_(threads, stack_bytes) {}
+
+  /// Each `replicate` and each call is inside it until its future has settled.
+  [[nodiscard]] Gate& gate() noexcept { return gate_; }
+  [[nodiscard]] Carriers& carriers() noexcept { return carriers_; }
+
+  Future<void> replicate(const Group& group, std::function<void(Replica&)> body);
+
+  Replica attach(const Group& group, std::size_t rank);
+  void detach(const Team& team, std::size_t rank) noexcept;
+  /// Threads that attach from now on are not told of earlier aborts.
+  void forget_aborts(const Group& group);
+
+  /// Stops every team, and settles `emptied` when their fibers and calls have ended.
+  void close(const Status& cause, Promise<void> emptied);
+
+ private:
+  /// A team that was aborted stays until each member has been told. Otherwise one that is slow to
+  /// attach would take the others' fresh start for the step that it is on.
+  struct Attachments {
+    std::shared_ptr<Team> team;
+    std::vector<bool> is_attached;
+    bool is_forgotten = false;
+  };
+
+  std::shared_ptr<Team> make_team(const Group& group, bool is_closed);
+  void drop_idle_attachments() noexcept;
+
+  Engine& engine_;
+  Gate gate_;
+  Carriers carriers_;
+  /// Guards the three below.
+  std::mutex mutex_;
+  std::vector<std::weak_ptr<Team>> teams_;
+  std::size_t next_sweep_ = 0;
+  /// Oldest first.
+  std::vector<Attachments> attachments_;
+};
+
+}  // namespace rondo
