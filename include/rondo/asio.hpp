@@ -54,8 +54,9 @@ auto async_wait(const Executor& executor, Future<T> future, Token&& token) {
     const auto waiting = std::make_shared<std::pair<decltype(work), decltype(completion)>>(
         std::move(work), std::move(completion));
     awaited.on_ready([waiting, awaited] {
-      asio::post(waiting->first.get_executor(), [awaited, work = std::move(waiting->first),
-                                                 due = std::move(waiting->second)]() mutable {
+      const auto target = waiting->first.get_executor();
+      asio::post(target, [awaited, work = std::move(waiting->first),
+                          due = std::move(waiting->second)]() mutable {
         detail::complete_with(awaited, std::move(due));
       });
     });

@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "actor/stack_switch.hpp"
+#include "actor/tbb_place.hpp"
 #include "core/fail.hpp"
 
 namespace rondo {
@@ -51,6 +52,7 @@ class Carrier {
       : stacks_(stacks), thread_([this, &owner] {
           carrying_for = &owner;
           std::fesetenv(FE_DFL_ENV);
+          own_place_ = tbb_place();
           while (Fiber* ready = take()) {
             while (ready != nullptr) resume(*std::exchange(ready, ready->next_));
           }
@@ -75,7 +77,8 @@ class Carrier {
     news_.notify_one();
   }
 
-  /// From the running fiber.
+  /// These two are for the running fiber.
+  [[nodiscard]] bool may_switch() const noexcept { return tbb_place() == own_place_; }
   void switch_out() noexcept {
     StackSwitch here;
     outcome_ = Outcome::suspended;
@@ -153,6 +156,7 @@ class Carrier {
   bool is_stopping_ = false;
   Outcome outcome_ = Outcome::running;
   std::span<const std::byte> own_stack_;
+  const void* own_place_ = nullptr;
   std::thread thread_;
 };
 
@@ -173,7 +177,10 @@ void Fiber::wake() noexcept {
   if (state_.exchange(State::woken) == State::asleep) carrier_->push(*this);
 }
 
+bool Fiber::may_switch() const noexcept { return carrier_->may_switch(); }
+
 void Fiber::yield() noexcept {
+  if (!may_switch()) return;
   carrier_->push(*this);
   carrier_->switch_out();
 }

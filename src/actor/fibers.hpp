@@ -31,6 +31,8 @@ class Fiber {
   /// From the fiber itself. A suspend ends at the next wake, or at once if there has been one since
   /// the last, so its caller checks again what it was waiting for.
   void suspend() noexcept;
+  /// False inside a call of TBB's, where it must not suspend, and a yield does nothing.
+  [[nodiscard]] bool may_switch() const noexcept;
   void yield() noexcept;
 
   /// From any thread, at any time.

@@ -21,6 +21,11 @@ bool cancel_and_expect_end(detail::FutureCore& future) {
 }  // namespace
 
 Status Team::park(std::size_t rank, detail::FutureCore& future, std::optional<Instant> limit) {
+  if (!seats_[rank].fiber.may_switch()) {
+    return {
+        Code::failed_precondition,
+        "a replica may not wait inside a TBB loop, task or arena; wait after that has returned"};
+  }
   using Listener = detail::FutureCore::Listener;
   struct Watcher : Listener {
     Team* team;
