@@ -10,7 +10,7 @@
 
 namespace rondo::stress {
 
-enum class Section : std::uint8_t { faults, outcomes, operations, circumstances, programs };
+enum class Section : std::uint8_t { faults, outcomes, operations, circumstances, programs, replica_faults, replica_outcomes, replica_calls, };
 
 class Coverage {
  public:

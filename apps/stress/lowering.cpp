@@ -7,11 +7,6 @@
 namespace rondo::stress {
 namespace {
 
-const OpRegistry& builtin_ops() {
-  static const OpRegistry registry = OpRegistry::builtin();
-  return registry;
-}
-
 class GraphLowerer {
  public:
   explicit GraphLowerer(const Lowering& lowering)
@@ -91,14 +86,7 @@ class GraphLowerer {
     if (node.key) set_key(node, attributes);
     if (node.timeout)
       attributes.set("timeout", std::chrono::duration<double>(*node.timeout).count());
-    if (node.op == Op::all_reduce || node.op == Op::reduce_scatter)
-      attributes.set("reduce", std::string(node.terms.reduce));
-    if (node.op == Op::all_reduce) attributes.set("algorithm", std::string(node.terms.algorithm));
-    if (node.op == Op::broadcast) attributes.set("root", node.terms.root);
-    if (node.op == Op::shift) {
-      attributes.set("offset", node.terms.offset);
-      attributes.set("wrap", node.terms.wrap);
-    }
+    set_terms(node, attributes);
     if (node.rows.empty()) return;
     const std::size_t ranks = scenario_.groups[scenario_.group_of(node)].size();
     Tensors lengths;
@@ -132,6 +120,22 @@ class GraphLowerer {
 };
 
 }  // namespace
+
+const OpRegistry& builtin_ops() {
+  static const OpRegistry registry = OpRegistry::builtin();
+  return registry;
+}
+
+void set_terms(const Operation& node, Attributes& attributes) {
+    if (node.op == Op::all_reduce || node.op == Op::reduce_scatter)
+      attributes.set("reduce", std::string(node.terms.reduce));
+    if (node.op == Op::all_reduce) attributes.set("algorithm", std::string(node.terms.algorithm));
+    if (node.op == Op::broadcast) attributes.set("root", node.terms.root);
+    if (node.op == Op::shift) {
+      attributes.set("offset", node.terms.offset);
+      attributes.set("wrap", node.terms.wrap);
+    }
+}
 
 Lowering::Lowering(const Scenario& scenario) : scenario_(scenario) {
   for (const Members& members : scenario.groups) {

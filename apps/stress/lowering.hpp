@@ -9,6 +9,11 @@
 
 namespace rondo::stress {
 
+/// Made once for the process.
+const OpRegistry& builtin_ops();
+/// Sets those of `node.terms` that its op uses.
+void set_terms(const Operation& node, Attributes& attributes);
+
 /// The first node is the one `Input`: the step, as an i64 scalar.
 struct LoweredGraph {
   std::vector<NodeOptions> nodes;

@@ -26,7 +26,7 @@ CLI::Validator number_from(double least) {
 
 std::string Arguments::replay_prefix() const {
   return command + (is_threaded ? " --mode threaded --threads " + std::to_string(threads) : "") +
-         " --count 1 --seed ";
+         (subject != "all" ? " --subject " + subject : "") + " --count 1 --seed ";
 }
 
 std::variant<Arguments, int> parse_arguments(int count, char** words) {
@@ -39,6 +39,9 @@ std::variant<Arguments, int> parse_arguments(int count, char** words) {
   app.add_option("--mode", mode,
                  "One thread and a virtual clock, or the real pool with random delays")
       ->check(CLI::IsMember({"simulated", "threaded"}));
+  app.add_option("--subject", arguments.subject,
+                 "Each seed plays a scenario of graphs, one of replicas, or both")
+      ->check(CLI::IsMember({"graphs", "replicas", "all"}));
   app.add_option("--seed", arguments.seed, "The first scenario; the next has the next number")
       ->check(number_from(0));
   app.add_option("--count", arguments.count,
@@ -50,10 +53,10 @@ std::variant<Arguments, int> parse_arguments(int count, char** words) {
   app.add_option("--hang-seconds", arguments.hang_seconds,
                  "A scenario that takes this long has hung")
       ->check(number_from(0.001));
-  app.add_option("--out", arguments.folder, "The folder for the program file of a failure")
+  app.add_option("--out", arguments.folder, "The folder for the scenario of a failure")
       ->check(CLI::ExistingDirectory);
   app.add_flag("--print", arguments.prints_program,
-               "Print the seed's scenario as a program file, and play nothing");
+               "Print the seed's scenarios, that of graphs as a program file, and play nothing");
   try {
     app.parse(count, words);
   } catch (const CLI::ParseError& error) {

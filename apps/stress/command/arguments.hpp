@@ -14,6 +14,8 @@ struct Arguments {
   /// The path by which the command was called.
   std::string command;
   bool is_threaded = false;
+  /// "graphs", "replicas" or "all".
+  std::string subject = "all";
   std::uint64_t seed = 1;
   /// It stops at whichever comes first. At least one is given.
   std::optional<std::uint64_t> count;

@@ -12,6 +12,7 @@
 #include "generator.hpp"
 #include "jitter.hpp"
 #include "program_file.hpp"
+#include "replicas/plot_examination.hpp"
 
 namespace rondo::stress {
 namespace {
@@ -36,16 +37,13 @@ class Campaign {
   int run() {
     double reported = 0;
     for (std::uint64_t seed = arguments_.seed; !is_over(); ++seed, ++passed_) {
-      const Scenario scenario = generate(seed);
-      if (const auto violation = examine(scenario, seed, mode_for(seed), coverage_)) {
-        report({scenario, *violation}, seed);
-        return 1;
-      }
+      if (arguments_.subject != "replicas" && !graphs_pass(seed)) return 1;
+      if (arguments_.subject != "graphs" && !replicas_pass(seed)) return 1;
       if (elapsed() < reported + seconds_between_reports) continue;
       reported = elapsed();
-      fmt::print(stderr, "{:.0f} s: {} scenarios have passed\n", reported, passed_ + 1);
+      fmt::print(stderr, "{:.0f} s: {} seeds have passed\n", reported, passed_ + 1);
     }
-    fmt::print("{}{} {} scenarios from seed {} passed in {:.1f} s\n", coverage_.table(), passed_,
+    fmt::print("{}{} {} seeds from {} passed in {:.1f} s\n", coverage_.table(), passed_,
                arguments_.is_threaded ? "threaded" : "simulated", arguments_.seed, elapsed());
     return 0;
   }
@@ -69,18 +67,41 @@ class Campaign {
     };
   }
 
-  // What is known is printed first: a broken runtime may well crash while the scenario is shrunk.
-  void report(Counterexample found, std::uint64_t seed) {
-    const std::string replay =
-        fmt::format("replay it with: {}{}", arguments_.replay_prefix(), seed);
-    fmt::print(stderr, "seed {}, after {} had passed: {}\n{}\n", seed, passed_,
-               found.violation.what(), replay);
+  bool graphs_pass(std::uint64_t seed) {
+    const Scenario scenario = generate(seed);
+    const auto violation = examine(scenario, seed, mode_for(seed), coverage_);
+    if (!violation) return true;
+    const std::string replay = announce(*violation, seed);
+    Counterexample found{scenario, *violation};
     if (!arguments_.is_threaded) found = minimise(std::move(found), seed, mode_for(seed));
+    save(fmt::format("stress-{}.yaml", seed),
+         as_comment(found.violation.what()) + as_comment(replay) + program_text(found.scenario));
+    return false;
+  }
 
-    const std::filesystem::path path = arguments_.folder / fmt::format("stress-{}.yaml", seed);
+  bool replicas_pass(std::uint64_t seed) {
+    Plot plot = generate_plot(seed, arguments_.is_threaded);
+    auto violation = examine(plot, seed, mode_for(seed), coverage_);
+    if (!violation) return true;
+    const std::string replay = announce(*violation, seed);
+    if (!arguments_.is_threaded) minimise(plot, *violation, seed, mode_for(seed));
+    save(fmt::format("stress-{}.txt", seed),
+         fmt::format("{}\n{}\n{}", violation->what(), replay, describe(plot)));
+    return false;
+  }
+
+  // What is known is printed first: a broken runtime may well crash while the scenario is shrunk.
+  [[nodiscard]] std::string announce(const Violation& violation, std::uint64_t seed) const {
+    std::string replay = fmt::format("replay it with: {}{}", arguments_.replay_prefix(), seed);
+    fmt::print(stderr, "seed {}, after {} had passed: {}\n{}\n", seed, passed_, violation.what(),
+               replay);
+    return replay;
+  }
+
+  void save(const std::string& name, const std::string& text) const {
+    const std::filesystem::path path = arguments_.folder / name;
     std::ofstream file(path);
-    file << as_comment(found.violation.what()) << as_comment(replay)
-         << program_text(found.scenario);
+    file << text;
     if (!file.flush()) throw std::runtime_error(fmt::format("cannot write {}", path.string()));
     fmt::print(stderr, "the scenario is in {}\n", path.string());
   }
@@ -102,7 +123,9 @@ int main(int count, char** words) try {
   if (const int* status = std::get_if<int>(&parsed)) return *status;
   const auto& arguments = std::get<Arguments>(parsed);
   if (!arguments.prints_program) return Campaign(arguments).run();
-  fmt::print("{}", program_text(generate(arguments.seed)));
+  if (arguments.subject != "replicas") fmt::print("{}", program_text(generate(arguments.seed)));
+  if (arguments.subject != "graphs")
+    fmt::print("{}", as_comment(describe(generate_plot(arguments.seed, arguments.is_threaded))));
   return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "rondo-stress: %s\n", error.what());

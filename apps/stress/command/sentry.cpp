@@ -34,7 +34,7 @@ void print_replay() {
        std::initializer_list<std::string_view>{"\nstopped in a scenario; replay it with: ",
                                                *prefix,
                                                {digits.data(), end},
-                                               "\nadd --print to get it as a program file\n"}) {
+                                               "\nadd --print to read it\n"}) {
     if (write(STDERR_FILENO, part.data(), part.size()) < 0) return;
   }
 }
