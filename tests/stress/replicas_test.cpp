@@ -40,8 +40,10 @@ Plot one_sum() {
                        .key = "a",
                        .parts = {{.device = 0}, {.device = 1}}};
   using Kind = Move::Kind;
-  plot.steps = {{.collectives = {sum},
-                 .moves = {{Kind::start, 0, 0}, {Kind::start, 1, 0}, {Kind::wait, 0, 0}, {Kind::wait, 1, 0}}}};
+  plot.steps = {
+      {.collectives = {sum},
+       .moves = {
+           {Kind::start, 0, 0}, {Kind::start, 1, 0}, {Kind::wait, 0, 0}, {Kind::wait, 1, 0}}}};
   return plot;
 }
 
@@ -69,10 +71,10 @@ TEST_CASE("attached members meet every fault, and make every kind of call") {
     CAPTURE(name);
     CHECK(coverage.times(Section::replica_outcomes, name) > 0);
   }
-  for (const char* call :
-       {"AllReduce", "Broadcast", "AllGather", "ReduceScatter", "AllToAll", "Shift", "Barrier",
-        "Send", "in place", "out of place", "in many parts", "with lengths", "ring", "ragged",
-        "empty", "in another group", "from a callback", "as a graph node"}) {
+  for (const char* call : {"AllReduce", "Broadcast", "AllGather", "ReduceScatter", "AllToAll",
+                           "Shift", "Barrier", "Send", "in place", "out of place", "in many parts",
+                           "with lengths", "ring", "ragged", "empty", "in another group",
+                           "from a callback", "as a graph node", "attached anew after an abort"}) {
     CAPTURE(call);
     CHECK(coverage.times(Section::replica_calls, call) > 0);
   }

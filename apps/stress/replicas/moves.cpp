@@ -103,17 +103,29 @@ class Choreographer {
   void spoil() {
     std::vector<Move>& moves = step_.moves;
     const auto place = static_cast<std::ptrdiff_t>(random_.below(moves.size() + 1));
-    if (step_.roll_call) {
-      for (const Part& part : step_.collectives[*step_.roll_call].parts)
-        meet(moves, *step_.roll_call, part.device);
-    }
     if (step_.fault == Fault::raise || step_.fault == Fault::early_return) {
       const auto is_culprits = [&](const Move& move) { return move.device == step_.culprit; };
       moves.erase(std::remove_if(moves.begin() + place, moves.end(), is_culprits), moves.end());
     }
-    const std::vector<Move> offence =
-        step_.fault == Fault::deadlock ? crossing() : std::vector<Move>{{Kind::offend, step_.culprit}};
+    const std::vector<Move> offence = step_.fault == Fault::deadlock
+                                          ? crossing()
+                                          : std::vector<Move>{{Kind::offend, step_.culprit}};
     moves.insert(moves.begin() + place, offence.begin(), offence.end());
+    if (step_.roll_call) start_afresh();
+  }
+
+  // Some start afresh while others have yet to hear.
+  void start_afresh() {
+    std::vector<Part> parts = step_.collectives[*step_.roll_call].parts;
+    random_.shuffle(parts);
+    for (const Part& part : parts) {
+      if (step_.fault != Fault::raise || part.device != step_.culprit)
+        meet(step_.moves, *step_.roll_call, part.device);
+      step_.moves.push_back({Kind::detach, part.device});
+      step_.moves.push_back({Kind::start, part.device, step_.fresh_start});
+    }
+    for (const Part& part : parts)
+      step_.moves.push_back({Kind::wait, part.device, step_.fresh_start});
   }
 
   Step& step_;

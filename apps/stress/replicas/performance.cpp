@@ -97,6 +97,8 @@ void Performance::make(const Move& move) {
     case Move::Kind::linger:
       if (!cued_.wait().ok()) throw Violation("hang", "the culprit's call should have ended");
       return;
+    case Move::Kind::detach:
+      return leave(move.device);
     case Move::Kind::offend:
       return offend(move);
   }
@@ -156,6 +158,7 @@ void Performance::leave(int device) {
     if (collective.seat_of(device)) errand(collective.node.id, device).drop();
   }
   attached_[device].reset();
+  replicas_[device] = nullptr;
 }
 
 void Performance::disband() {

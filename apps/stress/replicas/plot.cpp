@@ -42,6 +42,8 @@ std::string describe(const Move& move, Fault fault) {
       return "yields";
     case Move::Kind::linger:
       return "waits until the culprit's call has settled";
+    case Move::Kind::detach:
+      return "detaches";
     case Move::Kind::offend:
       break;
   }
@@ -73,12 +75,23 @@ std::optional<std::size_t> Collective::seat_of(int device) const noexcept {
 }
 
 std::string_view name_of(Fault fault) noexcept {
-  constexpr std::array names{
-      "none",         "another dtype",  "another shape",       "another collective",
-      "strided",      "overlap",        "wrong size",          "dropped future",
-      "cancel",       "timeout",        "abort",               "throw",
-      "shutdown",     "early return",   "deadlock",            "cancelled replicate",
-      "dropped replicate"};
+  constexpr std::array names{"none",
+                             "another dtype",
+                             "another shape",
+                             "another collective",
+                             "strided",
+                             "overlap",
+                             "wrong size",
+                             "dropped future",
+                             "cancel",
+                             "timeout",
+                             "abort",
+                             "throw",
+                             "shutdown",
+                             "early return",
+                             "deadlock",
+                             "cancelled replicate",
+                             "dropped replicate"};
   return names[static_cast<std::size_t>(fault)];
 }
 

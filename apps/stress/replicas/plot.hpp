@@ -77,6 +77,8 @@ struct Move {
     linger,
     /// The culprit commits the step's fault.
     offend,
+    /// Detaches. Its next call attaches it again.
+    detach,
   };
 
   Kind kind = Kind::start;
@@ -101,9 +103,11 @@ struct Step {
   std::optional<int> straggler;
   /// The collective by which all attached threads hear of an abort. Without one, the host resets.
   std::optional<std::size_t> roll_call;
+  /// Each member starts it, attached anew, as soon as it has heard. It must succeed.
+  std::optional<std::size_t> fresh_start;
 
   [[nodiscard]] bool is_essential(std::size_t collective) const noexcept {
-    return collective == victim || collective == roll_call ||
+    return collective == victim || collective == roll_call || collective == fresh_start ||
            (fault == Fault::deadlock && collective == *victim + 1);
   }
 };

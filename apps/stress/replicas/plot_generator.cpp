@@ -29,6 +29,8 @@ class StepGenerator {
     if (aborts && !step_.is_on_fibers && random_.one_in(2)) {
       step_.roll_call = count;
       add(Op::barrier, step_.team).key = "roll call";
+      step_.fresh_start = count + 1;
+      add(Op::all_reduce, step_.team);
     }
     choose_moves(step_, random_, is_threaded_);
     return std::move(step_);
@@ -52,7 +54,8 @@ class StepGenerator {
   void choose_terms(Operation& node, std::int64_t ranks) {
     const DType dtype = node.type.dtype;
     if (node.op == Op::all_reduce || node.op == Op::reduce_scatter)
-      node.terms.reduce = random_.pick({"sum", "sum", "min", "max", is_float(dtype) ? "mean" : "prod"});
+      node.terms.reduce =
+          random_.pick({"sum", "sum", "min", "max", is_float(dtype) ? "mean" : "prod"});
     if (node.op == Op::all_reduce) node.terms.algorithm = random_.pick({"auto", "ring", "direct"});
     if (node.op == Op::broadcast) node.terms.root = random_.between(0, ranks - 1);
     if (node.op != Op::shift) return;
@@ -75,9 +78,10 @@ class StepGenerator {
     Operation& node = added.node;
     node.id = step_.collectives.size() - 1;
     node.op = op;
-    node.type.dtype = op == Op::barrier ? DType::f32
-                                        : random_.pick({DType::u8, DType::i32, DType::f16,
-                                                        DType::f32, DType::f32, DType::f64});
+    node.type.dtype =
+        op == Op::barrier
+            ? DType::f32
+            : random_.pick({DType::u8, DType::i32, DType::f16, DType::f32, DType::f32, DType::f64});
     node.type.width = std::max(least, random_.between(1, 3));
     choose_terms(node, std::ssize(members));
 
@@ -117,7 +121,8 @@ class StepGenerator {
     }
   }
 
-  // An error skips a callback, and so a use of its key. That is safe only if every key is then done.
+  // An error skips a callback, and so a use of its key. That is safe only if every key is then
+  // done.
   void choose_callbacks(Collective& collective) {
     const std::size_t index = collective.node.id;
     if (index == 0 || step_.fault == Fault::early_return || step_.fault == Fault::deadlock) return;

@@ -54,9 +54,21 @@ bool is_caused_by(const Status& error, Fault fault) {
   return says(error, Code::cancelled, "the replicas were cancelled");
 }
 
+// A throw drops the culprit's futures before the team is stopped. Meanwhile that error skips its
+// peers' callbacks, whose calls are then really missed.
+bool follows_from_callbacks(const Status& error, const Step& step) {
+  const auto has_callback = [](const Collective& collective) {
+    return std::ranges::any_of(collective.parts, [](const Part& part) { return !!part.after; });
+  };
+  return step.fault == Fault::raise && std::ranges::any_of(step.collectives, has_callback) &&
+         (is_caused_by(error, Fault::early_return) ||
+          (step.is_on_fibers && is_caused_by(error, Fault::deadlock)));
+}
+
 bool must_fail(const Step& step, std::size_t collective) {
   if (step.fault == Fault::drop || step.fault == Fault::cancel)
     return collective == step.victim && step.straggler;
+  if (collective == step.fresh_start) return false;
   if (step.is_essential(collective)) return true;
   const auto offence = std::ranges::find(step.moves, Move::Kind::offend, &Move::kind);
   return offence != step.moves.end() && step.collectives[collective].seat_of(step.culprit) &&
@@ -75,6 +87,7 @@ void count_success(const Step& step, const Collective& collective, std::size_t s
   count_if(true, name_of(part.form));
   count_if(part.form != Form::graph, step.is_on_fibers ? "on a fiber" : "attached");
   count_if(part.after.has_value(), "from a callback");
+  count_if(collective.node.id == step.fresh_start, "attached anew after an abort");
   count_if(collective.group != step.team, "in another group");
   count_if(collective.pieces.size() > 1, "in many parts");
   count_if(collective.is_uneven, "with lengths");
@@ -85,7 +98,9 @@ void count_success(const Step& step, const Collective& collective, std::size_t s
 
 void judge_collective(const Performance& performance, std::size_t index, Coverage& coverage) {
   const Step& step = performance.step();
-  const Fault fault = spoils_step(step.fault) || index == step.victim ? step.fault : Fault::none;
+  const bool is_exposed =
+      spoils_step(step.fault) ? index != step.fresh_start : index == step.victim;
+  const Fault fault = is_exposed ? step.fault : Fault::none;
   const Errand* first = nullptr;
   for (std::size_t seat = 0; seat < performance.errands()[index].size(); ++seat) {
     const Errand& errand = performance.errands()[index][seat];
@@ -94,7 +109,8 @@ void judge_collective(const Performance& performance, std::size_t index, Coverag
     const Status& outcome = *errand.outcome();
     if (outcome.ok() && must_fail(step, index))
       throw Violation("missing error", errand.name() + " succeeded");
-    if (!outcome.ok() && !is_caused_by(outcome, fault)) {
+    if (!outcome.ok() && !is_caused_by(outcome, fault) &&
+        !(is_exposed && follows_from_callbacks(outcome, step))) {
       throw Violation(outcome.code() == Code::deadlock ? "false deadlock" : "unexpected error",
                       fmt::format("{}: {}", errand.name(), outcome.message()));
     }
