@@ -7,3 +7,4 @@ foreach(name own_memory task_graph eager_and_traced handler training)
 endforeach()
 
 add_subdirectory(plugin)
+add_subdirectory(c)
