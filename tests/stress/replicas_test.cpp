@@ -26,7 +26,7 @@ Coverage play_seeds(std::uint64_t count, bool is_threaded) {
 
 // The outcomes, and the virtual time at the end, which each choice of the simulator moves.
 std::string transcript(const Plot& plot, std::uint64_t schedule) {
-  const Setting setting = simulated(schedule);
+  Setting setting = simulated(schedule);
   Coverage coverage;
   REQUIRE_FALSE(examine(plot, 0, [&](auto...) { return setting; }, coverage));
   return coverage.table() + std::to_string(setting.scheduler->now().time_since_epoch().count());
