@@ -3,9 +3,9 @@
 
 #include "c/handles.hpp"
 
-struct rondo_function final : rondo::c::Holder<rondo_function, rondo::Function> {
+struct rondo_function final : rondo::c::Holder<rondo::Function> {
   static constexpr const char* name = "rondo_function";
-  using Holder::Holder;
+  explicit rondo_function(Content held) : Holder(name, std::move(held)) {}
 };
 
 using namespace rondo;

@@ -11,52 +11,52 @@
 
 namespace rondo::c {
 
-template <class Self, class Content>
+template <class Held>
 struct Holder : Handle {
-  explicit Holder(Content held) : Handle(Self::name), content(std::move(held)) {}
+  using Content = Held;
+  Holder(const char* type, Content held) : Handle(type), content(std::move(held)) {}
   const Content content;
 };
 
 }  // namespace rondo::c
 
-struct rondo_tensor final : rondo::c::Holder<rondo_tensor, rondo::Tensor> {
+struct rondo_tensor final : rondo::c::Holder<rondo::Tensor> {
   static constexpr const char* name = "rondo_tensor";
-  using Holder::Holder;
+  explicit rondo_tensor(Content held) : Holder(name, std::move(held)) {}
 };
 
-struct rondo_value final : rondo::c::Holder<rondo_value, rondo::Value> {
+struct rondo_value final : rondo::c::Holder<rondo::Value> {
   static constexpr const char* name = "rondo_value";
-  using Holder::Holder;
+  explicit rondo_value(Content held) : Holder(name, std::move(held)) {}
 };
 
-struct rondo_variable final : rondo::c::Holder<rondo_variable, rondo::Variable> {
+struct rondo_variable final : rondo::c::Holder<rondo::Variable> {
   static constexpr const char* name = "rondo_variable";
-  using Holder::Holder;
+  explicit rondo_variable(Content held) : Holder(name, std::move(held)) {}
 };
 
 /// Shared only so that a call can tell that it has ended.
-struct rondo_runtime final : rondo::c::Holder<rondo_runtime, std::shared_ptr<rondo::Runtime>> {
+struct rondo_runtime final : rondo::c::Holder<std::shared_ptr<rondo::Runtime>> {
   static constexpr const char* name = "rondo_runtime";
-  using Holder::Holder;
+  explicit rondo_runtime(Content held) : Holder(name, std::move(held)) {}
 };
 
-struct rondo_handler final : rondo::c::Holder<rondo_handler, std::unique_ptr<rondo::Handler>> {
+struct rondo_handler final : rondo::c::Holder<std::unique_ptr<rondo::Handler>> {
   static constexpr const char* name = "rondo_handler";
-  using Holder::Holder;
+  explicit rondo_handler(Content held) : Holder(name, std::move(held)) {}
 };
 
-struct rondo_placement final : rondo::c::Holder<rondo_placement, rondo::Placement> {
+struct rondo_placement final : rondo::c::Holder<rondo::Placement> {
   static constexpr const char* name = "rondo_placement";
   explicit rondo_placement(rondo::Placement placement);
   std::vector<rondo_device> devices;
 };
 
 struct rondo_future final
-    : rondo::c::Holder<rondo_future,
-                       std::variant<rondo::Future<void>, rondo::Future<rondo::Tensors>,
+    : rondo::c::Holder<std::variant<rondo::Future<void>, rondo::Future<rondo::Tensors>,
                                     rondo::Future<rondo::ProgramResult>>> {
   static constexpr const char* name = "rondo_future";
-  using Holder::Holder;
+  explicit rondo_future(Content held) : Holder(name, std::move(held)) {}
 };
 
 namespace rondo::c {

@@ -3,9 +3,9 @@
 #include "core/text.hpp"
 #include "core/time.hpp"
 
-struct rondo_program final : rondo::c::Holder<rondo_program, rondo::Program> {
+struct rondo_program final : rondo::c::Holder<rondo::Program> {
   static constexpr const char* name = "rondo_program";
-  using Holder::Holder;
+  explicit rondo_program(Content held) : Holder(name, std::move(held)) {}
 };
 
 using namespace rondo;

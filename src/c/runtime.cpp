@@ -83,7 +83,7 @@ using namespace rondo::c;
 // The view is of a literal, so a null follows it.
 const char* rondo_version() { return version().data(); }  // NOLINT(*-stringview-data-usage)
 
-rondo_placement::rondo_placement(Placement placement) : Holder(std::move(placement)) {
+rondo_placement::rondo_placement(Placement placement) : Holder(name, std::move(placement)) {
   for (const Device device : content.devices()) devices.push_back(to_c(device));
 }
 

@@ -88,7 +88,7 @@ struct Export {
   Tensor tensor;
   std::array<std::int64_t, Shape::max_rank> shape{};
   std::array<std::int64_t, Shape::max_rank> strides{};
-  DLManagedTensor managed{};
+  DLManagedTensor managed;
 };
 
 }  // namespace
