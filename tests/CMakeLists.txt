@@ -27,7 +27,7 @@ function(rondo_test folder)
 endfunction()
 
 rondo_test(core)
-rondo_test(actor)
+rondo_test(actor TBB::tbb)
 rondo_test(op)
 rondo_test(graph)
 rondo_test(collective)

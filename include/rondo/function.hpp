@@ -50,6 +50,7 @@ class TypedFunction : public Function {
  public:
   using Function::Function;
 
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): only the result's type differs
   Result operator()(const Values& arguments) const {
     Values results = Function::operator()(arguments);
     if constexpr (std::is_same_v<Result, Value>) return std::move(results[0]);

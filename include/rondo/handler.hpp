@@ -85,7 +85,8 @@ class RONDO_API Handler {
 };
 
 /// While it lives, the handler sees the op calls of this replica, or else of this thread, apart
-/// from those in callbacks. Keep it on the stack, and do not `co_await` inside it.
+/// from those in callbacks. Keep it on the stack: it must not span a `co_await`, nor end inside a
+/// handler or a traced body that it was open before.
 class RONDO_API Scope {
  public:
   explicit Scope(Handler& handler) noexcept;

@@ -2,6 +2,7 @@
 
 #include <oneapi/tbb/global_control.h>
 #include <oneapi/tbb/parallel_for.h>
+#include <oneapi/tbb/task.h>
 #include <oneapi/tbb/task_arena.h>
 #include <oneapi/tbb/task_group.h>
 
@@ -11,6 +12,7 @@
 #include <limits>
 #include <utility>
 
+#include "actor/caller_slot.hpp"
 #include "actor/cores.hpp"
 #include "actor/timers.hpp"
 
@@ -30,7 +32,7 @@ unsigned reserved_slots(std::size_t threads) { return threads > 1 || tbb_threads
 class Pool final : public Scheduler {
  public:
   explicit Pool(std::size_t threads)
-      : arena_(static_cast<int>(threads), reserved_slots(threads)), caller_slot_free_(threads > 1) {
+      : arena_(static_cast<int>(threads), reserved_slots(threads)), has_one_thread_(threads == 1) {
     // TBB gives each task the floating-point mode that its context has captured.
     std::fenv_t hosts_mode;
     std::fegetenv(&hosts_mode);
@@ -70,13 +72,13 @@ class Pool final : public Scheduler {
   void wait(detail::FutureCore& future) override {
     // Only the recall of borrowed memory waits in a task, which may have the pool's one thread.
     if (is_inside()) return arena_.execute([&] { work_until_ready(future); });
-    // TBB would block a second caller until the first one's wait ended, however late that is.
-    // The acquire and release only keep the callers' turns apart.
-    if (!caller_slot_free_.exchange(false, std::memory_order_acquire)) {
+    // The only thread is left to a worker, unless this caller may be the worker that TBB would
+    // send.
+    if (has_one_thread_ && tbb::task::current_context() == nullptr)
       return sleep_until_ready(future);
-    }
+    if (!caller_slot_.take_unless_ready(future)) return;
     arena_.execute([&] { work_until_ready(future); });
-    caller_slot_free_.store(true, std::memory_order_release);
+    caller_slot_.leave();
     // TBB may miss the wake-up for a spawned task, trusting that its spawner is still there to run
     // it. This caller no longer is, and an enqueued task always wakes a worker.
     if (unfinished_.load(std::memory_order_relaxed) != 0) arena_.enqueue(tasks_.defer([] {}));
@@ -89,7 +91,10 @@ class Pool final : public Scheduler {
   void stop_clock() noexcept override { timers_.stop(); }
   void when_idle(std::function<void()> callback) override { on_idle_ = std::move(callback); }
 
-  void finish() override { tasks_.wait(); }
+  // From inside the arena, since no worker may be free to come.
+  void finish() override {
+    arena_.execute([&] { tasks_.wait(); });
+  }
 
  private:
   void run(Task& task) noexcept {
@@ -121,7 +126,8 @@ class Pool final : public Scheduler {
   tbb::task_group_context context_{tbb::task_group_context::isolated};
   tbb::task_group tasks_{context_};
   std::atomic<std::size_t> unfinished_ = 0;
-  std::atomic<bool> caller_slot_free_;
+  bool has_one_thread_;
+  CallerSlot caller_slot_;
   std::function<void()> on_idle_;
   Timers timers_;
 };

@@ -13,7 +13,7 @@ Shape::Shape(std::span<const std::int64_t> extents) {
 
 void Shape::push_back(std::int64_t extent) {
   if (rank_ == max_rank)
-    fail(Code::resource_exhausted, "a shape may have at most {} axes", max_rank);
+    fail(Code::resource_exhausted, "a shape may have at most {} axes", std::size_t{max_rank});
   extents_[rank_++] = extent;
 }
 

@@ -1,5 +1,7 @@
 #include "actor/pool.hpp"
 
+#include <oneapi/tbb/parallel_for.h>
+
 #include <atomic>
 #include <cfenv>
 #include <thread>
@@ -64,6 +66,41 @@ TEST_CASE("tasks run in the default floating-point mode, and the caller keeps it
   std::fesetround(FE_TONEAREST);
   CHECK(wrong == 0);
   CHECK(callers_mode == FE_UPWARD);
+}
+
+TEST_CASE("tasks run though every one of TBB's threads waits for one in the host's own loop") {
+  const auto pool = make_pool(pool_threads(GENERATE(1, 2)));
+  std::atomic<int> ran = 0;
+  for (int round = 0; round < 300; ++round) {
+    tbb::parallel_for(0, 4, [&](int) {
+      for (int step = 0; step < 8; ++step) {
+        struct Work : Task {
+          Promise<void> done;
+        } work{{}, Promise<void>({}, pool)};
+        const Future<void> done = work.done.future();
+        pool->spawn(work, [](Task& task) noexcept {
+          std::this_thread::yield();
+          Promise<void>(std::move(static_cast<Work&>(task).done)).set_value();
+        });
+        if (done.wait().ok()) ++ran;
+      }
+    });
+  }
+  pool->finish();
+  CHECK(ran == 300 * 4 * 8);
+}
+
+TEST_CASE("pools start and finish on every one of TBB's threads at once") {
+  const std::size_t threads = pool_threads(GENERATE(1, 2));
+  std::atomic<int> ran = 0;
+  tbb::parallel_for(0, 100, [&](int) {
+    const auto pool = make_pool(threads);
+    Task unawaited;
+    pool->spawn(unawaited, [](Task&) noexcept {});
+    pool->finish();
+    test::run_as_task(pool, [&] { ++ran; });
+  });
+  CHECK(ran == 100);
 }
 
 TEST_CASE("a wait inside a task is refused at once") {

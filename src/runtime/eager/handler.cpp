@@ -42,7 +42,7 @@ Scope::Scope(Handler& handler) noexcept : frame_{&handler, locals().handlers} {
   locals().handlers = &frame_;
 }
 
-// Scopes that are kept in optionals, or behind the C API, may end in any order.
+// Scopes that are kept in optionals may end in any order.
 Scope::~Scope() {
   const detail::HandlerFrame** link = &locals().handlers;
   while (*link != nullptr && *link != &frame_)
