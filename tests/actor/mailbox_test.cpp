@@ -67,10 +67,12 @@ TEST_CASE("a handler that posts to itself is not entered again, and does not kee
     if (--self.left > 0) self.mailbox->post(self, self.run);
     --self.depth;
   });
+  // Read now: a thread that finishes the pool may take on its work.
+  const int handled_in_post = echo.on_sender;
   pool->finish();
   CHECK(echo.left == 0);
   CHECK(echo.deepest == 1);
-  CHECK(echo.on_sender == static_cast<int>(pool->next_turn().messages));
+  CHECK(handled_in_post == static_cast<int>(pool->next_turn().messages));
 }
 
 }  // namespace
