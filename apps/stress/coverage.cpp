@@ -42,8 +42,14 @@ std::uint64_t Coverage::times(Section section, std::string_view name) const {
 }
 
 std::string Coverage::table() const {
-  constexpr std::array headings{"injected", "how runs ended", "nodes in runs that succeeded",
-                                "of those collectives and sends", "scenarios also run as programs", "steps of replicas, by their fault", "how replicas' calls ended", "replicas' calls that succeeded"};
+  constexpr std::array headings{"injected",
+                                "how runs ended",
+                                "nodes in runs that succeeded",
+                                "of those collectives and sends",
+                                "scenarios also run as programs",
+                                "steps of replicas, by their fault",
+                                "how replicas' calls ended",
+                                "replicas' calls that succeeded"};
   std::string text;
   std::optional<Section> shown;
   for (const auto& [key, times] : counts_) {

@@ -10,7 +10,16 @@
 
 namespace rondo::stress {
 
-enum class Section : std::uint8_t { faults, outcomes, operations, circumstances, programs, replica_faults, replica_outcomes, replica_calls, };
+enum class Section : std::uint8_t {
+  faults,
+  outcomes,
+  operations,
+  circumstances,
+  programs,
+  replica_faults,
+  replica_outcomes,
+  replica_calls,
+};
 
 class Coverage {
  public:

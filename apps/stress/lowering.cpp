@@ -127,14 +127,14 @@ const OpRegistry& builtin_ops() {
 }
 
 void set_terms(const Operation& node, Attributes& attributes) {
-    if (node.op == Op::all_reduce || node.op == Op::reduce_scatter)
-      attributes.set("reduce", std::string(node.terms.reduce));
-    if (node.op == Op::all_reduce) attributes.set("algorithm", std::string(node.terms.algorithm));
-    if (node.op == Op::broadcast) attributes.set("root", node.terms.root);
-    if (node.op == Op::shift) {
-      attributes.set("offset", node.terms.offset);
-      attributes.set("wrap", node.terms.wrap);
-    }
+  if (node.op == Op::all_reduce || node.op == Op::reduce_scatter)
+    attributes.set("reduce", std::string(node.terms.reduce));
+  if (node.op == Op::all_reduce) attributes.set("algorithm", std::string(node.terms.algorithm));
+  if (node.op == Op::broadcast) attributes.set("root", node.terms.root);
+  if (node.op == Op::shift) {
+    attributes.set("offset", node.terms.offset);
+    attributes.set("wrap", node.terms.wrap);
+  }
 }
 
 Lowering::Lowering(const Scenario& scenario) : scenario_(scenario) {

@@ -70,7 +70,9 @@ Errand::Errand(const Collective& collective, std::size_t seat, const Answers& an
       keeps_poison_(keeps_poison),
       given_(to_tensor(answers.inputs[seat])) {}
 
-std::string Errand::name() const { return fmt::format("call {} of cpu:{}", node_.id, part_.device); }
+std::string Errand::name() const {
+  return fmt::format("call {} of cpu:{}", node_.id, part_.device);
+}
 
 std::byte* Errand::lend(std::span<const std::byte> content, std::size_t bytes) {
   // Any flawed view is then still aligned, and so is refused for its flaw alone.
@@ -113,7 +115,8 @@ View Errand::view(std::byte* data, std::int64_t rows) const {
   const DType dtype = node_.type.dtype;
   const DType other = dtype == DType::f32 ? DType::f64 : DType::f32;
   const std::array<std::int64_t, 2> by_columns{1, rows};
-  return {data, flaw_ == Fault::other_dtype ? other : dtype,
+  return {data,
+          flaw_ == Fault::other_dtype ? other : dtype,
           {rows, node_.type.width + (flaw_ == Fault::other_shape ? 1 : 0)},
           std::span(by_columns).first(flaw_ == Fault::strided ? 2 : 0)};
 }
@@ -234,7 +237,8 @@ void Errand::check_result() const {
     throw Violation("wrong result", fmt::format("{}: {}", name(), *wrong));
   for (std::size_t from = 0; from < received_.size(); ++from) {
     if (lengths_received_[from] != uneven_lengths(node_, from, received_.size())[seat_])
-      throw Violation("wrong result", fmt::format("{}: its lengths are {}", name(), lengths_received_));
+      throw Violation("wrong result",
+                      fmt::format("{}: its lengths are {}", name(), lengths_received_));
   }
 }
 
