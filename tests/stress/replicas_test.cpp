@@ -94,7 +94,7 @@ TEST_CASE("a step that does not go as its plot says is a violation") {
   Step& step = plot.steps[0];
   REQUIRE(kind_of_violation(plot) == "none");
   SECTION("members that disagree unannounced") {
-    step.collectives[0].node.rows = {5, 4};
+    step.collectives[0].node.rows = {4, 5};
     CHECK(kind_of_violation(plot) == "unexpected error");
   }
   SECTION("a fault that fails nobody") {
