@@ -39,8 +39,7 @@ void complete_with(const Future<T>& future, Completion completion) {
 /// else on `executor`, which is kept running until then. A terminal cancellation cancels the
 /// future.
 ///
-///   rondo::Outputs outputs = co_await rondo::async_wait(executor, runtime.run(graph),
-///   use_awaitable);
+///   auto outputs = co_await rondo::async_wait(executor, runtime.run(graph), use_awaitable);
 template <class Executor, class T, class Token>
 auto async_wait(const Executor& executor, Future<T> future, Token&& token) {
   namespace asio = boost::asio;
@@ -54,11 +53,12 @@ auto async_wait(const Executor& executor, Future<T> future, Token&& token) {
     const auto waiting = std::make_shared<std::pair<decltype(work), decltype(completion)>>(
         std::move(work), std::move(completion));
     awaited.on_ready([waiting, awaited] {
-      const auto target = waiting->first.get_executor();
-      asio::post(target, [awaited, work = std::move(waiting->first),
-                          due = std::move(waiting->second)]() mutable {
-        detail::complete_with(awaited, std::move(due));
-      });
+      asio::post(waiting->first.get_executor(),
+                 [awaited, due = std::move(waiting->second)]() mutable {
+                   detail::complete_with(awaited, std::move(due));
+                 });
+      // Not before: the host may destroy a context that has run out of work, while `post` uses it.
+      waiting->first.reset();
     });
   };
   return asio::async_initiate<Token, typename detail::AsioSignature<T>::type>(start, token,
