@@ -17,20 +17,22 @@ namespace detail {
 
 struct FutureAccess {
   template <class T>
-  static const std::shared_ptr<FutureState<T>>& state(const Future<T>& future) noexcept {
-    return future.state_;
+  static const std::shared_ptr<FutureState<T>>& state(const Future<T>& future) {
+    return future.state();
   }
 
-  /// The futures over borrowed memory share an owner of their own, which recalls the work.
+  /// Futures that may come to borrow memory share an owner of their own, which recalls the work.
   template <class T>
   static Future<T> future(std::shared_ptr<FutureState<T>> state) {
-    if (!state->borrows()) return Future<T>(std::move(state));
+    if (!state->may_borrow()) return Future<T>(std::move(state));
     return Future<T>({state.get(), [state](FutureState<T>* last) { last->recall(); }});
   }
 
   template <class T>
   static Promise<T> promise_after(FutureCores needs) {
-    return Promise<T>(std::make_shared<FutureState<T>>(std::move(needs)));
+    Promise<T> promise(std::make_shared<FutureState<T>>());
+    FutureCore::need(promise.state_, std::move(needs));
+    return promise;
   }
 
   template <class T, class Make>
@@ -42,6 +44,9 @@ struct Unwrapped : std::type_identity<T> {};
 template <class T>
 struct Unwrapped<Future<T>> : std::type_identity<T> {};
 
+struct CoroutineLink {
+  std::shared_ptr<FutureCore> link;
+};
 template <class T>
 struct CoroutinePromise;
 
@@ -50,22 +55,22 @@ struct CoroutinePromise;
 /// Copies share one result. Every call is safe from any thread.
 ///
 /// Dropping a future does not stop the work behind it, unless that work uses the caller's memory,
-/// as a replica's collective does. Dropping the last copy of such a future, or of one that was made
-/// from it, cancels the work and waits until it has stopped.
+/// as a replica's collective does. Dropping the last copy of such a future, or of a chain or a
+/// coroutine that has come to wait for one, cancels the work and waits until it has stopped.
 template <class T>
 class [[nodiscard]] Future {
  public:
-  [[nodiscard]] bool ready() const noexcept { return state_->ready(); }
+  [[nodiscard]] bool ready() const { return state()->ready(); }
 
   /// Waits, and gives the outcome without throwing. A replica parks only its fiber. Any other
   /// thread runs kernels meanwhile, if the pool has room for it. Inside a kernel, a task or a
   /// callback, and in a forked child, a wait for what is not ready is `failed_precondition`.
-  [[nodiscard]] Status wait() const { return state_->wait(); }
+  [[nodiscard]] Status wait() const { return state()->wait(); }
 
   /// Gives whether the future became ready in time; the work goes on either way. It throws where
   /// `wait` is refused.
   [[nodiscard]] bool wait_for(std::chrono::duration<double> limit) const {
-    return state_->wait_for(limit.count());
+    return state()->wait_for(limit.count());
   }
 
   /// Waits, and gives the value or throws the Error. A temporary future gives a copy.
@@ -77,7 +82,7 @@ class [[nodiscard]] Future {
 
   /// Calls `callback` on the thread that settles the future, or here if that is done already.
   /// It must not throw or block.
-  void on_ready(std::function<void()> callback) const { state_->on_ready(std::move(callback)); }
+  void on_ready(std::function<void()> callback) const { state()->on_ready(std::move(callback)); }
 
   /// The future of `next(value)`, which is called as a callback is. An error skips it, what it
   /// throws becomes an error, and a future that it gives is waited for.
@@ -93,18 +98,18 @@ class [[nodiscard]] Future {
     };
     using Result = typename detail::Unwrapped<decltype(call())>::type;
     auto link = std::make_shared<std::pair<Promise<Result>, decltype(call)>>(
-        detail::FutureAccess::promise_after<Result>({state_}), std::move(call));
+        detail::FutureAccess::promise_after<Result>({state()}), std::move(call));
     Future<Result> future = link->first.future();
     on_ready([link] { detail::FutureAccess::settle_with(link->first, link->second); });
     return future;
   }
 
   /// Asks the work to stop. The future settles when it has: as `cancelled`, unless the work ended
-  /// first. One from `then` or `when_all` asks the futures that it waits for.
-  void cancel() const { state_->cancel(); }
+  /// first. One from `then`, `when_all` or a coroutine asks those that it waits for, now or later.
+  void cancel() const { state()->cancel(); }
 
   /// A coroutine goes on as a callback does, so it may `co_await` again but not block.
-  auto operator co_await() const noexcept { return Awaiter{{}, *this, {}}; }
+  auto operator co_await() const noexcept { return Awaiter{{}, *this}; }
   /// A coroutine may return a Future. It starts at once.
   using promise_type = detail::CoroutinePromise<T>;
 
@@ -112,15 +117,31 @@ class [[nodiscard]] Future {
   friend struct detail::FutureAccess;
   explicit Future(std::shared_ptr<detail::FutureState<T>> state) : state_(std::move(state)) {}
 
+  const std::shared_ptr<detail::FutureState<T>>& state() const {
+    if (!state_) detail::refuse_moved_future();
+    return state_;
+  }
+
   struct Awaiter : detail::FutureCore::Listener {
     Future future;
-    std::coroutine_handle<> coroutine;
+    std::coroutine_handle<> coroutine{};
+    /// That of the coroutine, if it gives a Future.
+    const detail::FutureCore* link = nullptr;
 
-    [[nodiscard]] bool await_ready() const noexcept { return future.ready(); }
-    bool await_suspend(std::coroutine_handle<> suspended) noexcept {
+    [[nodiscard]] bool await_ready() const { return future.ready() && !future.state_->borrows(); }
+    template <class Frame>
+    bool await_suspend(std::coroutine_handle<Frame> suspended) {
+      if constexpr (std::is_base_of_v<detail::CoroutineLink, Frame>) {
+        link = suspended.promise().link.get();
+        detail::FutureCore::need(suspended.promise().link, {future.state()});
+      }
       coroutine = suspended;
-      notify = [](Listener& self) noexcept { static_cast<Awaiter&>(self).coroutine.resume(); };
-      return future.state_->listen(*this);
+      notify = [](Listener& listener) noexcept {
+        auto& self = static_cast<Awaiter&>(listener);
+        const detail::FutureCore::Producing producing(self.link);
+        self.coroutine.resume();
+      };
+      return future.state()->listen(*this);
     }
     T await_resume() const { return future.get(); }
   };
@@ -216,9 +237,10 @@ template <class T, class Make>
 void detail::FutureAccess::settle_with(Promise<T>& promise, Make&& make) noexcept {
   Status failure;
   try {
+    const FutureCore::Producing producing(promise.state_.get());
     if constexpr (std::is_same_v<decltype(make()), Future<T>>) {
       const Future<T> inner = make();
-      promise.state_->need(inner.state_);
+      FutureCore::need(promise.state_, {inner.state()});
       inner.on_ready([inner, outer = std::make_shared<Promise<T>>(std::move(promise))] {
         settle_with(*outer, [&]() -> T { return inner.get(); });
       });
@@ -237,25 +259,36 @@ void detail::FutureAccess::settle_with(Promise<T>& promise, Make&& make) noexcep
 
 namespace detail {
 
+/// It settles the future only once the locals are gone, since they may be futures that borrow.
 template <class T>
-struct CoroutineBase {
-  Promise<T> promise;
+struct CoroutineBase : CoroutineLink {
+  CoroutineBase() : CoroutineLink{std::make_shared<FutureState<T>>()} {}
+  CoroutineBase(const CoroutineBase&) = delete;
+  CoroutineBase& operator=(const CoroutineBase&) = delete;
+  ~CoroutineBase() { link->settle(std::move(outcome)); }
 
-  Future<T> get_return_object() const { return promise.future(); }
+  Future<T> get_return_object() const {
+    return FutureAccess::future(std::static_pointer_cast<FutureState<T>>(link));
+  }
   std::suspend_never initial_suspend() const noexcept { return {}; }
   std::suspend_never final_suspend() const noexcept { return {}; }
-  void unhandled_exception() { promise.set_error(caught_status()); }
+  void unhandled_exception() { outcome = caught_status(); }
+
+  Status outcome{Code::cancelled, "the coroutine was destroyed"};
 };
 
 template <class T>
 struct CoroutinePromise : CoroutineBase<T> {
   CoroutinePromise() {}  // NOLINT(modernize-use-equals-default): it must not be an aggregate
-  void return_value(T value) { this->promise.set_value(std::move(value)); }
+  void return_value(T value) {
+    static_cast<FutureState<T>&>(*this->link).value.emplace(std::move(value));
+    this->outcome = {};
+  }
 };
 template <>
 struct CoroutinePromise<void> : CoroutineBase<void> {
   CoroutinePromise() {}  // NOLINT(modernize-use-equals-default)
-  void return_void() { promise.set_value(); }
+  void return_void() { outcome = {}; }
 };
 
 }  // namespace detail

@@ -30,8 +30,22 @@ class RONDO_API FutureCore {
 
   FutureCore(std::shared_ptr<Waiter> waiter, std::function<void()> cancel) noexcept
       : waiter_(std::move(waiter)), cancel_(std::move(cancel)) {}
-  /// For a future that settles only after all of `needs`. It passes a cancel on to them.
-  explicit FutureCore(FutureCores needs) noexcept;
+  /// For a link: a future that settles only after those that it needs, and passes a cancel on.
+  FutureCore() noexcept : is_link_(true) {}
+
+  /// While one lives, the code that is running is what the future waits for.
+  class RONDO_API Producing {
+   public:
+    explicit Producing(const FutureCore* future) noexcept;
+    Producing(const Producing&) = delete;
+    Producing& operator=(const Producing&) = delete;
+    ~Producing();
+
+   private:
+    friend class FutureCore;
+    const FutureCore* future_;
+    const Producing* outer_;
+  };
 
   /// The acquire pairs with the release in `publish`, after the status and the value are written.
   [[nodiscard]] bool ready() const noexcept { return ready_.load(std::memory_order_acquire); }
@@ -52,35 +66,42 @@ class RONDO_API FutureCore {
   static void notify(Listener* listeners) noexcept;
   void settle(Status status) noexcept { notify(publish(std::move(status))); }
 
-  /// From now on the future waits for `other`.
-  void need(std::shared_ptr<FutureCore> other);
+  /// From now on `link` waits for `others`. Only the holder of its promise may call this.
+  static void need(const std::shared_ptr<FutureCore>& link, FutureCores others);
   /// Visits the futures that this one waits for in the end: those that wait for no other, or for
   /// none that is still pending. That may be itself.
   void visit_sources(FunctionRef<void(const FutureCore&)> visit);
   /// For a source: whether it settles soon after a cancel.
   [[nodiscard]] bool heeds_cancel() const noexcept { return cancel_ || is_link_ || ready(); }
 
-  /// Says that the work uses the caller's memory. Call it before the future is shared.
-  void mark_borrowing() noexcept { borrows_ = true; }
+  /// Says that the work uses the caller's memory, and so does that of every link that needs it.
+  void mark_borrowing() noexcept;
   [[nodiscard]] bool borrows() const noexcept { return borrows_; }
-  /// Cancels, and waits even where a wait is refused.
+  [[nodiscard]] bool may_borrow() const noexcept { return is_link_ || borrows_; }
+  /// If it borrows: cancels, and waits even where a wait is refused.
   void recall() noexcept;
 
  private:
-  void walk(bool cancels, FunctionRef<void(FutureCore&)> visit);
+  void walk(bool cancels, FunctionRef<void(const std::shared_ptr<FutureCore>&)> visit);
+  [[nodiscard]] Waiter* waiter() noexcept;
+  [[nodiscard]] bool is_produced_here() const noexcept;
+  void wait_regardless() noexcept;
 
   std::atomic<bool> ready_ = false;
-  bool borrows_ = false;
+  std::atomic<bool> borrows_ = false;
   bool is_link_ = false;
-  /// Guards the four below.
+  /// Guards the six below.
   std::atomic<bool> locked_ = false;
   bool was_cancelled_ = false;
   Listener* listeners_ = nullptr;
   Listener* watchers_ = nullptr;
   FutureCores needs_;
+  /// The links that need this one, and have yet to hear that it borrows.
+  FutureCores followers_;
+  /// Set once. A link takes that of the first future which it needs and which has one.
+  std::shared_ptr<Waiter> waiter_;
 
   Status status_;
-  std::shared_ptr<Waiter> waiter_;
   std::function<void()> cancel_;
 };
 
@@ -92,5 +113,6 @@ struct FutureState : FutureCore {
 
 [[noreturn]] RONDO_API void refuse_ok_error();
 [[noreturn]] RONDO_API void refuse_settled_promise();
+[[noreturn]] RONDO_API void refuse_moved_future();
 
 }  // namespace rondo::detail

@@ -112,8 +112,13 @@ class RONDO_API Runtime {
   }
 
   /// Calls `body` once for each member of `group`, each on a fiber; see replica.hpp. The future
-  /// settles when all have returned, with what the first threw. Dropping it cancels and waits.
+  /// settles when all have returned; what the first threw becomes its error. Dropping it cancels
+  /// and waits.
   Future<void> replicate(const Group& group, std::function<void(Replica&)> body);
+  /// A body returns nothing. A future or a status would be lost, so call `get` on it in the body.
+  template <class Body>
+    requires(!std::is_void_v<std::invoke_result_t<Body&, Replica&>>)
+  Future<void> replicate(const Group& group, Body body) = delete;  // End the body with .get().
 
   /// Lets a thread of the host's make the calls of that member. Throws `failed_precondition` while
   /// the member is attached already.

@@ -49,11 +49,22 @@ Status why_no_wait(const Waiter* waiter) {
 
 }  // namespace
 
-FutureCore::FutureCore(FutureCores needs) noexcept : is_link_(true), needs_(std::move(needs)) {
-  for (const auto& need : needs_) {
-    borrows_ = borrows_ || need->borrows_;
-    if (!waiter_) waiter_ = need->waiter_;
+FutureCore::Producing::Producing(const FutureCore* future) noexcept
+    : future_(future), outer_(std::exchange(locals().producing, this)) {}
+
+FutureCore::Producing::~Producing() { locals().producing = outer_; }
+
+bool FutureCore::is_produced_here() const noexcept {
+  for (const Producing* each = locals().producing; each != nullptr; each = each->outer_) {
+    if (each->future_ == this) return true;
   }
+  return false;
+}
+
+Waiter* FutureCore::waiter() noexcept {
+  if (!is_link_) return waiter_.get();
+  const Locked locked(locked_);
+  return waiter_.get();
 }
 
 bool FutureCore::listen(Listener& listener) noexcept {
@@ -97,9 +108,11 @@ void FutureCore::on_ready(std::function<void()> callback) {
 Listener* FutureCore::publish(Status status) noexcept {
   status_ = std::move(status);
   FutureCores needs;
+  FutureCores followers;
   const Locked locked(locked_);
   ready_.store(true, std::memory_order_release);
   needs.swap(needs_);
+  followers.swap(followers_);
   // Under the lock, so that a watcher that has been taken back is no longer being called.
   while (watchers_ != nullptr) {
     Listener& watcher = *std::exchange(watchers_, watchers_->next);
@@ -125,11 +138,12 @@ void FutureCore::notify(Listener* listeners) noexcept {
 
 Status FutureCore::wait() {
   if (ready()) return status_;
-  if (Status refusal = why_no_wait(waiter_.get()); !refusal.ok()) return refusal;
+  Waiter* const helper = waiter();
+  if (Status refusal = why_no_wait(helper); !refusal.ok()) return refusal;
   if (Parker* const parker = locals().parker) {
     if (Status broken = parker->park(*this, std::nullopt); !broken.ok()) return broken;
-  } else if (waiter_) {
-    waiter_->wait(*this);
+  } else if (helper != nullptr) {
+    helper->wait(*this);
   } else {
     sleep_until_ready(*this);
   }
@@ -139,31 +153,53 @@ Status FutureCore::wait() {
 
 // A thread that ran kernels meanwhile could overstay its limit, so it only sleeps.
 bool FutureCore::wait_for(double seconds) {
-  if (ready() || !(seconds > 0)) return ready();
+  if (ready()) return true;
+  Parker* const parker = locals().parker;
+  if (!(seconds > 0)) {
+    // A replica that polls must not keep its thread from the one that it is polling for.
+    if (parker != nullptr) parker->yield();
+    return ready();
+  }
   const Instant limit = std::chrono::steady_clock::now() + to_duration(seconds);
-  Status refusal = why_no_wait(waiter_.get());
-  if (refusal.ok() && locals().parker != nullptr) refusal = locals().parker->park(*this, limit);
+  Status refusal = why_no_wait(waiter());
+  if (refusal.ok() && parker != nullptr) refusal = parker->park(*this, limit);
   if (!refusal.ok()) throw Error(refusal);
-  if (locals().parker == nullptr) sleep_until_ready(*this, limit);
+  if (parker == nullptr) sleep_until_ready(*this, limit);
   return ready();
 }
 
-void FutureCore::recall() noexcept {
-  if (ready() || (waiter_ && waiter_->is_forked())) return;
-  cancel();
+void FutureCore::wait_regardless() noexcept {
   if (!locals().waits_refused && (wait().ok() || ready())) return;
   // What this future waits for may be among the listeners behind the one that is running.
   if (backlog != nullptr) work_off(*backlog);
   Backlog* const outer = std::exchange(backlog, nullptr);
-  waiter_ ? waiter_->wait(*this) : sleep_until_ready(*this);
+  Waiter* const helper = waiter();
+  helper != nullptr ? helper->wait(*this) : sleep_until_ready(*this);
   backlog = outer;
 }
 
+void FutureCore::recall() noexcept {
+  if (!borrows() || ready()) return;
+  if (const Waiter* const helper = waiter(); helper != nullptr && helper->is_forked()) return;
+  cancel();
+  FutureCores sources;
+  walk(false, [&](const std::shared_ptr<FutureCore>& source) { sources.push_back(source); });
+  if (std::ranges::none_of(sources, &FutureCore::is_produced_here)) return wait_regardless();
+  // Code that drops its own future cannot wait for itself, but it can for the rest.
+  for (const std::shared_ptr<FutureCore>& source : sources) {
+    if (source->borrows() && !source->is_produced_here()) source->wait_regardless();
+  }
+}
+
 // A loop, since a chain may be of any length.
-void FutureCore::walk(bool cancels, FunctionRef<void(FutureCore&)> visit) {
-  FutureCores unvisited;
+void FutureCore::walk(bool cancels, FunctionRef<void(const std::shared_ptr<FutureCore>&)> visit) {
+  // The caller keeps this one alive.
+  FutureCores unvisited{{std::shared_ptr<void>(), this}};
   std::unordered_set<std::shared_ptr<FutureCore>> seen;
-  for (FutureCore* core = this; core != nullptr;) {
+  while (!unvisited.empty()) {
+    const std::shared_ptr<FutureCore> core = std::move(unvisited.back());
+    unvisited.pop_back();
+    if (!seen.insert(core).second) continue;
     const std::size_t before = unvisited.size();
     {
       const Locked locked(core->locked_);
@@ -171,32 +207,55 @@ void FutureCore::walk(bool cancels, FunctionRef<void(FutureCore&)> visit) {
       std::ranges::copy_if(core->needs_, std::back_inserter(unvisited),
                            [](const auto& need) { return !need->ready(); });
     }
-    if (unvisited.size() == before) visit(*core);
-    for (core = nullptr; core == nullptr && !unvisited.empty(); unvisited.pop_back()) {
-      if (seen.insert(unvisited.back()).second) core = unvisited.back().get();
-    }
+    if (unvisited.size() == before) visit(core);
   }
 }
 
 void FutureCore::cancel() {
-  walk(true, [](FutureCore& source) {
-    if (source.cancel_ && !source.ready()) source.cancel_();
+  walk(true, [](const std::shared_ptr<FutureCore>& source) {
+    if (source->cancel_ && !source->ready()) source->cancel_();
   });
 }
 
 void FutureCore::visit_sources(FunctionRef<void(const FutureCore&)> visit) {
-  walk(false, [&](FutureCore& source) { visit(source); });
+  walk(false, [&](const std::shared_ptr<FutureCore>& source) { visit(*source); });
 }
 
-void FutureCore::need(std::shared_ptr<FutureCore> other) {
-  FutureCores needs{other};
+void FutureCore::mark_borrowing() noexcept {
+  if (!is_link_) {
+    // Relaxed: a source is marked before it is shared.
+    borrows_.store(true, std::memory_order_relaxed);
+    return;
+  }
+  FutureCores untold{{std::shared_ptr<void>(), this}};
+  while (!untold.empty()) {
+    const std::shared_ptr<FutureCore> link = std::move(untold.back());
+    untold.pop_back();
+    const Locked locked(link->locked_);
+    link->borrows_ = true;
+    std::ranges::move(link->followers_, std::back_inserter(untold));
+    link->followers_.clear();
+  }
+}
+
+void FutureCore::need(const std::shared_ptr<FutureCore>& link, FutureCores others) {
+  bool borrows = false;
+  std::shared_ptr<Waiter> waiter;
+  for (const std::shared_ptr<FutureCore>& other : others) {
+    const Locked locked(other->locked_);
+    borrows = borrows || other->borrows_;
+    if (!waiter) waiter = other->waiter_;
+    if (other->is_link_ && !other->borrows_ && !other->ready()) other->followers_.push_back(link);
+  }
   bool cancels = false;
   {
-    const Locked locked(locked_);
-    needs.swap(needs_);
-    cancels = was_cancelled_;
+    const Locked locked(link->locked_);
+    others.swap(link->needs_);
+    if (!link->waiter_) link->waiter_ = std::move(waiter);
+    cancels = link->was_cancelled_;
   }
-  if (cancels) other->cancel();
+  if (borrows && !link->borrows()) link->mark_borrowing();
+  if (cancels) link->cancel();
 }
 
 void refuse_ok_error() {
@@ -205,6 +264,10 @@ void refuse_ok_error() {
 
 void refuse_settled_promise() {
   throw Error(Code::failed_precondition, "the promise is settled already");
+}
+
+void refuse_moved_future() {
+  throw Error(Code::failed_precondition, "this future has been moved from; keep a copy instead");
 }
 
 }  // namespace rondo::detail

@@ -57,6 +57,7 @@ struct Locals {
   bool waits_refused = false;
   Parker* parker = nullptr;
   const detail::HandlerFrame* handlers = nullptr;
+  const detail::FutureCore::Producing* producing = nullptr;
 };
 Locals& locals() noexcept;
 
@@ -64,10 +65,11 @@ Locals& locals() noexcept;
 void sleep_until_ready(detail::FutureCore& future, std::optional<Instant> limit = {});
 
 /// While one lives, this thread is doing work that others may depend on. Its waits are refused, and
-/// it has none of the locals of the code that it interrupted.
+/// it has neither the fiber nor the handlers of the code that it interrupted.
 class NoWaiting {
  public:
-  NoWaiting() noexcept : outer_(std::exchange(locals(), {.waits_refused = true})) {}
+  NoWaiting() noexcept
+      : outer_(std::exchange(locals(), {.waits_refused = true, .producing = locals().producing})) {}
   NoWaiting(const NoWaiting&) = delete;
   NoWaiting& operator=(const NoWaiting&) = delete;
   ~NoWaiting() { locals() = outer_; }

@@ -101,5 +101,21 @@ void check_chain_ends(int length) {
 
 TEST_CASE("a long chain of futures ends without deep recursion") { check_chain_ends(200'000); }
 
+TEST_CASE("a cancel reaches what a coroutine awaits, now or later") {
+  std::string cancels;
+  Promise<int> first([&] { cancels += "first "; });
+  const Promise<int> second([&] { cancels += "second "; });
+  const Future<int> sum = sum_of({first.future(), second.future()});
+  sum.cancel();
+  first.set_value(1);
+  CHECK(cancels == "first second ");
+}
+
+TEST_CASE("a future that has been moved from says so") {
+  std::vector futures{Promise<int>().future()};
+  const Future<int> taken = std::move(futures[0]);
+  check_error(status_of([&] { return futures[0].get(); }), Code::failed_precondition, {"moved"});
+}
+
 }  // namespace
 }  // namespace rondo

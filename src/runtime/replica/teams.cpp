@@ -51,6 +51,7 @@ class Crew final : public detail::FutureState<void>, Task {
 
   void run_replica(std::size_t rank) noexcept {
     SeatParker parker(*team_, rank);
+    const Producing producing(this);
     locals().parker = &parker;
     try {
       Replica replica = team_->replica(rank);
@@ -72,6 +73,8 @@ class Crew final : public detail::FutureState<void>, Task {
     team_->engine().scheduler().spawn(*this, [](Task& task) noexcept {
       const std::shared_ptr<Crew> self = std::move(static_cast<Crew&>(task).self_);
       const std::shared_ptr<Team> team = std::move(self->team_);
+      // The body may hold the last copy of this very future.
+      const Producing producing(self.get());
       self->body_ = nullptr;
       self->settle(self->outcome_);
       team->engine().teams().gate().leave();
