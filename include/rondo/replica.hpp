@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <memory>
 #include <optional>
 #include <span>
@@ -60,6 +61,10 @@ class RONDO_API Replica {
   /// As one instance. The parts share a dtype, and all members give the same sizes in one order.
   Future<void> all_reduce(std::string_view key, const std::vector<View>& parts,
                           Reduce reduce = Reduce::sum, const CallOptions& options = {});
+  Future<void> all_reduce(std::string_view key, std::initializer_list<View> parts,
+                          Reduce reduce = Reduce::sum, const CallOptions& options = {}) {
+    return all_reduce(key, std::vector(parts), reduce, options);
+  }
 
   /// Every member gets the elements of the one whose rank is `root`.
   Future<void> broadcast(std::string_view key, const View& data, std::size_t root,

@@ -17,6 +17,11 @@ namespace rondo {
 
 class Buffer;
 
+namespace detail {
+template <class T>
+struct HeldSpan;
+}
+
 /// The most that one tensor may hold. More is `resource_exhausted`.
 inline constexpr std::int64_t max_tensor_bytes = std::int64_t{1} << 36;
 
@@ -65,7 +70,9 @@ class RONDO_API Tensor {
     count_ = 0;
   }
 
-  explicit operator bool() const noexcept { return buffer_ != nullptr; }
+  /// Whether it is a tensor at all. `if (value.get())` would mean to read an element instead.
+  explicit operator bool() const& noexcept { return buffer_ != nullptr; }
+  explicit operator bool() const&& = delete;
   [[nodiscard]] const TensorType& type() const noexcept { return type_; }
   [[nodiscard]] DType dtype() const noexcept { return type_.dtype; }
   [[nodiscard]] const Shape& shape() const noexcept { return type_.shape; }
@@ -78,9 +85,13 @@ class RONDO_API Tensor {
   [[nodiscard]] const std::byte* data() const noexcept { return data_; }
   [[nodiscard]] std::byte* mutable_data() noexcept { return data_; }
 
-  /// Throw `invalid_argument` unless T is the dtype's.
+  /// Throw `invalid_argument` unless T is the dtype's. A temporary's span keeps the elements alive.
   template <class T>
-  [[nodiscard]] std::span<const T> elements() const {
+  [[nodiscard]] detail::HeldSpan<T> elements() const&& {
+    return {elements<T>(), *this};
+  }
+  template <class T>
+  [[nodiscard]] std::span<const T> elements() const& {
     if (dtype_of<T> != dtype()) refuse_dtype(dtype_of<T>);
     return {reinterpret_cast<const T*>(data_), static_cast<std::size_t>(count_)};
   }
@@ -106,6 +117,11 @@ class RONDO_API Tensor {
   std::byte* data_ = nullptr;
   std::int64_t count_ = 0;
   TensorType type_;
+};
+
+template <class T>
+struct detail::HeldSpan : std::span<const T> {
+  Tensor holder;
 };
 
 }  // namespace rondo

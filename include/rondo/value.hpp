@@ -28,7 +28,7 @@ class RONDO_API Value {
  public:
   /// No value at all. Any use of it is `invalid_argument`.
   Value() noexcept = default;
-  explicit operator bool() const noexcept { return data_ != nullptr; }
+  [[nodiscard]] bool has_value() const noexcept { return data_ != nullptr; }
 
   /// These never wait. An extent that depends on data is `unknown_extent`.
   [[nodiscard]] const Placement& placement() const;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 #include <span>
 #include <type_traits>
 
@@ -16,6 +17,16 @@ template <class T>
 concept Element = std::is_arithmetic_v<T> || std::is_same_v<const T, const F16> ||
                   std::is_same_v<const T, const BF16>;
 
+/// `long long` is a type of its own, though as wide as `std::int64_t`.
+template <class T>
+constexpr DType element_dtype() noexcept {
+  if constexpr (std::is_integral_v<T> && sizeof(T) == sizeof(std::int64_t)) {
+    return std::is_signed_v<T> ? DType::i64 : DType::u64;
+  } else {
+    return dtype_of<T>;
+  }
+}
+
 template <class Range>
 using ElementOf = typename decltype(std::span(std::declval<Range&>()))::element_type;
 
@@ -27,7 +38,8 @@ class RONDO_API ConstView {
   /// A span, or a vector or an array that outlives the call's future.
   template <detail::Element T, std::size_t Count>
   ConstView(std::span<T, Count> elements) noexcept
-      : data_(elements.data()), type_{dtype_of<T>, {static_cast<std::int64_t>(elements.size())}} {}
+      : data_(elements.data()),
+        type_{detail::element_dtype<T>(), {static_cast<std::int64_t>(elements.size())}} {}
   template <class Range>
     requires detail::Element<detail::ElementOf<Range>>
   ConstView(Range& elements) noexcept : ConstView(std::span(elements)) {}
@@ -36,6 +48,9 @@ class RONDO_API ConstView {
   /// given a view with gaps, or in another order, fails with `invalid_argument`.
   ConstView(const void* data, DType dtype, const Shape& shape,
             std::span<const std::int64_t> strides = {}) noexcept;
+  ConstView(const void* data, DType dtype, const Shape& shape,
+            std::initializer_list<std::int64_t> strides) noexcept
+      : ConstView(data, dtype, shape, std::span(strides)) {}
 
   [[nodiscard]] const void* data() const noexcept { return data_; }
   [[nodiscard]] const TensorType& type() const noexcept { return type_; }
@@ -60,6 +75,9 @@ class View : public ConstView {
 
   View(void* data, DType dtype, const Shape& shape,
        std::span<const std::int64_t> strides = {}) noexcept
+      : ConstView(data, dtype, shape, strides) {}
+  View(void* data, DType dtype, const Shape& shape,
+       std::initializer_list<std::int64_t> strides) noexcept
       : ConstView(data, dtype, shape, strides) {}
 };
 

@@ -15,7 +15,7 @@
 #include "core/waiter.hpp"
 
 namespace boost::fibers {
-class context;
+class context;  // NOLINT(readability-identifier-naming)
 }
 
 namespace rondo {

@@ -81,6 +81,9 @@ rondo_error* rondo_gradients(rondo_body body, void* data, rondo_value* const* ar
     list(gradients, count, "gradients");
     const Values by = contents(arguments, count, "arguments");
     Tape tape;
+    // The tape must have seen an argument that the body ignores, whose gradient is zero.
+    for (const Value& argument : by)
+      call_op("Identity", {argument}, {}, site_named("rondo_gradients"));
     auto result = make<rondo_value>(run_body(&given(body, "body"), data, by, 1)[0]);
     References<rondo_value>(tape.gradients(result->content, by, site_named("rondo_gradients")))
         .hand_over(gradients);

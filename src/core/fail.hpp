@@ -24,6 +24,13 @@ template <class... Arguments>
   fail(Code::invalid_argument, format, std::forward<Arguments>(arguments)...);
 }
 
+/// A caller may have cast any number to an enum that has `count` values.
+template <class Enum>
+void check_enum(Enum value, std::size_t count, std::string_view name) {
+  if (static_cast<std::size_t>(value) >= count)
+    refuse("{} is not a value of {}", static_cast<int>(value), name);
+}
+
 /// The same code, with `context: ` before the message.
 Status with_context(std::string_view context, const Status& status);
 

@@ -44,6 +44,7 @@ class BorrowedBuffer final : public Buffer {
 }  // namespace
 
 void check_size(const TensorType& type) {
+  check_enum(type.dtype, all_dtypes.size(), "DType");
   auto bytes = static_cast<std::int64_t>(size_of(type.dtype));
   for (const std::int64_t extent : type.shape) {
     if (extent > 1 && (__builtin_mul_overflow(bytes, extent, &bytes) || bytes > max_tensor_bytes)) {

@@ -101,6 +101,10 @@ std::optional<std::size_t> component_for(const GraphData& graph, const ValueRef&
 std::size_t component_read(const GraphData& graph, const ValueRef& value, Device device) {
   if (const auto rank = component_for(graph, value, device)) return *rank;
   const Node& source = graph.nodes[value.node];
+  if (source.name.empty()) {
+    refuse("an input is on {}, which does not have {}; give it one component, or run it there",
+           to_string(source.placement), to_string(device));
+  }
   const std::string name =
       value.result == 0 ? source.name : fmt::format("{}:{}", source.name, value.result);
   refuse(

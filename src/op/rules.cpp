@@ -52,6 +52,8 @@ Attribute checked_value(const AttributeSchema& schema, const Attribute& value) {
     refuse("attribute \"{}\" must be {}, not {}", schema.name, describe(schema.kind),
            describe(kind));
   }
+  if (const auto* dtype = std::get_if<DType>(&value))
+    check_enum(*dtype, all_dtypes.size(), "DType");
   const auto is_missing = [](const Tensor& tensor) { return !tensor; };
   if ((kind == AttributeKind::tensor && is_missing(std::get<Tensor>(value))) ||
       (kind == AttributeKind::tensors &&

@@ -12,18 +12,12 @@
 namespace rondo {
 namespace {
 
-Value first_of(Values results, std::string_view op, const Site& site) {
-  if (results.empty())
-    fail(Code::internal, "{}: {}: a handler gave no result", to_string(site.source), op);
-  return std::move(results[0]);
-}
-
 Value one(const char* op, Values inputs, Attributes attributes, const Site& site) {
-  return first_of(call_op(op, std::move(inputs), std::move(attributes), site), op, site);
+  return first_of(call_op(op, std::move(inputs), std::move(attributes), site), op, site.source);
 }
 
 Value source(Runtime& runtime, const char* op, Attributes attributes, const Site& site) {
-  return first_of(call_op(runtime, op, {}, std::move(attributes), site), op, site);
+  return first_of(call_op(runtime, op, {}, std::move(attributes), site), op, site.source);
 }
 
 Tensor scalar_of(long double number, DType dtype) {
@@ -60,7 +54,8 @@ Value reduction(const char* op, const Value& x, Integers axes, bool keepdims, co
 }
 
 Attributes reducing(Reduce reduce) {
-  return {{"reduce", std::string(reduce_names.at(static_cast<std::size_t>(reduce)))}};
+  check_enum(reduce, reduce_names.size(), "Reduce");
+  return {{"reduce", std::string(reduce_names[static_cast<std::size_t>(reduce)])}};
 }
 
 Attributes unless_empty(const char* name, Integers list, Attributes attributes = {}) {
@@ -258,7 +253,9 @@ Value read(Runtime& runtime, const Variable& variable, const Site& site) {
   return source(runtime, "Read", {{"variable", variable}}, site);
 }
 Value assign(const Variable& variable, const Value& x, const Site& site) {
-  return one("Assign", {x}, {{"variable", variable}}, site);
+  Attributes attributes{{"variable", variable}};
+  if (variable.options().reshapable) attributes.set("validate_shape", false);
+  return one("Assign", {x}, std::move(attributes), site);
 }
 Value assign_add(const Variable& variable, const Value& x, const Site& site) {
   return one("AssignAdd", {x}, {{"variable", variable}}, site);

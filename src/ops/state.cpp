@@ -24,7 +24,8 @@ void check_shape(const Variable& variable, const Shape& present, const Shape& gi
 }
 
 constexpr std::string_view assign_advice =
-    "give them one shape, or let the variable change its own with validate_shape: false";
+    "give them one shape, or let the variable change its own with validate_shape: false (in C++, "
+    "make it reshapable)";
 constexpr std::string_view update_advice = "an update does not broadcast, so give them one shape";
 
 DTypes variable_dtype(const Inference& node) {

@@ -71,8 +71,8 @@ Future<Outputs> Engine::run(const Graph& graph, std::vector<Tensor> feeds,
 }
 
 Future<Outputs> Engine::run(const Graph& graph, std::shared_ptr<Executable> executable,
-                            std::vector<LateFeed> feeds) {
-  RunRequest request = make_request(graph, {});
+                            std::vector<LateFeed> feeds, const RunOptions& options) {
+  RunRequest request = make_request(graph, options);
   request.late_feeds = std::move(feeds);
   request.is_eager = true;
   return start(request, [&] { return std::move(executable); });

@@ -49,7 +49,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
                       EnsembleLane lane = {});
   /// For an eager call: a graph that the caller has compiled, and feeds that may not be there yet.
   Future<Outputs> run(const Graph& graph, std::shared_ptr<Executable> executable,
-                      std::vector<LateFeed> feeds);
+                      std::vector<LateFeed> feeds, const RunOptions& options);
   Future<Outputs> run_task(Device device, std::function<void()> task);
 
   /// A plan for the caller to keep, as long as it keeps the graph. The feeds' extents may be

@@ -220,6 +220,21 @@ TEST_CASE("the same calls run eagerly, traced and under a tape on the parallel d
   fails(rondo_function_find(runtime, "step", function.out()), Code::not_found, {"step"});
 }
 
+TEST_CASE("the gradient by an argument that the body ignores is zero") {
+  const auto runtime = runtime_with(1);
+  auto square = [&](rondo_value* const* x, rondo_value** results) {
+    return try_op(runtime, "Mul", {x[0], x[0]}, results);
+  };
+  const auto used = value_of(runtime, {3}), ignored = value_of(runtime, {5});
+  Owned<rondo_value> loss;
+  std::array<rondo_value*, 2> gradients{};
+  ok(rondo_gradients(through<decltype(square)>, &square, Inputs{used, ignored}.data(), 2,
+                     loss.out(), gradients.data()));
+  CHECK(floats(gradients[0]) == Floats{6});
+  CHECK(floats(gradients[1]) == Floats{0});
+  for (rondo_value* gradient : gradients) rondo_release(gradient);
+}
+
 TEST_CASE("a function's body may take gradients, and must fill its results") {
   const auto runtime = runtime_with(1);
   auto square = [&](rondo_value* const* x, rondo_value** results) {

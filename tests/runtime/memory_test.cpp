@@ -71,7 +71,7 @@ TEST_CASE("the limit covers all devices, and what one keeps is given up for anot
   const std::byte* const address = held.data();
   held.reset();
   CHECK(memory->allocator(0).allocate(most).data() == address);
-  CHECK(memory->allocator(1).allocate(most));
+  CHECK(memory->allocator(1).allocate(most).bytes() == 3000);
   CHECK(memory->bytes_in_use() == 0);
   memory->close();
 }

@@ -1,6 +1,7 @@
 #include "runtime/eager/chain.hpp"
 
 #include "core/fail.hpp"
+#include "core/text.hpp"
 #include "runtime/eager/value_data.hpp"
 #include "runtime/engine.hpp"
 
@@ -81,7 +82,8 @@ Values Next::operator()(OpCall call) const {
 Values call_op(std::string op, Values inputs, Attributes attributes, const Site& site) {
   std::shared_ptr<Engine> engine;
   try {
-    if (inputs.empty()) refuse("it has no inputs, so it must be given a runtime");
+    if (inputs.empty())
+      refuse("it is given no inputs; an op that takes none must be given a runtime");
     engine = ValueData::of(inputs[0]).live_engine();
   } catch (const Error& error) {
     throw Error(with_context(fmt::format("{}: {}", to_string(site.source), op), error.status()));
@@ -100,12 +102,28 @@ std::string to_string(const SourceLine& source) {
                           : std::string(source.file.empty() ? "a call" : source.file);
 }
 
+Value first_of(Values results, std::string_view op, const SourceLine& source) {
+  if (results.empty())
+    fail(Code::internal, "{}: {}: a handler gave no result", to_string(source), op);
+  return std::move(results[0]);
+}
+
+const Value& result_of(const std::vector<Values>& results, const ValueRef& which) {
+  const Values& given = results[which.node];
+  if (which.result >= given.size()) {
+    fail(Code::internal, "a handler gave {} for an op that has more",
+         counted(given.size(), "result"));
+  }
+  return given[which.result];
+}
+
 Values RecordedCall::replay(Engine& engine, const std::vector<Values>& results) const {
   OpCall made = call;
   for (const ValueRef& input : inputs) {
-    Value value = results[input.node].at(input.result);
+    Value value = result_of(results, input);
     if (input.component) {
-      value = dispatch(engine, {"Identity", {value}, {}, *input.component, call.source}).at(0);
+      value = first_of(dispatch(engine, {"Identity", {value}, {}, *input.component, call.source}),
+                       "Identity", call.source);
     }
     made.inputs.push_back(std::move(value));
   }

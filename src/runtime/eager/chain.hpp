@@ -47,6 +47,10 @@ Values dispatch(Engine& engine, OpCall call);
 /// As `main.cpp:14`.
 std::string to_string(const SourceLine& source);
 
+/// These throw where a handler has given too few results.
+Value first_of(Values results, std::string_view op, const SourceLine& source);
+const Value& result_of(const std::vector<Values>& results, const ValueRef& which);
+
 /// A call whose inputs are results of earlier ones, or components of those.
 struct RecordedCall {
   OpCall call;

@@ -1,5 +1,7 @@
 #include "runtime/eager/eager.hpp"
 
+#include <algorithm>
+
 #include "core/fail.hpp"
 #include "core/text.hpp"
 #include "runtime/eager/recording.hpp"
@@ -26,6 +28,25 @@ std::shared_ptr<const PlannedCall> plan(Engine& engine, const OpCall& call) {
   return std::make_shared<PlannedCall>(std::move(recording), results);
 }
 
+Tensor copy_of(const Tensor& tensor) {
+  Tensor copy(tensor.dtype(), tensor.shape());
+  std::copy_n(tensor.data(), tensor.bytes(), copy.mutable_data());
+  return copy;
+}
+
+// A cached plan outlives the call, and must not keep the caller's memory on loan.
+OpCall with_own_tensors(OpCall call) {
+  Attributes own;
+  for (auto [name, attribute] : call.attributes) {
+    if (auto* const tensor = std::get_if<Tensor>(&attribute)) *tensor = copy_of(*tensor);
+    if (auto* const tensors = std::get_if<Tensors>(&attribute))
+      std::ranges::transform(*tensors, tensors->begin(), copy_of);
+    own.set(name, std::move(attribute));
+  }
+  call.attributes = std::move(own);
+  return call;
+}
+
 }  // namespace
 
 // A runtime that makes no eager call never pays for it.
@@ -49,7 +70,7 @@ Values Eager::execute(Engine& engine, const OpCall& call) {
   } else {
     if (const auto older = older_.find(key); older != older_.end()) planned = older->second;
     lock.unlock();
-    if (!planned) planned = plan(engine, call);
+    if (!planned) planned = plan(engine, with_own_tensors(call));
     lock.lock();
     if (2 * recent_.size() >= most_planned_calls)
       evicted = std::exchange(older_, std::exchange(recent_, {}));
@@ -61,8 +82,9 @@ Values Eager::execute(Engine& engine, const OpCall& call) {
 
 void Eager::add_function(const std::string& name, Function function) {
   const std::lock_guard lock(mutex_);
-  if (!functions_.try_emplace(name, std::move(function)).second)
+  if (functions_.contains(name))
     refuse("there is a function \"{}\" already; remove it first", name);
+  functions_.emplace(name, std::move(function));
 }
 
 Eager::Functions::iterator Eager::named(const std::string& name) {

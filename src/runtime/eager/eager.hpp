@@ -2,6 +2,7 @@
 // functions by name.
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -30,6 +31,9 @@ class Eager {
   /// Starts a call whose inputs are unwrapped, as a graph of one node.
   Values execute(Engine& engine, const OpCall& call);
 
+  /// The step for the next call that has an op with a seed. Other calls do not move it.
+  std::uint64_t next_draw() noexcept { return draws_++; }
+
   void add_function(const std::string& name, Function function);
   [[nodiscard]] Function find_function(const std::string& name);
   void remove_function(const std::string& name);
@@ -46,6 +50,7 @@ class Eager {
   std::once_flag registry_made_;
   std::optional<OpRegistry> registry_;
   std::shared_ptr<Handler> default_handler_;
+  std::atomic<std::uint64_t> draws_ = 0;
 
   /// Guards the three below.
   std::mutex mutex_;

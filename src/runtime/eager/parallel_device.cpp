@@ -9,7 +9,7 @@ namespace rondo {
 
 Value ParallelDevice::pack(Values components, Site site) const {
   site.placement = group_;
-  return call_op("Pack", std::move(components), {}, site).at(0);
+  return first_of(call_op("Pack", std::move(components), {}, site), "Pack", site.source);
 }
 
 Values ParallelDevice::unpack(const Value& value, Site site) const {
@@ -20,7 +20,7 @@ Values ParallelDevice::unpack(const Value& value, Site site) const {
   Values components;
   for (const Device device : group_.devices()) {
     site.placement = device;
-    components.push_back(call_op("Identity", {value}, {}, site).at(0));
+    components.push_back(first_of(call_op("Identity", {value}, {}, site), "Identity", site.source));
   }
   return components;
 }

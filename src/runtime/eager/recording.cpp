@@ -1,5 +1,7 @@
 #include "runtime/eager/recording.hpp"
 
+#include <algorithm>
+
 #include "core/fail.hpp"
 #include "graph/graph_data.hpp"
 #include "runtime/eager/chain.hpp"
@@ -58,7 +60,10 @@ std::shared_ptr<const Form> Recording::form_of(const ValueRef& value) const {
 PlannedCall::PlannedCall(Recording recording, std::span<const ValueRef> results)
     : results_(output_all(recording, results)),
       graph_(std::move(recording.builder_).build()),
-      executable_(recording.engine_.compile(graph_, recording.feeds_)) {}
+      executable_(recording.engine_.compile(graph_, recording.feeds_)),
+      has_seed_(std::ranges::any_of(GraphData::of(graph_)->nodes, [](const Node& node) {
+        return node.attributes.find("seed") != nullptr;
+      })) {}
 
 Values PlannedCall::run(Engine& engine, std::span<const Value> inputs) const {
   if (engine.teams().gate().is_closed()) throw Error(runtime_has_ended());
@@ -69,7 +74,9 @@ Values PlannedCall::run(Engine& engine, std::span<const Value> inputs) const {
     for (std::size_t rank = 0; rank < data.form->types.size(); ++rank)
       feeds.push_back({*data.source, data.output, rank});
   }
-  const Future<Outputs> started = engine.run(graph_, executable_, std::move(feeds));
+  RunOptions options;
+  if (has_seed_) options.step = engine.eager().next_draw();
+  const Future<Outputs> started = engine.run(graph_, executable_, std::move(feeds), options);
   Values results;
   results.reserve(results_.size());
   for (const auto& form : results_)

@@ -47,6 +47,7 @@ class PlannedCall {
   std::vector<std::shared_ptr<const Form>> results_;
   Graph graph_;
   std::shared_ptr<Executable> executable_;
+  bool has_seed_;
 };
 
 }  // namespace rondo

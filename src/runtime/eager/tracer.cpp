@@ -39,7 +39,7 @@ Values Trace::replay(Engine& engine, const Values& arguments) const {
   }
   Values outputs;
   for (const ValueRef& output : planned->graph().outputs())
-    outputs.push_back(results[output.node].at(output.result));
+    outputs.push_back(result_of(results, output));
   return outputs;
 }
 

@@ -73,7 +73,8 @@ Value ValueData::wrapped(const Handler& handler, std::any payload, std::weak_ptr
 }
 
 const ValueData& ValueData::of(const Value& value) {
-  if (!value) refuse("a Value holds nothing; give it the result of an op, or of Runtime::value");
+  if (!value.has_value())
+    refuse("a Value holds nothing; give it the result of an op, or of Runtime::value");
   return *value.data_;
 }
 
@@ -88,7 +89,7 @@ Handler* ValueData::owner_of(const Value& value) {
 }
 
 const std::any* ValueData::payload_of(const Value& value, const Handler& handler) noexcept {
-  return value && value.data_->owner == handler.self_ ? &value.data_->payload : nullptr;
+  return value.has_value() && value.data_->owner == handler.self_ ? &value.data_->payload : nullptr;
 }
 
 std::shared_ptr<Engine> ValueData::live_engine() const {

@@ -53,7 +53,7 @@ Status Team::park(std::size_t rank, detail::FutureCore& future, std::optional<In
   return is_broken_off && !future.ready() ? cause_ : Status();
 }
 
-void Team::sleep(Seat& seat, detail::FutureCore* awaited) noexcept {
+void Team::sleep(Seat& seat, detail::FutureCore* awaited) {
   const auto show = [&](detail::FutureCore* future) {
     const std::lock_guard lock(seat.lock);
     seat.awaited = future;

@@ -24,6 +24,8 @@ struct Request {
 
 std::shared_ptr<Call> make_call(Request& request) {
   Team& team = *request.team;
+  check_enum(request.what.reduce, reduce_names.size(), "Reduce");
+  check_enum(request.what.algorithm, algorithm_names.size(), "AlgorithmChoice");
   const Group& group = request.options.group ? *request.options.group : team.group();
   const Device own = team.group()[request.rank];
   const auto seat = request.options.group ? group.rank_of(own) : request.rank;
@@ -64,8 +66,10 @@ Future<void> submit(Request request, FunctionRef<void(Call&)> lend) {
   try {
     call = make_call(request);
   } catch (...) {
-    return failed_future<void>(with_context(
-        fmt::format("{}: key \"{}\"", team.label(request.rank), request.key), caught_status()));
+    // It has spent no number, so this member's next call would meet its partners' present one.
+    const Status cause = with_context(fmt::format("key \"{}\"", request.key), caught_status());
+    team.abort(request.rank, cause);
+    return failed_future<void>(with_context(team.label(request.rank), cause));
   }
   if (!team.engine().teams().gate().enter()) {
     return failed_future<void>(team.is_closed()
@@ -102,7 +106,7 @@ Replica::Replica(std::shared_ptr<Team> team, std::size_t rank) noexcept
 
 Replica::Replica(Replica&& other) noexcept
     : team_(std::move(other.team_)),
-      group_(other.group()),
+      group_(other.group_),  // NOLINT(performance-move-constructor-init): both keep a group
       rank_(other.rank_),
       exceptions_at_start_(other.exceptions_at_start_) {}
 

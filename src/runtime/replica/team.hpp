@@ -91,7 +91,7 @@ class Team : public std::enable_shared_from_this<Team> {
   void reset_keys(const Status& cause);
 
   // parking.cpp
-  void sleep(Seat& seat, detail::FutureCore* awaited) noexcept;
+  void sleep(Seat& seat, detail::FutureCore* awaited);
   void rouse(Seat& seat) noexcept;
   void rouse_at(std::size_t rank, Instant limit);
   void stop_running();

@@ -252,5 +252,60 @@ TEST_CASE("each built-in op has a function") {
   }
 }
 
+TEST_CASE("a constant's plan is cached without the caller's memory") {
+  Runtime runtime({.cpus = 1});
+  const auto read_back = [&](const Tensor& tensor) { return floats_of(constant(runtime, tensor)); };
+  float lent = 1;
+  bool is_released = false;
+  CHECK(read_back(Tensor::borrow(&lent, DType::f32, {1}, [&] { is_released = true; })) ==
+        Floats{1});
+  REQUIRE(is_released);
+  lent = 9;
+  CHECK(read_back(Tensor::of<float>({1}, {1})) == Floats{1});
+}
+
+TEST_CASE("a seed's numbers depend only on the random calls before") {
+  const auto draws = [](int other_calls) {
+    Runtime runtime({.cpus = 1});
+    std::vector<Floats> drawn;
+    for (int draw = 0; draw < 2; ++draw) {
+      for (int call = 0; call < other_calls; ++call) std::ignore = floats(runtime, {1}) + 1;
+      drawn.push_back(floats_of(random_uniform(runtime, {4}, 0, 1, DType::f32, 42)));
+    }
+    return drawn;
+  };
+  const std::vector<Floats> alone = draws(0);
+  CHECK(alone == draws(3));
+  CHECK(alone[0] != alone[1]);
+}
+
+TEST_CASE("a value cannot be taken for a condition, and its elements outlive it in a loop") {
+  STATIC_REQUIRE(!std::is_constructible_v<bool, const Value&>);
+  STATIC_REQUIRE(!std::is_constructible_v<bool, Tensor>);
+  Runtime runtime({.cpus = 1});
+  const Value x = floats(runtime, {1, 2, 3});
+  Floats seen;
+  for (const float element : (x + 1).get().elements<float>()) {
+    seen.push_back(element);
+    std::ignore = (x * 100).get();
+  }
+  CHECK(seen == Floats{2, 3, 4});
+}
+
+TEST_CASE("an eager call refuses a number that is no value of its enum") {
+  Runtime runtime({.cpus = 1});
+  const Value x = floats(runtime, {1}, runtime.devices());
+  check_error(status_of([&] { return cast(x, DType{77}); }), Code::invalid_argument, {"DType"});
+  check_error(status_of([&] { return all_reduce(x, Reduce{9}); }), Code::invalid_argument,
+              {"Reduce"});
+}
+
+TEST_CASE("assign changes the shape of a reshapable variable") {
+  Runtime runtime({.cpus = 1});
+  const Variable variable({.name = "v", .shapes = {{1}}, .reshapable = true});
+  std::ignore = assign(variable, floats(runtime, {1, 2}));
+  CHECK(floats_of(read(runtime, variable)) == Floats{1, 2});
+}
+
 }  // namespace
 }  // namespace rondo::test

@@ -158,5 +158,18 @@ TEST_CASE("the parallel device runs each op on every member, with collectives am
   check_error(status_of([&] { return parallel.unpack(single); }), Code::invalid_argument, {"pair"});
 }
 
+TEST_CASE("a handler that gives too few results is named, in a function and in pack too") {
+  struct Silent : Handler {
+    Values call(OpCall /*call*/, const Next& /*next*/) override { return {}; }
+  } silent;
+  Runtime runtime({.cpus = 1});
+  const ParallelDevice parallel(runtime.devices());
+  const Value x = floats(runtime, {1});
+  const auto square = runtime.function([](const Value& each) { return each * each; });
+  const Scope scope(silent);
+  check_error(status_of([&] { return square(x); }), Code::internal, {"a handler gave"});
+  check_error(status_of([&] { return parallel.pack({x}); }), Code::internal, {"a handler gave"});
+}
+
 }  // namespace
 }  // namespace rondo::test

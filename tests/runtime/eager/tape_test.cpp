@@ -63,5 +63,53 @@ TEST_CASE("a tape's gradients match finite differences across packing and collec
   }
 }
 
+TEST_CASE("a tape differentiates its own gradients") {
+  Runtime runtime({.cpus = 1});
+  const Value x = floats(runtime, {3});
+  Tape tape;
+  const Value slope = tape.gradients(x * x * x, {x})[0];
+  CHECK(floats_of(tape.gradients(slope + x, {x})[0]) == Floats{19});
+}
+
+TEST_CASE("a tape refuses a gradient through a send, and still gives others") {
+  Runtime runtime({.cpus = 2});
+  const Value x = floats(runtime, {3});
+  Tape tape;
+  std::ignore = send(x * x, cpu(1), "line");
+  const Value received = receive(runtime, cpu(0), "line", x.type(), cpu(1));
+  check_error(status_of([&] { return tape.gradients(received + x, {x}); }), Code::unimplemented,
+              {"line"});
+  CHECK(floats_of(tape.gradients(stop_gradient(received) * x, {x})[0]) == Floats{9});
+}
+
+TEST_CASE("a tape follows a value that a handler answers a call with") {
+  struct Skipper : Handler {
+    Values call(OpCall call, const Next& next) override {
+      return call.op == "Cast" ? call.inputs : next(std::move(call));
+    }
+  } skipper;
+  Runtime runtime({.cpus = 1});
+  const Value x = floats(runtime, {3});
+  const Scope scope(skipper);
+  Tape tape;
+  const Value square = x * x;
+  CHECK(floats_of(tape.gradients(square + cast(x, DType::f32), {x})[0]) == Floats{7});
+}
+
+TEST_CASE("a tape follows a value that it sees both wrapped and unwrapped") {
+  struct Wrapper : Handler {
+    Values call(OpCall call, const Next& next) override {
+      Values results = next(std::move(call));
+      for (Value& result : results) result = wrap(result, result);
+      return results;
+    }
+  } wrapper;
+  Runtime runtime({.cpus = 1});
+  const Scope scope(wrapper);
+  const Value x = floats(runtime, {3}) + 0;
+  Tape tape;
+  CHECK(floats_of(tape.gradients(add(x * x, x, wrapper), {x})[0]) == Floats{7});
+}
+
 }  // namespace
 }  // namespace rondo::test

@@ -11,6 +11,7 @@ TEST_CASE("the host's threads attach, and make the same calls") {
   std::vector<Status> all(3);
   {
     std::vector<std::jthread> threads;
+    threads.reserve(3);
     for (std::size_t rank = 0; rank < 3; ++rank) {
       threads.emplace_back([&, rank] {
         all[rank] = status_of([&] {

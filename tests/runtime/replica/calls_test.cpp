@@ -257,5 +257,18 @@ TEST_CASE("a call whose partners cannot exist fails at once") {
   check_error(runtime.replicate(runtime.devices(), nullptr).wait(), Code::invalid_argument);
 }
 
+TEST_CASE("memory may be given with literal strides, as a list of one, or as long long") {
+  Runtime runtime({.cpus = 2});
+  check_replicas(runtime, [](Replica& self) {
+    Numbers matrix = numbers(self.rank(), 6);
+    Numbers part = numbers(self.rank(), 2);
+    std::array wide{static_cast<long long>(self.rank()) - 5};
+    self.all_reduce("matrix", {matrix.data(), DType::i64, {2, 3}, {3, 1}}).get();
+    self.all_reduce("parts", {part}).get();
+    self.all_reduce("wide", wide).get();
+    expect(matrix == summed(2, 6) && part == summed(2, 2) && wide[0] == -9);
+  });
+}
+
 }  // namespace
 }  // namespace rondo::test

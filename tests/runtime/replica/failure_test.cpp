@@ -210,5 +210,32 @@ TEST_CASE("a stopped replica still waits for a task that uses its stack") {
   CHECK_FALSE(left_too_soon);
 }
 
+TEST_CASE("a call that cannot reach its partner stops the replicas, so that no step is skewed") {
+  Runtime runtime({.cpus = 2});
+  Numbers received(1);
+  const auto body = [&](Replica& self) {
+    if (self.rank() == 1) return self.receive("line", received, 0).get();
+    const Numbers data = numbers(0, 1);
+    expect(!self.send("line", data, 7).wait().ok());
+    expect(!self.send("line", data, 1).wait().ok());
+  };
+  check_error(runtime.replicate(runtime.devices(), body).wait(), Code::invalid_argument,
+              {"replica 0", "rank 7"});
+  CHECK(received == Numbers{0});
+}
+
+TEST_CASE("a number that is no value of its enum is refused") {
+  Runtime runtime({.cpus = 2});
+  const auto outcome = [&](DType dtype, Reduce reduce) {
+    const auto body = [&](Replica& self) {
+      Numbers data(1);
+      self.all_reduce("sum", {data.data(), dtype, {1}}, reduce).get();
+    };
+    return runtime.replicate(runtime.devices(), body).wait();
+  };
+  check_error(outcome(DType::i64, Reduce{9}), Code::invalid_argument, {"9", "Reduce"});
+  check_error(outcome(DType{77}, Reduce::sum), Code::invalid_argument, {"77", "DType"});
+}
+
 }  // namespace
 }  // namespace rondo::test
