@@ -35,6 +35,18 @@ struct FutureAccess {
     return promise;
   }
 
+  /// For a link, whose listener is called early if it has been abandoned.
+  template <class T>
+  static decltype(auto) result(const Future<T>& future) {
+    if (!future.ready()) refuse_abandoned_wait();
+    return future.get();
+  }
+  template <class T, class Result>
+  static void on_ready(const Future<T>& future, const Future<Result>& link,
+                       std::function<void()> callback) {
+    future.state()->on_ready(std::move(callback), link.state_.get());
+  }
+
   template <class T, class Make>
   static void settle_with(Promise<T>& promise, Make&& make) noexcept;
 };
@@ -55,8 +67,9 @@ struct CoroutinePromise;
 /// Copies share one result. Every call is safe from any thread.
 ///
 /// Dropping a future does not stop the work behind it, unless that work uses the caller's memory,
-/// as a replica's collective does. Dropping the last copy of such a future, or of a chain or a
-/// coroutine that has come to wait for one, cancels the work and waits until it has stopped.
+/// as a replica's collective does and any coroutine may. Dropping the last copy of such a future,
+/// or of a chain or a join that has come to wait for one, cancels all that it waits for, and waits
+/// until that has stopped.
 template <class T>
 class [[nodiscard]] Future {
  public:
@@ -90,17 +103,18 @@ class [[nodiscard]] Future {
   auto then(Next next) const {
     auto call = [source = *this, next = std::move(next)]() mutable {
       if constexpr (std::is_void_v<T>) {
-        source.get();
+        detail::FutureAccess::result(source);
         return next();
       } else {
-        return next(source.get());
+        return next(detail::FutureAccess::result(source));
       }
     };
     using Result = typename detail::Unwrapped<decltype(call())>::type;
     auto link = std::make_shared<std::pair<Promise<Result>, decltype(call)>>(
         detail::FutureAccess::promise_after<Result>({state()}), std::move(call));
     Future<Result> future = link->first.future();
-    on_ready([link] { detail::FutureAccess::settle_with(link->first, link->second); });
+    detail::FutureAccess::on_ready(
+        *this, future, [link] { detail::FutureAccess::settle_with(link->first, link->second); });
     return future;
   }
 
@@ -110,7 +124,7 @@ class [[nodiscard]] Future {
 
   /// A coroutine goes on as a callback does, so it may `co_await` again but not block.
   auto operator co_await() const noexcept { return Awaiter{{}, *this}; }
-  /// A coroutine may return a Future. It starts at once.
+  /// A coroutine may return a Future. It starts at once, and runs for as long as that is kept.
   using promise_type = detail::CoroutinePromise<T>;
 
  private:
@@ -125,10 +139,8 @@ class [[nodiscard]] Future {
   struct Awaiter : detail::FutureCore::Listener {
     Future future;
     std::coroutine_handle<> coroutine{};
-    /// That of the coroutine, if it gives a Future.
-    const detail::FutureCore* link = nullptr;
 
-    [[nodiscard]] bool await_ready() const { return future.ready() && !future.state_->borrows(); }
+    [[nodiscard]] bool await_ready() const { return future.ready(); }
     template <class Frame>
     bool await_suspend(std::coroutine_handle<Frame> suspended) {
       if constexpr (std::is_base_of_v<detail::CoroutineLink, Frame>) {
@@ -143,7 +155,7 @@ class [[nodiscard]] Future {
       };
       return future.state()->listen(*this);
     }
-    T await_resume() const { return future.get(); }
+    T await_resume() const { return detail::FutureAccess::result(future); }
   };
 
   std::shared_ptr<detail::FutureState<T>> state_;
@@ -155,6 +167,7 @@ template <class T>
 class Promise {
  public:
   /// `cancel` is called, on the caller's thread, for each `Future::cancel` before it settles.
+  /// The promise must then be settled soon: a future that is being dropped may wait for it.
   explicit Promise(std::function<void()> cancel = {}, std::shared_ptr<detail::Waiter> waiter = {})
       : state_(std::make_shared<detail::FutureState<T>>(std::move(waiter), std::move(cancel))) {}
   Promise(Promise&&) noexcept = default;
@@ -206,10 +219,11 @@ auto when_all(std::vector<Future<T>> futures) {
 
     Result gather() const {
       if constexpr (std::is_void_v<T>) {
-        for (const Future<T>& future : futures) future.get();
+        for (const Future<T>& future : futures) detail::FutureAccess::result(future);
       } else {
         Result values;
-        for (const Future<T>& future : futures) values.push_back(future.get());
+        for (const Future<T>& future : futures)
+          values.push_back(detail::FutureAccess::result(future));
         return values;
       }
     }
@@ -223,7 +237,7 @@ auto when_all(std::vector<Future<T>> futures) {
     if (join->ended++ == join->futures.size())
       detail::FutureAccess::settle_with(join->promise, [&] { return join->gather(); });
   };
-  for (const Future<T>& future : join->futures) future.on_ready(count);
+  for (const Future<T>& future : join->futures) detail::FutureAccess::on_ready(future, all, count);
   count();
   return all;
 }
@@ -241,9 +255,10 @@ void detail::FutureAccess::settle_with(Promise<T>& promise, Make&& make) noexcep
     if constexpr (std::is_same_v<decltype(make()), Future<T>>) {
       const Future<T> inner = make();
       FutureCore::need(promise.state_, {inner.state()});
-      inner.on_ready([inner, outer = std::make_shared<Promise<T>>(std::move(promise))] {
-        settle_with(*outer, [&]() -> T { return inner.get(); });
-      });
+      const auto outer = std::make_shared<Promise<T>>(std::move(promise));
+      inner.state_->on_ready(
+          [inner, outer] { settle_with(*outer, [&]() -> T { return result(inner); }); },
+          outer->state_.get());
     } else if constexpr (std::is_void_v<T>) {
       make();
       promise.set_value();
@@ -259,22 +274,34 @@ void detail::FutureAccess::settle_with(Promise<T>& promise, Make&& make) noexcep
 
 namespace detail {
 
-/// It settles the future only once the locals are gone, since they may be futures that borrow.
+/// It settles the future only once the frame is gone, which may hold futures that borrow.
 template <class T>
 struct CoroutineBase : CoroutineLink {
-  CoroutineBase() : CoroutineLink{std::make_shared<FutureState<T>>()} {}
+  struct Ending : std::suspend_always {
+    void await_suspend(std::coroutine_handle<CoroutinePromise<T>> frame) const noexcept {
+      const std::shared_ptr<FutureCore> future = std::move(frame.promise().link);
+      Status status = std::move(frame.promise().outcome);
+      const FutureCore::Producing producing(future.get());
+      frame.destroy();
+      future->settle(std::move(status));
+    }
+  };
+
+  CoroutineBase() : CoroutineLink{std::make_shared<FutureState<T>>()} { link->mark_borrowing(); }
   CoroutineBase(const CoroutineBase&) = delete;
   CoroutineBase& operator=(const CoroutineBase&) = delete;
-  ~CoroutineBase() { link->settle(std::move(outcome)); }
+  ~CoroutineBase() {
+    if (link) link->settle({Code::cancelled, "the coroutine was destroyed"});
+  }
 
   Future<T> get_return_object() const {
     return FutureAccess::future(std::static_pointer_cast<FutureState<T>>(link));
   }
   std::suspend_never initial_suspend() const noexcept { return {}; }
-  std::suspend_never final_suspend() const noexcept { return {}; }
+  Ending final_suspend() const noexcept { return {}; }
   void unhandled_exception() { outcome = caught_status(); }
 
-  Status outcome{Code::cancelled, "the coroutine was destroyed"};
+  Status outcome;
 };
 
 template <class T>
@@ -282,13 +309,12 @@ struct CoroutinePromise : CoroutineBase<T> {
   CoroutinePromise() {}  // NOLINT(modernize-use-equals-default): it must not be an aggregate
   void return_value(T value) {
     static_cast<FutureState<T>&>(*this->link).value.emplace(std::move(value));
-    this->outcome = {};
   }
 };
 template <>
 struct CoroutinePromise<void> : CoroutineBase<void> {
   CoroutinePromise() {}  // NOLINT(modernize-use-equals-default)
-  void return_void() { outcome = {}; }
+  void return_void() const noexcept {}
 };
 
 }  // namespace detail

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -26,6 +27,8 @@ class RONDO_API FutureCore {
   struct Listener {
     void (*notify)(Listener&) noexcept = nullptr;
     Listener* next = nullptr;
+    /// The link that it is to settle, if any. Once that is abandoned, it may be called early.
+    const FutureCore* link = nullptr;
   };
 
   FutureCore(std::shared_ptr<Waiter> waiter, std::function<void()> cancel) noexcept
@@ -52,13 +55,15 @@ class RONDO_API FutureCore {
   [[nodiscard]] Status wait();
   [[nodiscard]] bool wait_for(double seconds);
   void cancel();
+  /// Cancels, and makes each link give up on the sources that take no cancel.
+  void abandon();
 
   /// A listener may run the host's code. A watcher only wakes a waiter, and may be taken back.
   /// Both give false, and are never called, if the future has settled already.
   [[nodiscard]] bool listen(Listener& listener) noexcept;
   [[nodiscard]] bool watch(Listener& watcher) noexcept;
   void unwatch(Listener& watcher) noexcept;
-  void on_ready(std::function<void()> callback);
+  void on_ready(std::function<void()> callback, const FutureCore* link = nullptr);
 
   /// Settles the future, wakes its watchers, and gives the listeners that are still to be called.
   [[nodiscard]] Listener* publish(Status status) noexcept;
@@ -68,9 +73,13 @@ class RONDO_API FutureCore {
 
   /// From now on `link` waits for `others`. Only the holder of its promise may call this.
   static void need(const std::shared_ptr<FutureCore>& link, FutureCores others);
-  /// Visits the futures that this one waits for in the end: those that wait for no other, or for
-  /// none that is still pending. That may be itself.
-  void visit_sources(FunctionRef<void(const FutureCore&)> visit);
+  /// The futures that these wait for in the end: those that wait for no other, or for none that is
+  /// still pending. They may be among the ones given.
+  static FutureCores sources_of(FutureCores futures);
+  /// For a caller that keeps it alive.
+  [[nodiscard]] std::shared_ptr<FutureCore> unowned() noexcept {
+    return {std::shared_ptr<void>(), this};
+  }
   /// For a source: whether it settles soon after a cancel.
   [[nodiscard]] bool heeds_cancel() const noexcept { return cancel_ || is_link_ || ready(); }
 
@@ -78,11 +87,15 @@ class RONDO_API FutureCore {
   void mark_borrowing() noexcept;
   [[nodiscard]] bool borrows() const noexcept { return borrows_; }
   [[nodiscard]] bool may_borrow() const noexcept { return is_link_ || borrows_; }
-  /// If it borrows: cancels, and waits even where a wait is refused.
+  /// If it borrows: abandons it, and waits even where a wait is refused.
   void recall() noexcept;
 
  private:
-  void walk(bool cancels, FunctionRef<void(const std::shared_ptr<FutureCore>&)> visit);
+  enum class Wish : std::uint8_t { none, cancel, abandon };
+
+  static FutureCores walk(FutureCores unvisited, Wish wish);
+  void pass_on(Wish wish);
+  void call_abandoned() noexcept;
   [[nodiscard]] Waiter* waiter() noexcept;
   [[nodiscard]] bool is_produced_here() const noexcept;
   void wait_regardless() noexcept;
@@ -90,9 +103,9 @@ class RONDO_API FutureCore {
   std::atomic<bool> ready_ = false;
   std::atomic<bool> borrows_ = false;
   bool is_link_ = false;
-  /// Guards the six below.
+  /// Guards the six below, though the first may be read without it.
   std::atomic<bool> locked_ = false;
-  bool was_cancelled_ = false;
+  std::atomic<Wish> wish_ = Wish::none;
   Listener* listeners_ = nullptr;
   Listener* watchers_ = nullptr;
   FutureCores needs_;
@@ -114,5 +127,6 @@ struct FutureState : FutureCore {
 [[noreturn]] RONDO_API void refuse_ok_error();
 [[noreturn]] RONDO_API void refuse_settled_promise();
 [[noreturn]] RONDO_API void refuse_moved_future();
+[[noreturn]] RONDO_API void refuse_abandoned_wait();
 
 }  // namespace rondo::detail

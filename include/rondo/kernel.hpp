@@ -46,8 +46,8 @@ class RONDO_API KernelContext {
   [[nodiscard]] virtual std::size_t rank() const noexcept = 0;
   [[nodiscard]] virtual std::size_t ranks() const noexcept = 0;
 
-  /// A number that depends only on the node's name, the rank and the run's step. A random op mixes
-  /// it with its seed.
+  /// A number that depends only on the node's name, its place among nodes of the same op and name,
+  /// the rank and the run's step. A random op mixes it with its seed.
   [[nodiscard]] virtual std::uint64_t random_stream() const noexcept = 0;
 
   /// Calls `body(begin, end)` on ranges that cover 0 to `count` once, and returns when all have

@@ -85,7 +85,8 @@ class RONDO_API Tensor {
   [[nodiscard]] const std::byte* data() const noexcept { return data_; }
   [[nodiscard]] std::byte* mutable_data() noexcept { return data_; }
 
-  /// Throw `invalid_argument` unless T is the dtype's. A temporary's span keeps the elements alive.
+  /// Throw `invalid_argument` unless T is the dtype's. What a temporary gives keeps the elements
+  /// alive, in a loop or in an `auto`, though not once it is turned into a plain span.
   template <class T>
   [[nodiscard]] detail::HeldSpan<T> elements() const&& {
     return {elements<T>(), *this};

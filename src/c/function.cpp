@@ -1,7 +1,10 @@
 // Functions and gradients, whose bodies are C functions.
 #include "rondo/function.hpp"
 
+#include <algorithm>
+
 #include "c/handles.hpp"
+#include "rondo/ops.hpp"
 
 struct rondo_function final : rondo::c::Holder<rondo::Function> {
   static constexpr const char* name = "rondo_function";
@@ -79,12 +82,16 @@ rondo_error* rondo_gradients(rondo_body body, void* data, rondo_value* const* ar
   return guarded([&] {
     auto& output = given(loss, "loss");
     list(gradients, count, "gradients");
-    const Values by = contents(arguments, count, "arguments");
+    Values by = contents(arguments, count, "arguments");
     Tape tape;
-    // The tape must have seen an argument that the body ignores, whose gradient is zero.
-    for (const Value& argument : by)
-      call_op("Identity", {argument}, {}, site_named("rondo_gradients"));
-    auto result = make<rondo_value>(run_body(&given(body, "body"), data, by, 1)[0]);
+    // So the tape knows each apart: one that is given twice, or that the body ignores.
+    const auto seen = [](const Value& value) {
+      Site site = site_named("rondo_gradients");
+      site.placement = value.placement();
+      return identity(value, site);
+    };
+    std::ranges::transform(by, by.begin(), seen);
+    auto result = make<rondo_value>(seen(run_body(&given(body, "body"), data, by, 1)[0]));
     References<rondo_value>(tape.gradients(result->content, by, site_named("rondo_gradients")))
         .hand_over(gradients);
     output = result.release();

@@ -70,6 +70,9 @@ Waiter* FutureCore::waiter() noexcept {
 bool FutureCore::listen(Listener& listener) noexcept {
   const Locked locked(locked_);
   if (ready()) return false;
+  // A link's wish is set before this lock is taken to look for its listeners.
+  if (listener.link != nullptr && listener.link->wish_ == Wish::abandon && !heeds_cancel())
+    return false;
   listener.next = std::exchange(listeners_, &listener);
   return true;
 }
@@ -90,12 +93,13 @@ void FutureCore::unwatch(Listener& watcher) noexcept {
   }
 }
 
-void FutureCore::on_ready(std::function<void()> callback) {
+void FutureCore::on_ready(std::function<void()> callback, const FutureCore* link) {
   struct Callback : Listener {
     std::function<void()> call;
   };
   auto owned = std::make_unique<Callback>();
   owned->call = std::move(callback);
+  owned->link = link;
   owned->notify = [](Listener& listener) noexcept {
     std::unique_ptr<Callback>(static_cast<Callback*>(&listener))->call();
   };
@@ -181,9 +185,8 @@ void FutureCore::wait_regardless() noexcept {
 void FutureCore::recall() noexcept {
   if (!borrows() || ready()) return;
   if (const Waiter* const helper = waiter(); helper != nullptr && helper->is_forked()) return;
-  cancel();
-  FutureCores sources;
-  walk(false, [&](const std::shared_ptr<FutureCore>& source) { sources.push_back(source); });
+  abandon();
+  const FutureCores sources = sources_of({unowned()});
   if (std::ranges::none_of(sources, &FutureCore::is_produced_here)) return wait_regardless();
   // Code that drops its own future cannot wait for itself, but it can for the rest.
   for (const std::shared_ptr<FutureCore>& source : sources) {
@@ -192,33 +195,53 @@ void FutureCore::recall() noexcept {
 }
 
 // A loop, since a chain may be of any length.
-void FutureCore::walk(bool cancels, FunctionRef<void(const std::shared_ptr<FutureCore>&)> visit) {
-  // The caller keeps this one alive.
-  FutureCores unvisited{{std::shared_ptr<void>(), this}};
+FutureCores FutureCore::walk(FutureCores unvisited, Wish wish) {
+  FutureCores sources;
   std::unordered_set<std::shared_ptr<FutureCore>> seen;
   while (!unvisited.empty()) {
     const std::shared_ptr<FutureCore> core = std::move(unvisited.back());
     unvisited.pop_back();
     if (!seen.insert(core).second) continue;
     const std::size_t before = unvisited.size();
-    {
-      const Locked locked(core->locked_);
-      core->was_cancelled_ = core->was_cancelled_ || cancels;
-      std::ranges::copy_if(core->needs_, std::back_inserter(unvisited),
-                           [](const auto& need) { return !need->ready(); });
-    }
-    if (unvisited.size() == before) visit(core);
+    const Locked locked(core->locked_);
+    core->wish_ = std::max(core->wish_.load(), wish);
+    std::ranges::copy_if(core->needs_, std::back_inserter(unvisited),
+                         [](const auto& need) { return !need->ready(); });
+    if (unvisited.size() == before) sources.push_back(core);
+  }
+  return sources;
+}
+
+FutureCores FutureCore::sources_of(FutureCores futures) {
+  return walk(std::move(futures), Wish::none);
+}
+
+void FutureCore::pass_on(Wish wish) {
+  for (const std::shared_ptr<FutureCore>& source : walk({unowned()}, wish)) {
+    if (source->cancel_ && !source->ready()) source->cancel_();
+    if (wish == Wish::abandon && !source->heeds_cancel()) source->call_abandoned();
   }
 }
 
-void FutureCore::cancel() {
-  walk(true, [](const std::shared_ptr<FutureCore>& source) {
-    if (source->cancel_ && !source->ready()) source->cancel_();
-  });
-}
+void FutureCore::cancel() { pass_on(Wish::cancel); }
 
-void FutureCore::visit_sources(FunctionRef<void(const FutureCore&)> visit) {
-  walk(false, [&](const std::shared_ptr<FutureCore>& source) { visit(*source); });
+void FutureCore::abandon() { pass_on(Wish::abandon); }
+
+void FutureCore::call_abandoned() noexcept {
+  Listener* abandoned = nullptr;
+  {
+    const Locked locked(locked_);
+    for (Listener** place = &listeners_; *place != nullptr;) {
+      Listener& listener = **place;
+      if (listener.link != nullptr && listener.link->wish_ == Wish::abandon) {
+        *place = std::exchange(listener.next, abandoned);
+        abandoned = &listener;
+      } else {
+        place = &listener.next;
+      }
+    }
+  }
+  notify(abandoned);
 }
 
 void FutureCore::mark_borrowing() noexcept {
@@ -227,7 +250,7 @@ void FutureCore::mark_borrowing() noexcept {
     borrows_.store(true, std::memory_order_relaxed);
     return;
   }
-  FutureCores untold{{std::shared_ptr<void>(), this}};
+  FutureCores untold{unowned()};
   while (!untold.empty()) {
     const std::shared_ptr<FutureCore> link = std::move(untold.back());
     untold.pop_back();
@@ -247,15 +270,14 @@ void FutureCore::need(const std::shared_ptr<FutureCore>& link, FutureCores other
     if (!waiter) waiter = other->waiter_;
     if (other->is_link_ && !other->borrows_ && !other->ready()) other->followers_.push_back(link);
   }
-  bool cancels = false;
   {
     const Locked locked(link->locked_);
     others.swap(link->needs_);
     if (!link->waiter_) link->waiter_ = std::move(waiter);
-    cancels = link->was_cancelled_;
   }
   if (borrows && !link->borrows()) link->mark_borrowing();
-  if (cancels) link->cancel();
+  if (const Wish wish = link->wish_; wish != Wish::none) link->pass_on(wish);
+  if (Parker* const parker = locals().parker) parker->note_link(link);
 }
 
 void refuse_ok_error() {
@@ -268,6 +290,10 @@ void refuse_settled_promise() {
 
 void refuse_moved_future() {
   throw Error(Code::failed_precondition, "this future has been moved from; keep a copy instead");
+}
+
+void refuse_abandoned_wait() {
+  throw Error(Code::cancelled, "the wait for a promise was broken off");
 }
 
 }  // namespace rondo::detail

@@ -81,7 +81,12 @@ Future<Outputs> Engine::run(const Graph& graph, std::shared_ptr<Executable> exec
 Future<Outputs> Engine::run_task(Device device, std::function<void()> task) {
   const Graph graph = task_graph(device);
   RunRequest request = make_request(graph, {});
-  request.task = std::move(task);
+  // The task may drop a chain that waits for it.
+  request.task = [task = std::move(task),
+                  future = detail::FutureAccess::state(request.promise.future()).get()] {
+    const detail::FutureCore::Producing producing(future);
+    task();
+  };
   return start(request, [&] { return executable_for(graph, {}); });
 }
 

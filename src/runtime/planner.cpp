@@ -93,8 +93,15 @@ class Planner {
     }
     feeds_ += static_cast<Index>(node.feed_count());
     first_jobs_.push_back(jobs.first);
-    plan_.name_hashes.push_back(hash_text(node.name));
+    plan_.name_hashes.push_back(stream_of(node));
     plan_.labels.push_back(node.call ? describe(node) : "");
+  }
+
+  // Namesakes, such as nodes with no name, must not draw the same random numbers.
+  std::uint64_t stream_of(const Node& node) {
+    const std::uint64_t name = hash_text(node.name);
+    const std::uint64_t earlier = namesakes_[mix(name, hash_text(node.op->name))]++;
+    return earlier == 0 ? name : mix(name, earlier);
   }
 
   Needs needs_of(const Node& node, std::size_t member) {
@@ -294,6 +301,7 @@ class Planner {
   Map<const VariableOptions*, Index> variable_uses_;
   Map<const VariableCopy*, Index> copy_uses_;
   Map<const DeviceActor*, std::size_t> partitions_;
+  boost::unordered_flat_map<std::uint64_t, std::uint64_t> namesakes_;
 };
 
 }  // namespace

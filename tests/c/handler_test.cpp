@@ -220,16 +220,16 @@ TEST_CASE("the same calls run eagerly, traced and under a tape on the parallel d
   fails(rondo_function_find(runtime, "step", function.out()), Code::not_found, {"step"});
 }
 
-TEST_CASE("the gradient by an argument that the body ignores is zero") {
+TEST_CASE("the gradient by an argument that the body ignores is zero, whatever its handle") {
   const auto runtime = runtime_with(1);
-  auto square = [&](rondo_value* const* x, rondo_value** results) {
-    return try_op(runtime, "Mul", {x[0], x[0]}, results);
+  auto square = [&](rondo_value* const* given, rondo_value** results) {
+    return try_op(runtime, "Mul", {given[0], given[0]}, results);
   };
-  const auto used = value_of(runtime, {3}), ignored = value_of(runtime, {5});
+  const auto x = value_of(runtime, {3});
   Owned<rondo_value> loss;
   std::array<rondo_value*, 2> gradients{};
-  ok(rondo_gradients(through<decltype(square)>, &square, Inputs{used, ignored}.data(), 2,
-                     loss.out(), gradients.data()));
+  ok(rondo_gradients(through<decltype(square)>, &square, Inputs{x, x}.data(), 2, loss.out(),
+                     gradients.data()));
   CHECK(floats(gradients[0]) == Floats{6});
   CHECK(floats(gradients[1]) == Floats{0});
   for (rondo_value* gradient : gradients) rondo_release(gradient);

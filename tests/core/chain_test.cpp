@@ -104,11 +104,13 @@ TEST_CASE("a long chain of futures ends without deep recursion") { check_chain_e
 TEST_CASE("a cancel reaches what a coroutine awaits, now or later") {
   std::string cancels;
   Promise<int> first([&] { cancels += "first "; });
-  const Promise<int> second([&] { cancels += "second "; });
+  Promise<int> second([&] { cancels += "second "; });
   const Future<int> sum = sum_of({first.future(), second.future()});
   sum.cancel();
   first.set_value(1);
   CHECK(cancels == "first second ");
+  second.set_error({Code::cancelled, "as asked"});
+  check_error(sum.wait(), Code::cancelled, {"as asked"});
 }
 
 TEST_CASE("a future that has been moved from says so") {

@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "ops/support.hpp"
+#include "rondo/runtime.hpp"
 #include "support/catch.hpp"
 #include "support/op_harness.hpp"
 
@@ -101,6 +102,15 @@ TEST_CASE("random ops refuse bad attributes before they run") {
   check("RandomUniform", {{"dtype", DType::bf16}, {"low", 1.001}, {"high", 1.002}}, "no bf16");
   check("RandomNormal", {{"mean", std::nan("")}}, "mean");
   check("RandomNormal", {{"scale", -2.0}}, "-2");
+}
+
+TEST_CASE("random nodes without names draw different numbers") {
+  Runtime runtime({.cpus = 1});
+  GraphBuilder builder(runtime.devices());
+  for (int node = 0; node < 2; ++node)
+    builder.output(builder.add({.op = "RandomUniform", .attributes = {{"shape", Integers{4}}}}));
+  const Outputs outputs = runtime.run(std::move(builder).build()).get();
+  CHECK(numbers_of(outputs[0][0].tensor) != numbers_of(outputs[1][0].tensor));
 }
 
 }  // namespace

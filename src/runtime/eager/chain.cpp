@@ -57,6 +57,8 @@ Value copied_off(const Value& value) {
   Value copy = owner.copy_off(value);
   if (owner.payload(copy) != nullptr)
     fail(Code::internal, "a handler's copy_off gave a value that the same handler has wrapped");
+  const ValueData& data = ValueData::of(value);
+  if (data.inner() == &ValueData::of(copy)) data.equals_payload = true;
   return copy;
 }
 

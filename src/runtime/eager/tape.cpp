@@ -18,26 +18,59 @@ struct Entry {
   Values results;
 };
 
-// The tape may see one value both wrapped and as its handler forwards it.
-const ValueData* identity_of(const Value& value) {
-  const ValueData* data = &ValueData::of(value);
-  while (const auto* inner = std::any_cast<Value>(&data->payload)) data = &ValueData::of(*inner);
-  return data;
-}
+// The node of each value that the tape saw. Where a handler is both inside and outside the tape,
+// that sees one value wrapped and unwrapped.
+class KnownValues {
+ public:
+  /// A handler may answer with a value that is known, which then keeps its node.
+  void add(const Value& value, const ValueRef& node) {
+    const ValueData* const data = &ValueData::of(value);
+    nodes_.try_emplace(data, node);
+    for (const ValueData* inner = data->inner(); inner != nullptr; inner = inner->inner())
+      wrappers_.try_emplace(inner, data);
+  }
+
+  [[nodiscard]] const ValueRef* find_itself(const Value& value) const {
+    const auto found = nodes_.find(&ValueData::of(value));
+    return found != nodes_.end() ? &found->second : nullptr;
+  }
+
+  [[nodiscard]] const ValueRef* find(const Value& value) const {
+    if (const ValueRef* const node = find_itself(value)) return node;
+    const ValueData* const data = &ValueData::of(value);
+    if (const auto wrapper = wrappers_.find(data); wrapper != wrappers_.end()) {
+      check_equal(wrapper->second, data);
+      return &nodes_.at(wrapper->second);
+    }
+    for (const ValueData* inner = data->inner(); inner != nullptr; inner = inner->inner()) {
+      if (!nodes_.contains(inner)) continue;
+      check_equal(data, inner);
+      return &nodes_.at(inner);
+    }
+    return nullptr;
+  }
+
+ private:
+  static void check_equal(const ValueData* outer, const ValueData* inner) {
+    for (; outer != inner; outer = outer->inner()) {
+      if (outer->equals_payload) continue;
+      fail(Code::unimplemented,
+           "the tape has seen both a handler's own form of a value and what that holds, and cannot "
+           "tell how they are related; keep that handler wholly inside the tape, or outside it");
+    }
+  }
+
+  std::unordered_map<const ValueData*, ValueRef> nodes_;
+  std::unordered_map<const ValueData*, const ValueData*> wrappers_;
+};
 
 // The calls as nodes, with the values that those gave.
 class Mirror {
  public:
-  explicit Mirror(std::shared_ptr<Engine> engine)
-      : engine_(std::move(engine)), recording_(*engine_, "tape") {}
+  Mirror(std::shared_ptr<Engine> engine, const std::deque<Entry>& entries)
+      : engine_(std::move(engine)), entries_(entries), recording_(*engine_, "tape") {}
 
   [[nodiscard]] bool is_of(const Engine& engine) const noexcept { return engine_.get() == &engine; }
-
-  void catch_up(const std::deque<Entry>& entries) {
-    // An earlier backward pass may have thrown before it had made all its calls.
-    values_.resize(recording_.builder().size());
-    for (; entries_added_ < entries.size(); ++entries_added_) add(entries[entries_added_]);
-  }
 
   Values gradients(const Value& loss, const Values& by, const SourceLine& source) {
     GradientOptions options{.of = recorded(loss, "the loss", source), .origin = to_string(source)};
@@ -57,6 +90,12 @@ class Mirror {
   }
 
  private:
+  void catch_up() {
+    // An earlier backward pass may have thrown before it had made all its calls.
+    values_.resize(recording_.builder().size());
+    for (; entries_added_ < entries_.size(); ++entries_added_) add(entries_[entries_added_]);
+  }
+
   void add(const Entry& entry) {
     // A source is an input like any value from outside, unless it receives what may vary.
     if (entry.call.inputs.empty() && entry.call.attributes.find("key") == nullptr) {
@@ -67,37 +106,38 @@ class Mirror {
     for (const Value& input : entry.call.inputs) inputs.push_back(node_of(input));
     const std::vector<ValueRef> results = recording_.add_call(entry.call, std::move(inputs));
     values_.push_back(entry.results);
-    // A handler may answer with a value that the tape knows, which then keeps its node.
     for (std::size_t index = 0; index < std::min(results.size(), entry.results.size()); ++index)
-      nodes_.try_emplace(identity_of(entry.results[index]), results[index]);
+      known_.add(entry.results[index], results[index]);
   }
 
   ValueRef node_of(const Value& value) {
-    const ValueData* const identity = identity_of(value);
-    if (!nodes_.contains(identity)) {
-      nodes_.emplace(identity, recording_.add_input(value));
-      values_.push_back({value});
-    }
-    return nodes_.at(identity);
+    if (const ValueRef* const node = known_.find(value)) return *node;
+    const ValueRef input = recording_.add_input(value);
+    values_.push_back({value});
+    known_.add(value, input);
+    return input;
   }
 
-  // A handler inside the tape may have wrapped what the tape saw.
-  ValueRef recorded(Value value, std::string_view role, const SourceLine& source) const {
-    while (!nodes_.contains(identity_of(value))) {
+  // A handler inside the tape may have wrapped what the tape saw, and make calls to copy it off.
+  ValueRef recorded(Value value, std::string_view role, const SourceLine& source) {
+    for (;;) {
+      catch_up();
+      if (const ValueRef* const node = known_.find_itself(value)) return *node;
       Handler* const owner = ValueData::owner_of(value);
       if (owner == nullptr || dynamic_cast<Tracer*>(owner) != nullptr) {
+        if (const ValueRef* const node = known_.find(value)) return *node;
         refuse("{}: {}, {}, was in no call that the tape saw; make the Tape before those calls",
                to_string(source), role, to_string(value.type()));
       }
       value = copied_off(value);
     }
-    return nodes_.at(identity_of(value));
   }
 
   std::shared_ptr<Engine> engine_;
+  const std::deque<Entry>& entries_;
   Recording recording_;
   std::size_t entries_added_ = 0;
-  std::unordered_map<const ValueData*, ValueRef> nodes_;
+  KnownValues known_;
   /// By node.
   std::vector<Values> values_;
 };
@@ -108,7 +148,13 @@ class Tape::Recorder final : public Handler {
  public:
   Values call(OpCall call, const Next& next) override {
     Values results = next(call);
-    if (!results.empty()) call.placement = results[0].placement();
+    if (!results.empty()) {
+      call.placement = results[0].placement();
+      // The result must be told from the input, though a handler has skipped the call.
+      if (call.op == "StopGradient" &&
+          &ValueData::of(results[0]) == &ValueData::of(call.inputs.at(0)))
+        results[0] = ValueData::twin_of(results[0]);
+    }
     const std::lock_guard lock(mutex_);
     Entry& entry = entries.emplace_back(Entry{std::move(call), {}, results});
     entry.file = entry.call.source.file;
@@ -131,8 +177,7 @@ Tape::~Tape() = default;
 Values Tape::gradients(const Value& loss, const Values& by, const Site& site) {
   const std::shared_ptr<Engine> engine = ValueData::of(loss).live_engine();
   std::optional<Mirror>& mirror = recorder_->mirror;
-  if (!mirror || !mirror->is_of(*engine)) mirror.emplace(engine);
-  mirror->catch_up(recorder_->entries);
+  if (!mirror || !mirror->is_of(*engine)) mirror.emplace(engine, recorder_->entries);
   std::optional<Scope> scope;
   if (site.handler != nullptr) scope.emplace(*site.handler);
   return mirror->gradients(loss, by, site.source);

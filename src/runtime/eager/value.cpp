@@ -72,6 +72,23 @@ Value ValueData::wrapped(const Handler& handler, std::any payload, std::weak_ptr
   return value;
 }
 
+Value ValueData::twin_of(const Value& value) {
+  const ValueData& original = of(value);
+  auto data = std::make_shared<ValueData>(original.engine, original.form);
+  data->source = original.source;
+  data->output = original.output;
+  data->owner = original.owner;
+  data->payload = original.payload;
+  Value twin;
+  twin.data_ = std::move(data);
+  return twin;
+}
+
+const ValueData* ValueData::inner() const noexcept {
+  const auto* const value = std::any_cast<Value>(&payload);
+  return value != nullptr ? value->data_.get() : nullptr;
+}
+
 const ValueData& ValueData::of(const Value& value) {
   if (!value.has_value())
     refuse("a Value holds nothing; give it the result of an op, or of Runtime::value");

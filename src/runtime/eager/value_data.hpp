@@ -2,6 +2,7 @@
 #pragma once
 
 #include <any>
+#include <atomic>
 #include <memory>
 #include <optional>
 #include <string>
@@ -36,12 +37,17 @@ struct ValueData {
   static Value literal(Engine& engine, const Tensor& tensor, const Placement& placement);
   static Value wrapped(const Handler& handler, std::any payload, std::weak_ptr<Engine> engine,
                        std::shared_ptr<const Form> form);
+  /// The same value, at another address.
+  static Value twin_of(const Value& value);
 
   /// Throws for a Value that holds nothing.
   static const ValueData& of(const Value& value);
   /// Null if no handler has wrapped it. Throws if that handler has ended.
   static Handler* owner_of(const Value& value);
   static const std::any* payload_of(const Value& value, const Handler& handler) noexcept;
+
+  /// Null unless its payload is a value.
+  [[nodiscard]] const ValueData* inner() const noexcept;
 
   /// These throw if its runtime has shut down, or is another one.
   [[nodiscard]] std::shared_ptr<Engine> live_engine() const;
@@ -55,6 +61,8 @@ struct ValueData {
 
   std::shared_ptr<Handler*> owner;
   std::any payload;
+  /// Whether its handler has been seen to give the payload itself for it.
+  mutable std::atomic<bool> equals_payload = false;
 };
 
 }  // namespace rondo

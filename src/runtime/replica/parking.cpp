@@ -1,5 +1,6 @@
 // How a replica's fiber waits. All the atomics here are sequentially consistent.
 
+#include <algorithm>
 #include <mutex>
 
 #include "runtime/engine.hpp"
@@ -11,11 +12,11 @@ namespace {
 // Work that can be cancelled may be using the replica's stack, so the replica waits for its end.
 // Only a promise that the host holds is left behind.
 bool cancel_and_expect_end(detail::FutureCore& future) {
-  bool will_end = true;
-  future.visit_sources(
-      [&](const detail::FutureCore& source) { will_end = will_end && source.heeds_cancel(); });
-  future.cancel();
-  return will_end || future.borrows();
+  const bool will_end =
+      future.borrows() || std::ranges::all_of(detail::FutureCore::sources_of({future.unowned()}),
+                                              &detail::FutureCore::heeds_cancel);
+  will_end ? future.abandon() : future.cancel();
+  return will_end;
 }
 
 }  // namespace
@@ -88,7 +89,7 @@ void Team::stop_running() {
 }
 
 void Team::look_for_deadlock() {
-  engine_->rendezvous().call([self = shared_from_this()] { self->break_deadlocks(); });
+  engine_->rendezvous().call([self = shared_from_this()] { self->break_deadlocks_soon(); });
 }
 
 }  // namespace rondo

@@ -13,6 +13,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "actor/fibers.hpp"
 #include "rondo/replica.hpp"
@@ -54,8 +55,9 @@ class Team : public std::enable_shared_from_this<Team> {
   /// A fiber has ended. For the last, `done` is called in the rendezvous, with the outcome.
   void leave(std::size_t rank, std::function<void(const Status&)> done);
 
-  /// As `Parker::park`, on that member's fiber.
+  /// As `Parker`'s, on that member's fiber.
   Status park(std::size_t rank, detail::FutureCore& future, std::optional<Instant> limit);
+  void note_link(std::size_t rank, const std::shared_ptr<detail::FutureCore>& link);
 
  private:
   struct alignas(Buffer::alignment) Seat {
@@ -65,12 +67,15 @@ class Team : public std::enable_shared_from_this<Team> {
     std::atomic<std::size_t> calls = 0;
     std::atomic<bool> has_heard = false;
 
-    /// Guards the two below.
+    /// Guards the four below.
     SpinLock lock;
     /// By a hash of their meetings.
     boost::unordered_flat_map<std::uint64_t, std::shared_ptr<Channel>> channels;
     /// What its fiber is waiting for, if that wait has no limit.
     detail::FutureCore* awaited = nullptr;
+    /// The chains and coroutines that its fiber has made, of which some may have settled.
+    std::vector<std::weak_ptr<detail::FutureCore>> links;
+    std::size_t next_sweep = 0;
 
     // Only the rendezvous touches these.
     WaitingCalls waiting;
@@ -99,6 +104,8 @@ class Team : public std::enable_shared_from_this<Team> {
 
   // team_deadlock.cpp
   [[nodiscard]] bool waits_only_for_teammates(Seat& seat) const;
+  [[nodiscard]] bool has_pending_links();
+  void break_deadlocks_soon();
   void break_deadlocks();
 
   std::shared_ptr<Engine> engine_;
@@ -116,6 +123,7 @@ class Team : public std::enable_shared_from_this<Team> {
   Status outcome_;
   std::size_t left_ = 0;
   bool has_failures_ = false;
+  bool is_look_due_ = false;
 };
 
 }  // namespace rondo

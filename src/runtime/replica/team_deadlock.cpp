@@ -14,6 +14,12 @@ namespace rondo {
 namespace {
 
 constexpr std::size_t most_described = 16;
+constexpr std::chrono::milliseconds time_between_looks{20};
+
+bool is_over(const std::weak_ptr<detail::FutureCore>& link) {
+  const auto held = link.lock();
+  return !held || held->ready();
+}
 
 // Sets of members that are joined by instances.
 class Circles {
@@ -44,14 +50,57 @@ Status verdict(std::span<const Instance* const> stuck, Instant now) {
 
 }  // namespace
 
+void Team::note_link(std::size_t rank, const std::shared_ptr<detail::FutureCore>& link) {
+  Seat& seat = seats_[rank];
+  const std::lock_guard lock(seat.lock);
+  // Sweeping each time that the list has doubled costs a constant for each link.
+  if (seat.links.size() >= seat.next_sweep) {
+    std::erase_if(seat.links, is_over);
+    seat.next_sweep = 2 * seat.links.size() + 16;
+  }
+  seat.links.push_back(link);
+}
+
+bool Team::has_pending_links() {
+  return std::ranges::any_of(seats_, [](Seat& seat) {
+    const std::lock_guard lock(seat.lock);
+    while (!seat.links.empty() && is_over(seat.links.back())) seat.links.pop_back();
+    return !seat.links.empty();
+  });
+}
+
+// A link may turn to another wait with no word to the team, and may be long to follow. So while
+// there are any, the looks go by the clock.
+void Team::break_deadlocks_soon() {
+  if (left_ == seats_.size() || is_look_due_) return;
+  if (!has_pending_links()) return break_deadlocks();
+  is_look_due_ = true;
+  Scheduler& scheduler = engine_->scheduler();
+  scheduler.call_at(scheduler.now() + time_between_looks, [weak = weak_from_this()] {
+    const std::shared_ptr<Team> self = weak.lock();
+    if (!self) return;
+    self->engine_->rendezvous().call([self] {
+      self->is_look_due_ = false;
+      if (self->running_ != 0) return;
+      self->break_deadlocks();
+      self->break_deadlocks_soon();
+    });
+  });
+}
+
 bool Team::waits_only_for_teammates(Seat& seat) const {
   // The fiber is looked at first: once it is seen to wait, all its own calls have been counted.
   boost::unordered_flat_set<const detail::FutureCore*> sources;
   {
     const std::lock_guard lock(seat.lock);
     if (seat.awaited == nullptr && !seat.has_left) return false;
-    if (seat.awaited != nullptr)
-      seat.awaited->visit_sources([&](const detail::FutureCore& each) { sources.insert(&each); });
+    detail::FutureCores pending;
+    if (seat.awaited != nullptr) pending.push_back(seat.awaited->unowned());
+    for (const auto& link : seat.links) {
+      if (auto held = link.lock(); held && !held->ready()) pending.push_back(std::move(held));
+    }
+    for (const auto& source : detail::FutureCore::sources_of(std::move(pending)))
+      sources.insert(source.get());
   }
   std::size_t waiting = 0;
   for (const Member& member : seat.waiting) {

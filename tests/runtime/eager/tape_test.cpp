@@ -85,7 +85,7 @@ TEST_CASE("a tape refuses a gradient through a send, and still gives others") {
 TEST_CASE("a tape follows a value that a handler answers a call with") {
   struct Skipper : Handler {
     Values call(OpCall call, const Next& next) override {
-      return call.op == "Cast" ? call.inputs : next(std::move(call));
+      return call.op == "Cast" || call.op == "StopGradient" ? call.inputs : next(std::move(call));
     }
   } skipper;
   Runtime runtime({.cpus = 1});
@@ -94,6 +94,7 @@ TEST_CASE("a tape follows a value that a handler answers a call with") {
   Tape tape;
   const Value square = x * x;
   CHECK(floats_of(tape.gradients(square + cast(x, DType::f32), {x})[0]) == Floats{7});
+  CHECK(floats_of(tape.gradients(x * stop_gradient(x), {x})[0]) == Floats{3});
 }
 
 TEST_CASE("a tape follows a value that it sees both wrapped and unwrapped") {
@@ -109,6 +110,37 @@ TEST_CASE("a tape follows a value that it sees both wrapped and unwrapped") {
   const Value x = floats(runtime, {3}) + 0;
   Tape tape;
   CHECK(floats_of(tape.gradients(add(x * x, x, wrapper), {x})[0]) == Floats{7});
+}
+
+TEST_CASE("a tape follows a handler whose own form differs from the value, or refuses") {
+  struct Scaler : Handler {
+    Values call(OpCall call, const Next& next) override {
+      Values results = next(std::move(call));
+      for (Value& result : results) result = wrap(result * 8, result);
+      return results;
+    }
+    Value copy_off(const Value& value) override {
+      return std::any_cast<Value>(*payload(value)) / 8;
+    }
+  } scaler;
+  Runtime runtime({.cpus = 1});
+  const Value x = floats(runtime, {3});
+  SECTION("inside the tape") {
+    Tape tape;
+    CHECK(floats_of(tape.gradients(mul(x, x, scaler) + x, {x})[0]) == Floats{7});
+  }
+  SECTION("outside it") {
+    const Scope scope(scaler);
+    Tape tape;
+    CHECK(floats_of(tape.gradients(x * x + x, {x})[0]) == Floats{7});
+  }
+  SECTION("on both sides") {
+    const Scope scope(scaler);
+    Tape tape;
+    const Value loss = add(x * x, x, scaler);
+    check_error(status_of([&] { return tape.gradients(loss, {x}); }), Code::unimplemented,
+                {"wholly inside"});
+  }
 }
 
 }  // namespace
