@@ -101,7 +101,7 @@ class RowWalk {
     }
   }
 
-  std::array<Operand, Arity> operands_;
+  std::array<LoopOperand, Arity> operands_;
   std::byte* out_;
   std::int64_t out_size_;
   // The innermost comes first.
@@ -114,7 +114,7 @@ class RowWalk {
 // For inputs that each have one element, or as many as the result.
 template <class Loop>
 [[gnu::noinline]] void run_one_row(Loop loop, const Inputs<arity<Loop>>& inputs, Tensor& result) {
-  std::array<Operand, arity<Loop>> operands;
+  std::array<LoopOperand, arity<Loop>> operands;
   for (std::size_t index = 0; index < inputs.size(); ++index) {
     const Tensor& input = *inputs[index];
     operands[index] = {input.data(), width_of(input.dtype()), input.count() == 1};

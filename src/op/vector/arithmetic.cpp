@@ -118,8 +118,8 @@ constexpr BinaryLoop contiguous() {
 HWY_NOINLINE void run_with(const std::byte* left, const std::byte* right, std::byte* out,
                            std::int64_t count, BinaryLoop loop, std::int64_t size,
                            Repeated repeated) {
-  const std::array operands{Operand{left, size, repeated == Repeated::left},
-                            Operand{right, size, repeated == Repeated::right}};
+  const std::array operands{LoopOperand{left, size, repeated == Repeated::left},
+                            LoopOperand{right, size, repeated == Repeated::right}};
   run_repeating(loop, operands, out, size, count);
 }
 

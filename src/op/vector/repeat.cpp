@@ -16,7 +16,7 @@ void repeat_sized(const std::byte* in, std::byte* out, std::int64_t count) noexc
 
 }  // namespace
 
-void repeat(const Operand& operand, std::byte* out, std::int64_t count) noexcept {
+void repeat(const LoopOperand& operand, std::byte* out, std::int64_t count) noexcept {
   if (count == 0) return;
   // clang-format off
   switch (operand.size) {

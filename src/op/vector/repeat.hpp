@@ -11,7 +11,7 @@
 
 namespace rondo {
 
-struct Operand {
+struct LoopOperand {
   const std::byte* data = nullptr;
   /// Bytes an element.
   std::int64_t size = 0;
@@ -19,11 +19,11 @@ struct Operand {
 };
 
 /// Writes `count` copies of the operand's first element.
-void repeat(const Operand& operand, std::byte* out, std::int64_t count) noexcept;
+void repeat(const LoopOperand& operand, std::byte* out, std::int64_t count) noexcept;
 
 /// Has the effect of `loop(operands..., out, count)`.
 template <class Loop, std::size_t Arity>
-void run_repeating(Loop loop, const std::array<Operand, Arity>& operands, std::byte* out,
+void run_repeating(Loop loop, const std::array<LoopOperand, Arity>& operands, std::byte* out,
                    std::int64_t out_size, std::int64_t count) {
   constexpr std::int64_t block = 512;
   alignas(64) std::array<std::array<std::byte, block * sizeof(double)>, Arity> copies;
@@ -34,7 +34,7 @@ void run_repeating(Loop loop, const std::array<Operand, Arity>& operands, std::b
   for (std::int64_t done = 0; done < count; done += block) {
     std::array<const std::byte*, Arity> inputs;
     for (std::size_t index = 0; index < Arity; ++index) {
-      const Operand& operand = operands[index];
+      const LoopOperand& operand = operands[index];
       inputs[index] = operand.repeated ? copies[index].data() : operand.data + done * operand.size;
     }
     std::apply(
