@@ -12,6 +12,12 @@ target_link_libraries(rondo_objects PRIVATE
   dlpack::dlpack rondo_dnnl $<LINK_ONLY:OpenMP::OpenMP_CXX> ${CMAKE_DL_LIBS})
 set_source_files_properties(core/version.cpp PROPERTIES
   COMPILE_DEFINITIONS RONDO_VERSION="${PROJECT_VERSION}")
+# Highway includes these again for each instruction set, and the algorithms all use the same names.
+file(GLOB apart op/vector/*.cpp ops/product.cpp)
+foreach(algorithm all_gather all_to_all direct reduce_scatter ring shift tree)
+  list(APPEND apart collective/${algorithm}.cpp)
+endforeach()
+set_source_files_properties(${apart} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_library(rondo SHARED)
 add_library(rondo::rondo ALIAS rondo)

@@ -6,7 +6,7 @@
 namespace rondo::test {
 namespace {
 
-using Numbers = std::vector<std::int64_t>;
+using Firsts = std::vector<std::int64_t>;
 
 const Group three = Group::of_cpus(3);
 
@@ -37,8 +37,8 @@ TEST_CASE("a copy reads the values given, and is fed for its other inputs") {
 
   Runtime runtime({.cpus = 3});
   const Outputs outputs = runtime.run(sketch.finish({once[0], twice[0]}), {integer(10)}).get();
-  CHECK(firsts_of<std::int64_t>(outputs[0]) == Numbers{-10, -9, -8});
-  CHECK(firsts_of<std::int64_t>(outputs[1]) == Numbers{-11, -10, -9});
+  CHECK(firsts_of<std::int64_t>(outputs[0]) == Firsts{-10, -9, -8});
+  CHECK(firsts_of<std::int64_t>(outputs[1]) == Firsts{-11, -10, -9});
 }
 
 TEST_CASE("a value from elsewhere is brought to where the input was") {
@@ -53,9 +53,9 @@ TEST_CASE("a value from elsewhere is brought to where the input was") {
   const std::vector given{sketch.op("Reshape", {second}, {{"shape", Integers{}}}), ranks};
   Runtime runtime({.cpus = 3});
   const Outputs outputs = runtime.run(sketch.finish(sketch.add_copy(difference(), given))).get();
-  CHECK(firsts_of<std::int64_t>(outputs[0]) == Numbers{5, 5, 5});
+  CHECK(firsts_of<std::int64_t>(outputs[0]) == Firsts{5, 5, 5});
   CHECK((outputs[1].at(0).device == cpu(1)));
-  CHECK(firsts_of<std::int64_t>(outputs[2]) == Numbers{7, 7, 7});
+  CHECK(firsts_of<std::int64_t>(outputs[2]) == Firsts{7, 7, 7});
 }
 
 TEST_CASE("a copy shares variables, brings its ops and tasks, and keeps its waits") {
@@ -72,7 +72,7 @@ TEST_CASE("a copy shares variables, brings its ops and tasks, and keeps its wait
   CHECK((sketch.node(2).after == std::vector<ValueRef>{{1}}));
   const Graph graph = sketch.finish(sketch.add_copy(adder, first));
   Runtime runtime({.cpus = 3});
-  CHECK(firsts_of<std::int64_t>(runtime.run(graph).get()[0]) == Numbers{10});
+  CHECK(firsts_of<std::int64_t>(runtime.run(graph).get()[0]) == Firsts{10});
   CHECK(tasks == 2);
   CHECK(tasks_seen == 2);
 }
@@ -94,7 +94,7 @@ TEST_CASE("a copy that is refused leaves the builder as it was") {
   CHECK(sketch.size() == 2);
   Runtime runtime({.cpus = 2});
   const Graph rest = sketch.finish({sketch.op("Neg", {number})});
-  CHECK(firsts_of<std::int64_t>(runtime.run(rest).get()[0]) == Numbers{-1});
+  CHECK(firsts_of<std::int64_t>(runtime.run(rest).get()[0]) == Firsts{-1});
 }
 
 TEST_CASE("a copy is checked again with the shapes that it is given") {

@@ -10,7 +10,7 @@
 namespace rondo::test {
 namespace {
 
-constexpr long double infinity = std::numeric_limits<long double>::infinity();
+constexpr long double endless = std::numeric_limits<long double>::infinity();
 
 Tensor cast(const Tensor& input, DType to) { return run_op("Cast", {input}, {{"to", to}}); }
 
@@ -19,7 +19,7 @@ long double rounded(long double value, DType to) {
   const int highest = to == DType::f16 ? 15 : to == DType::f64 ? 1023 : 127;
   const long double unit = std::ldexp(epsilon_of(to), std::max(std::ilogb(value), 1 - highest));
   const long double result = std::nearbyint(value / unit) * unit;
-  return std::abs(result) >= std::ldexp(2.0L, highest) ? value * infinity : result;
+  return std::abs(result) >= std::ldexp(2.0L, highest) ? value * endless : result;
 }
 
 long double converted(long double value, DType from, DType to) {
@@ -44,7 +44,7 @@ Tensor edges(DType dtype) {
       }
     }
   }
-  numbers.insert(numbers.end(), {infinity, -infinity, std::nanl(""), 65519, 65520});
+  numbers.insert(numbers.end(), {endless, -endless, std::nanl(""), 65519, 65520});
   for (long double& number : numbers) number = converted(number, DType::f64, dtype);
   return tensor_of(dtype, {std::ssize(numbers)}, numbers);
 }
