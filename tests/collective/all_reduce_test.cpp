@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <random>
 
 #include "runtime/engine.hpp"
@@ -11,6 +10,7 @@
 namespace rondo {
 namespace {
 
+using test::same_bits;
 using test::Sketch;
 
 // Small segments and slices, so that short tensors take the long paths.
@@ -18,10 +18,6 @@ Runtime small_runtime(std::size_t ranks, std::size_t threads = 0) {
   return Engine::wrap(
       std::make_shared<Engine>(RuntimeOptions{.cpus = ranks, .threads = threads}, nullptr,
                                CollectiveTuning{.segment_bytes = 40, .least_slice_bytes = 24}));
-}
-
-bool same_bits(const Tensor& left, const Tensor& right) {
-  return left.type() == right.type() && std::memcmp(left.data(), right.data(), left.bytes()) == 0;
 }
 
 template <class T>

@@ -53,9 +53,4 @@ double metric(const ProgramResult& result, std::string_view name) {
   return found->value;
 }
 
-bool same_bits(const Tensor& left, const Tensor& right) {
-  return left.type() == right.type() &&
-         std::equal(left.data(), left.data() + left.bytes(), right.data());
-}
-
 }  // namespace rondo::test

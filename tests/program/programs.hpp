@@ -7,6 +7,7 @@
 
 #include "rondo/program.hpp"
 #include "support/catch.hpp"
+#include "support/same_bits.hpp"
 
 namespace rondo::test {
 
@@ -26,6 +27,5 @@ const std::vector<Component>& output(const ProgramResult& result, std::string_vi
 /// The elements of each component in turn.
 Numbers numbers(const ProgramResult& result, std::string_view name);
 double metric(const ProgramResult& result, std::string_view name);
-bool same_bits(const Tensor& left, const Tensor& right);
 
 }  // namespace rondo::test

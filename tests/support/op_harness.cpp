@@ -230,10 +230,6 @@ long double epsilon_of(DType dtype) {
   return is_float(dtype) ? std::ldexp(1.0L, -fraction_bits[static_cast<std::size_t>(dtype)]) : 0;
 }
 
-bool same_bits(const Tensor& left, const Tensor& right) {
-  return left.type() == right.type() && std::memcmp(left.data(), right.data(), left.bytes()) == 0;
-}
-
 void check_elements(const Tensor& actual, const Shape& shape, const Numbers& expected,
                     long double relative, long double absolute) {
   REQUIRE(to_string(actual.shape()) == to_string(shape));

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "rondo/op.hpp"
+#include "support/same_bits.hpp"
 
 namespace rondo::test {
 
@@ -51,9 +52,6 @@ Tensor tensor_of(DType dtype, const Shape& shape, const Numbers& numbers);
 
 /// The gap between 1 and the next value of a float dtype; zero for the others.
 long double epsilon_of(DType dtype);
-
-/// Equal in type and in every bit.
-bool same_bits(const Tensor& left, const Tensor& right);
 
 /// Checks the shape, and that each element is within `absolute + relative * |expected|`. A NaN
 /// matches a NaN. It reports the first element that differs.
