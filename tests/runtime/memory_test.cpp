@@ -134,7 +134,12 @@ TEST_CASE("ten times the pending instances hold at most about ten times the memo
     const std::size_t before = test::heap_bytes_in_use();
     while (count-- > 0) static_cast<void>(runtime.run(lonely, {integer(1)}));
     Engine::of(runtime).scheduler().finish();
-    return test::heap_bytes_in_use() - before;
+    // Read inside the rendezvous, where no look for deadlocks can be holding memory of its own.
+    const auto after = std::make_shared<std::promise<std::size_t>>();
+    std::future<std::size_t> bytes = after->get_future();
+    Engine::of(runtime).rendezvous().call([after] { after->set_value(test::heap_bytes_in_use()); });
+    Engine::of(runtime).scheduler().finish();
+    return bytes.get() - before;
   };
   const std::size_t few = bytes_for(1000);
   CHECK(few > 1000 * sizeof(Member));
