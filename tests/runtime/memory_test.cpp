@@ -43,8 +43,12 @@ TEST_CASE("nor does it for transfers, collectives, variables, or ops that cannot
   for (int round = 0; round < 500; ++round) {
     value = sketch.op("AllReduce", {sketch.op("Transpose", {value})},
                       {{"algorithm", round % 2 == 0 ? "ring" : "direct"}});
-    value = sketch.op("Softmax", {{value.node, 0, cpu(round % 3)}}, {}, runtime.devices());
-    value = sketch.state("AssignAdd", sum, {sketch.op("Broadcast", {value})});
+    const ValueRef moved =
+        sketch.op("Softmax", {{value.node, 0, cpu(round % 3)}}, {}, runtime.devices());
+    // Every result is read. One that the chain did not need could hold its buffer for many rounds.
+    const ValueRef both = sketch.op("Add", {value, moved});
+    value = sketch.op("Sub", {sketch.op("Broadcast", {moved}), both});
+    value = sketch.state("AssignAdd", sum, {value});
   }
   // Threads that interleave in a new way may want a few more buffers at once than before.
   CHECK(allocations_of_a_warm_run(runtime, sketch.finish()) < 30);
