@@ -1,19 +1,16 @@
 #include <algorithm>
-#include <cstring>
 #include <random>
 
 #include "rondo/graph_file.hpp"
 #include "runtime/eager/values.hpp"
+#include "support/same_bits.hpp"
 
 namespace rondo::test {
 namespace {
 
 bool have_same_bits(const Value& one, const Value& other) {
   return one.placement() == other.placement() &&
-         std::ranges::equal(
-             one.future().get(), other.future().get(), [](const Tensor& a, const Tensor& b) {
-               return a.type() == b.type() && std::memcmp(a.data(), b.data(), a.bytes()) == 0;
-             });
+         std::ranges::equal(one.future().get(), other.future().get(), same_bits);
 }
 
 TEST_CASE("a function is traced once for each set of types, in a bounded cache") {
