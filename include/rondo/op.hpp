@@ -32,6 +32,9 @@ struct Inference {
 
 enum class VariableAccess { none, reads, updates, replaces };
 
+/// Whether an op's results depend on the member that runs it, beyond its inputs and attributes.
+enum class RankUse { unknown, unused, used };
+
 struct KernelEntry {
   DeviceKind device = DeviceKind::cpu;
   /// The dtypes of the first result that it serves, or of the input that the op names.
@@ -76,6 +79,11 @@ struct OpDefinition {
   /// Whether its CPU kernels never finish later, and take about what `cost` says. Its short nodes
   /// are then run in batches, and perhaps inside `Runtime::run`.
   bool is_prompt = false;
+  /// With `unused`, members that give it equal inputs are known to get equal results, which may
+  /// then update a replicated variable. That is assumed of an op that `is_elementwise`.
+  RankUse rank_use = RankUse::unknown;
+  /// The inputs from this place on give only their shapes.
+  std::size_t value_inputs = any_number;
   /// Whether it makes sense only on a group.
   bool needs_group = false;
   /// A state op has an attribute `variable`, and runs where that is.

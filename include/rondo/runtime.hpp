@@ -37,12 +37,13 @@ struct RuntimeOptions {
   /// that the process may use, by its affinity and its cgroup quota. As many more carry replicas.
   /// A run of a few microseconds, which ends inside its call, is not counted.
   std::size_t threads = 0;
-  /// Bytes of the host's memory that the devices may hold together; 0 gives the machine's.
+  /// Bytes of the host's memory that the devices may hold together; 0 gives all that the process
+  /// may use, by the machine and its cgroup. Eager calls wait rather than queue up more than this.
   std::size_t memory_limit = 0;
   /// A member that has waited this long for others gets a stall report, as a warning in the log,
   /// and another each time that as long again has passed.
   std::chrono::duration<double> stall_after = std::chrono::seconds(10);
-  /// Gets each message of `log_level` or above.
+  /// Gets each message of `log_level` or above. Without one, they go to standard error.
   LogSink log{};
   LogLevel log_level = LogLevel::warning;
   /// The ops that eager calls and functions may use; without one, the built-in ones.
@@ -59,13 +60,15 @@ struct RuntimeOptions {
   /// Whether matrix products of f32 on a GPU may round their operands to TF32, for speed.
   bool allows_tf32 = false;
   /// Under a launcher such as `mpirun`, a runtime spans all the processes unless this is set. Each
-  /// then makes one with the same devices, and calls it in the same order.
+  /// then makes one with the same devices, and makes the same calls. A host that has started MPI
+  /// itself must set either this or `communicator`.
   bool is_alone = false;
   /// The processes to span instead, as an MPI communicator's Fortran handle; see mpi.hpp.
   std::optional<int> communicator{};
   /// How many of the devices each process has, in order. By default they are shared evenly.
   std::vector<std::size_t> devices_per_process{};
-  /// A process that has not answered for this long is lost, and all that needs it fails.
+  /// A process that has not answered for this long is lost, and all that needs it fails. It also
+  /// bounds the wait for the others as the runtime starts and ends.
   std::chrono::duration<double> peer_timeout = std::chrono::seconds(60);
   /// What to record for `Runtime::profile`.
   Profiling profiling = Profiling::off;
@@ -75,7 +78,8 @@ struct RunOptions {
   /// Picks the run's random numbers. Without one, a runtime numbers its runs from 0.
   std::optional<std::uint64_t> step{};
   /// Whether the run takes its turn at each variable after the ordered runs started before it.
-  /// If not, its updates fall in any order among those of other runs, and none is lost or torn.
+  /// If not, its updates fall in any order among those of other runs, and none is lost or torn. It
+  /// still takes its turn at a replicated variable, whose copies must all see one order.
   bool is_ordered = true;
   /// If the run has not ended by then, it fails with `deadline_exceeded`.
   std::optional<std::chrono::steady_clock::time_point> deadline{};
@@ -100,7 +104,8 @@ class RONDO_API Runtime {
   Runtime(const Runtime&) = delete;
   Runtime& operator=(const Runtime&) = delete;
   /// Cancels what is pending, and returns when every future has settled. It must not run in a
-  /// kernel, a callback or a replica. It also waits for the other processes to end theirs.
+  /// kernel, a callback or a replica. It also waits for the other processes to end theirs, for at
+  /// most `peer_timeout`.
   ~Runtime();
 
   [[nodiscard]] const Group& devices() const noexcept;
@@ -110,6 +115,11 @@ class RONDO_API Runtime {
   [[nodiscard]] std::size_t processes() const noexcept;
   /// Throws `not_found` for a device that the runtime lacks.
   [[nodiscard]] std::size_t process_of(Device device) const;
+  /// From now on, this thread's calls that span processes meet only those of the thread that has
+  /// the same name in each other process. The thread that made the runtime needs no name, and nor
+  /// does the host's only other thread. Throws `failed_precondition` while another thread has it.
+  void name_thread(const std::string& name);
+
   /// Every process calls it. All then fail with the first failure that any of them gave.
   Future<void> agree(const Status& outcome);
 
@@ -173,7 +183,8 @@ class RONDO_API Runtime {
 
   /// Cancels the pending instances of the group's keys, or of one, and counts their uses afresh
   /// from the next run. That takes in sends between its members: values not yet received are
-  /// dropped. Without a key, threads that attach from now on are not told of an earlier abort.
+  /// dropped. Without a key, threads that attach from now on are not told of an earlier abort, and
+  /// processes that a throw has put out of step count their calls afresh.
   void reset(const Group& group, const std::optional<std::string>& key = {});
 
   /// Text for people: the runs in flight, who waits for whom, and each device's last few

@@ -1,6 +1,7 @@
 // The declaration of state that outlives a run.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <vector>
@@ -11,6 +12,17 @@
 #include "rondo/tensor.hpp"
 
 namespace rondo {
+
+/// What the copies of a group's variable have in common.
+enum class VariableCopies : std::uint8_t {
+  /// They count as replicated while they start equal, or are assigned so, and each update is
+  /// provably equal on all ranks.
+  undeclared,
+  /// They are always equal. An update that may differ by rank is refused.
+  replicated,
+  /// Each is its rank's own, even while they happen to be equal.
+  per_rank,
+};
 
 struct VariableOptions {
   std::string name{};
@@ -24,13 +36,16 @@ struct VariableOptions {
   std::vector<Tensor> values{};
   /// Whether `Assign` may give it another shape. What reads it is then checked as it runs.
   bool is_reshapable = false;
+  VariableCopies copies = VariableCopies::undeclared;
 };
 
 /// Copies name the same variable. A runtime makes the storage when it first meets a graph that
-/// uses it, and keeps that until it ends. Immutable, and safe to share among threads.
+/// uses it, and frees that when the last copy, and the last graph that uses it, are gone.
+/// Immutable, and safe to share among threads.
 class RONDO_API Variable {
  public:
-  /// Throws `invalid_argument` if the shapes, values and placement do not fit together.
+  /// Throws `invalid_argument` if the shapes, values and placement do not fit together. Later
+  /// writes to the tensors of `values` do not change it.
   explicit Variable(VariableOptions options);
 
   [[nodiscard]] const VariableOptions& options() const noexcept { return *options_; }
@@ -40,6 +55,8 @@ class RONDO_API Variable {
   bool operator==(const Variable&) const = default;
 
  private:
+  friend class VariableLifetime;
+
   std::shared_ptr<const VariableOptions> options_;
 };
 

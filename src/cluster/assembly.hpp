@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -32,6 +33,14 @@ Status verdict_of(const std::vector<Vote>& votes);
 
 struct Topic;
 
+/// A call of the host's, as the other processes are told of it when it is not met.
+struct HostCall {
+  /// The same in every process for the threads that make the same calls.
+  std::uint64_t thread = 0;
+  /// As `main.cpp:14: AllReduce`.
+  std::string text;
+};
+
 class Voter {
  public:
   /// Somebody has pleaded or refused. It may be called more than once. A voter that has not voted
@@ -40,6 +49,8 @@ class Voter {
   /// Every vote is in. The topic is gone after this.
   virtual void on_decided(Topic& topic) noexcept = 0;
   virtual void on_notice(std::size_t /*from*/, std::string_view /*notice*/) noexcept {}
+  /// Empty unless the topic is a call that a thread of the host's makes in every process.
+  [[nodiscard]] virtual std::optional<HostCall> host_call() const { return std::nullopt; }
 
  protected:
   ~Voter() = default;

@@ -31,6 +31,9 @@ class Residence {
   ~Residence() = default;
 };
 
+/// Who keeps a buffer beyond the run that made it; see holder.hpp.
+enum class Holder : std::uint8_t { none, host, state };
+
 /// Only Tensor touches the count.
 class Buffer {
  public:
@@ -44,6 +47,7 @@ class Buffer {
   [[nodiscard]] Tensor adopt(std::byte* data, const TensorType& type) noexcept {
     // Relaxed: no other thread can know of this buffer yet.
     owners_.store(1, std::memory_order_relaxed);
+    holder_.store(is_borrowed_ ? Holder::host : Holder::none, std::memory_order_relaxed);
     Tensor tensor;
     tensor.buffer_ = this;
     tensor.data_ = data;
@@ -62,6 +66,23 @@ class Buffer {
     return tensor && tensor.buffer_->is_borrowed_;
   }
 
+  // Relaxed, in these three: the mark orders nothing else.
+  [[nodiscard]] static Holder holder_of(const Tensor& tensor) noexcept {
+    return tensor ? tensor.buffer_->holder_.load(std::memory_order_relaxed) : Holder::none;
+  }
+  /// False if the other side holds it.
+  [[nodiscard]] static bool claim(const Tensor& tensor, Holder holder) noexcept {
+    Holder present = holder_of(tensor);
+    if (!tensor || present != Holder::none) return !tensor || present == holder;
+    return tensor.buffer_->holder_.compare_exchange_strong(present, holder,
+                                                           std::memory_order_relaxed) ||
+           present == holder;
+  }
+  /// For a tensor that `is_unique`, and so has no other holder left.
+  static void disclaim(const Tensor& tensor) noexcept {
+    tensor.buffer_->holder_.store(Holder::none, std::memory_order_relaxed);
+  }
+
  protected:
   explicit Buffer(bool is_borrowed = false) noexcept : is_borrowed_(is_borrowed) {}
   ~Buffer() = default;
@@ -74,6 +95,7 @@ class Buffer {
   virtual void recycle() noexcept = 0;
 
   std::atomic<std::size_t> owners_ = 0;
+  std::atomic<Holder> holder_ = Holder::none;
   bool is_borrowed_;
 };
 

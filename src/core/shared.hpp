@@ -9,11 +9,11 @@ namespace rondo {
 /// The same object under a count of its own, for a thread that copies the pointer often.
 template <class T>
 std::shared_ptr<T> counted_apart(std::shared_ptr<T> shared) {
-  struct alignas(64) Holder {
+  struct alignas(64) Keeper {
     std::shared_ptr<T> held;
   };
   T* const object = shared.get();
-  return {std::make_shared<Holder>(std::move(shared)), object};
+  return {std::make_shared<Keeper>(std::move(shared)), object};
 }
 
 /// Asks for all the lines of an object that another core has written, so that the waits overlap.

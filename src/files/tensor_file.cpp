@@ -6,7 +6,6 @@
 #include <fstream>
 
 #include "core/buffer.hpp"
-#include "core/hash.hpp"
 #include "core/text.hpp"
 #include "files/file.hpp"
 #include "files/idx.hpp"
@@ -82,12 +81,6 @@ TensorType read_tensor_type(const TensorSource& source) {
                       [](ArrayStream&, const ArrayLayout& layout) { return layout.type; });
   const SafetensorsReader reader(source.file);
   return reader.type(choose_tensor(source, reader.names()));
-}
-
-std::uint64_t digest_of(const Tensor& tensor) {
-  const Tensor on_host = tensor.to_host();
-  return mix(hash_text(to_string(tensor.type())),
-             crc32_z(0, reinterpret_cast<const Bytef*>(on_host.data()), on_host.bytes()));
 }
 
 Tensor load_tensor(const std::filesystem::path& file, const std::optional<std::string>& name) {

@@ -25,7 +25,4 @@ Tensor read_tensor_file(const TensorSource& source, const std::stop_token& stop 
 /// The same for the header alone.
 TensorType read_tensor_type(const TensorSource& source);
 
-/// Of its type and its elements, for processes to compare.
-std::uint64_t digest_of(const Tensor& tensor);
-
 }  // namespace rondo

@@ -20,7 +20,11 @@ OpRegistry OpRegistry::builtin() {
   ops::add_gather_ops(registry);
   ops::add_reduce_ops(registry);
   ops::add_softmax_ops(registry);
-  for (const auto& op : registry.ops_) std::const_pointer_cast<OpDefinition>(op)->is_prompt = true;
+  for (const auto& shared : registry.ops_) {
+    OpDefinition& op = *std::const_pointer_cast<OpDefinition>(shared);
+    op.is_prompt = true;
+    if (op.rank_use == RankUse::unknown) op.rank_use = RankUse::unused;
+  }
   return registry;
 }
 

@@ -34,6 +34,7 @@ void add_input_ops(OpRegistry& registry) {
        .gradient = pack_gradient,
        .kernels = kernels_everywhere(
            every_dtype(), [](KernelContext& context) { context.set_result(0, context.input(0)); }),
+       .rank_use = RankUse::used,
        .needs_group = true,
        .has_input_a_member = true});
 }

@@ -287,6 +287,7 @@ void add_layout_ops(OpRegistry& registry) {
       .shape_rule = shape_shape,
       .cost = view_cost,
       .kernels = kernels_everywhere({DType::i64}, shape_kernel),
+      .value_inputs = 0,
   });
   registry.add({
       .name = "Size",
@@ -297,6 +298,7 @@ void add_layout_ops(OpRegistry& registry) {
       .shape_rule = [](const Inference&, std::span<TensorType> results) { results[0].shape = {}; },
       .cost = view_cost,
       .kernels = kernels_everywhere({DType::i64}, count_elements),
+      .value_inputs = 0,
   });
 }
 

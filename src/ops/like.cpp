@@ -68,6 +68,7 @@ void add_like_ops(OpRegistry& registry) {
       .cost = copy_cost,
       .gradient = undone_by("SumLike"),
       .kernels = kernels_everywhere(every_dtype(), expand_to_result),
+      .value_inputs = 1,
   });
   registry.add({
       .name = "SumLike",
@@ -78,6 +79,7 @@ void add_like_ops(OpRegistry& registry) {
       .shape_rule = sum_like_shape,
       .gradient = undone_by("ExpandLike"),
       .kernels = kernels_everywhere(number_dtypes(), sum_like),
+      .value_inputs = 1,
   });
   registry.add({
       .name = "ReshapeLike",
@@ -89,6 +91,7 @@ void add_like_ops(OpRegistry& registry) {
       .cost = view_cost,
       .gradient = undone_by("ReshapeLike"),
       .kernels = kernels_everywhere(every_dtype(), reshape_to_result),
+      .value_inputs = 1,
   });
 }
 

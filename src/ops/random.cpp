@@ -144,7 +144,8 @@ OpDefinition random_op(std::string_view name, std::string_view summary, std::str
           [](const Inference&, std::span<const TensorType> results) {
             return Distribution::nanoseconds_each * static_cast<double>(results[0].shape.count());
           },
-      .kernels = kernels_everywhere(float_dtypes(), random_kernel<Distribution>)};
+      .kernels = kernels_everywhere(float_dtypes(), random_kernel<Distribution>),
+      .rank_use = RankUse::used};
 }
 
 }  // namespace

@@ -131,6 +131,7 @@ OpDefinition shard_op() {
       .shape_rule = shard_shape,
       .cost = part_cost,
       .kernels = kernels_everywhere(every_dtype(), shard_kernel),
+      .rank_use = RankUse::used,
       .needs_group = true};
 }
 

@@ -199,6 +199,7 @@ OpDefinition group_fact(std::string name, std::string summary,
           .summary = std::move(summary),
           .dtype_rule = [](const Inference&) { return DTypes{DType::i64}; },
           .kernels = kernels_everywhere({DType::i64}, kernel),
+          .rank_use = fact == &KernelContext::rank ? RankUse::used : RankUse::unused,
           .needs_group = true};
 }
 

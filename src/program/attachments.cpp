@@ -1,5 +1,6 @@
 #include "program/attachments.hpp"
 
+#include "core/digest.hpp"
 #include "core/hash.hpp"
 #include "rondo/tensor_file.hpp"
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/digest.hpp"
 #include "core/text.hpp"
 #include "files/stop.hpp"
 #include "graph/graph_data.hpp"

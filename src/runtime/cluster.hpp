@@ -32,6 +32,9 @@ class Cluster {
   /// Fails alike in every process, unless all have started with one build and one layout.
   [[nodiscard]] Future<void> greet();
 
+  /// See `Runtime::name_thread`.
+  void name_thread(const std::string& /*name*/) {}
+
   /// The next topic of a kind that all processes come to in one order.
   [[nodiscard]] TopicId next_topic(std::uint64_t scope);
   /// Every process's vote, by process. All must make these calls in one order for each scope.

@@ -7,6 +7,7 @@
 #include "actor/pool.hpp"
 #include "core/fail.hpp"
 #include "core/hash.hpp"
+#include "graph/replication.hpp"
 
 namespace rondo {
 namespace {
@@ -65,6 +66,8 @@ DeviceActor& Engine::actor(Device device) {
   if (!index) fail(Code::not_found, "this runtime has no device {}", to_string(device));
   return actors_[*index];
 }
+
+bool Engine::is_replicated(const Variable& variable) { return starts_replicated(variable); }
 
 Future<Outputs> Engine::run(const Graph& graph, std::vector<Tensor> feeds,
                             const RunOptions& options, EnsembleLane lane) {

@@ -40,6 +40,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   static Engine& of(const Runtime& runtime) noexcept { return *runtime.engine_; }
 
   [[nodiscard]] const Group& devices() const noexcept { return cluster_.devices(); }
+  [[nodiscard]] const Logger& logger() const noexcept { return logger_; }
   [[nodiscard]] Cluster& cluster() noexcept { return cluster_; }
   [[nodiscard]] const Spread& spread() const noexcept { return cluster_.spread(); }
   [[nodiscard]] Scheduler& scheduler() const noexcept { return *scheduler_; }
@@ -58,6 +59,9 @@ class Engine : public std::enable_shared_from_this<Engine> {
   void tune(const PlanTuning& tuning) noexcept { plan_tuning_ = tuning; }
   /// Throws `not_found` for a device that it lacks.
   DeviceActor& actor(Device device);
+
+  /// Whether the runs started so far leave its copies provably equal; see graph/replication.hpp.
+  [[nodiscard]] bool is_replicated(const Variable& variable);
 
   Future<Outputs> run(const Graph& graph, std::vector<Tensor> feeds, const RunOptions& options,
                       EnsembleLane lane = {});

@@ -33,6 +33,8 @@ std::size_t Runtime::process_of(Device device) const {
   return engine_->spread().process_of(device);
 }
 
+void Runtime::name_thread(const std::string& name) { engine_->cluster().name_thread(name); }
+
 Future<void> Runtime::agree(const Status& outcome) {
   return engine_->cluster().confer(hash_text("agree"), {.status = outcome}).then(check_votes);
 }

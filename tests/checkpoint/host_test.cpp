@@ -1,12 +1,12 @@
 #include <array>
 
 #include "card/simulated_driver.hpp"
+#include "core/same_bits.hpp"
 #include "files/safetensors.hpp"
 #include "jobs.hpp"
 #include "rondo/checkpoint.hpp"
 #include "rondo/ops.hpp"
 #include "runtime/engine.hpp"
-#include "support/same_bits.hpp"
 
 namespace rondo::test {
 namespace {

@@ -5,9 +5,9 @@
 #include <random>
 #include <set>
 
+#include "core/same_bits.hpp"
 #include "files/atomic_file.hpp"
 #include "jobs.hpp"
-#include "support/same_bits.hpp"
 
 namespace rondo::test {
 namespace {

@@ -10,7 +10,6 @@
 namespace rondo {
 namespace {
 
-using test::same_bits;
 using test::Sketch;
 
 // Small segments and slices, so that short tensors take the long paths.

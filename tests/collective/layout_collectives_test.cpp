@@ -169,7 +169,7 @@ TEST_CASE("Barrier gives each rank its own input, whatever the shapes") {
   for (int round = 0; round < rounds; ++round) {
     const Case given(random, true);
     const Outputs outputs = given.run("Barrier");
-    CHECK(std::ranges::equal(outputs[0], given.inputs, test::same_bits, &Component::tensor));
+    CHECK(std::ranges::equal(outputs[0], given.inputs, same_bits, &Component::tensor));
   }
 }
 

@@ -6,9 +6,9 @@
 
 #include <random>
 
+#include "core/same_bits.hpp"
 #include "support/catch.hpp"
 #include "support/graphs.hpp"
-#include "support/same_bits.hpp"
 #include "support/scratch.hpp"
 
 namespace rondo::test {

@@ -5,9 +5,9 @@
 #include <string_view>
 #include <vector>
 
+#include "core/same_bits.hpp"
 #include "rondo/program.hpp"
 #include "support/catch.hpp"
-#include "support/same_bits.hpp"
 
 namespace rondo::test {
 

@@ -10,8 +10,8 @@
 #include <utility>
 #include <vector>
 
+#include "core/same_bits.hpp"
 #include "rondo/op.hpp"
-#include "support/same_bits.hpp"
 
 namespace rondo::test {
 

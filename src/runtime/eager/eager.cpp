@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/fail.hpp"
+#include "core/holder.hpp"
 #include "core/text.hpp"
 #include "runtime/eager/recording.hpp"
 
@@ -26,12 +27,6 @@ std::shared_ptr<const PlannedCall> plan(Engine& engine, const OpCall& call) {
   for (const Value& input : call.inputs) inputs.push_back(recording.add_input(input));
   const std::vector<ValueRef> results = recording.add_call(call, std::move(inputs));
   return std::make_shared<PlannedCall>(std::move(recording), results);
-}
-
-Tensor copy_of(const Tensor& tensor) {
-  Tensor copy(tensor.dtype(), tensor.shape());
-  std::copy_n(tensor.data(), tensor.bytes(), copy.mutable_data());
-  return copy;
 }
 
 // A cached plan outlives the call, and must not keep the caller's memory on loan.

@@ -80,8 +80,10 @@ Values PlannedCall::run(Engine& engine, std::span<const Value> inputs) const {
   Values results;
   results.reserve(results_.size());
   for (const auto& form : results_)
-    results.push_back(ValueData::output_of(engine, form, started, results.size()));
+    results.push_back(ValueData::output_of(engine, form, started, results.size(), {}));
   return results;
 }
+
+Value apart_from_state(const Value& unwrapped) { return unwrapped; }
 
 }  // namespace rondo

@@ -50,4 +50,7 @@ class PlannedCall {
   bool has_seed_;
 };
 
+/// The same elements, in memory that no variable or constant shares, on the same devices.
+Value apart_from_state(const Value& unwrapped);
+
 }  // namespace rondo

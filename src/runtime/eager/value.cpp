@@ -1,6 +1,8 @@
 #include "core/fail.hpp"
+#include "core/holder.hpp"
 #include "core/text.hpp"
 #include "runtime/eager/chain.hpp"
+#include "runtime/eager/recording.hpp"
 #include "runtime/eager/value_data.hpp"
 #include "runtime/engine.hpp"
 
@@ -20,13 +22,13 @@ Value unwrapped(Value value) {
 }
 
 Future<Tensors> components_of(const Value& value, bool are_for_host) {
-  const Value plain = unwrapped(value);
+  const Value plain = are_for_host ? unwrapped(value) : apart_from_state(unwrapped(value));
   const ValueData& data = ValueData::of(plain);
   return data.source->then([index = data.output, are_for_host](const Outputs& outputs) {
     Tensors tensors;
     tensors.reserve(outputs[index].size());
     for (const Component& component : outputs[index])
-      tensors.push_back(are_for_host ? component.tensor.to_host() : component.tensor);
+      tensors.push_back(are_for_host ? for_host(component.tensor.to_host()) : component.tensor);
     return tensors;
   });
 }
@@ -52,10 +54,11 @@ ValueData::~ValueData() {
 }
 
 Value ValueData::output_of(Engine& engine, std::shared_ptr<const Form> form, Future<Outputs> run,
-                           std::size_t index) {
+                           std::size_t index, Lineage lineage) {
   auto data = std::make_shared<ValueData>(engine.weak_from_this(), std::move(form));
   data->source = std::move(run);
   data->output = index;
+  data->lineage = lineage;
   Value value;
   value.data_ = std::move(data);
   return value;
@@ -63,6 +66,7 @@ Value ValueData::output_of(Engine& engine, std::shared_ptr<const Form> form, Fut
 
 Value ValueData::literal(Engine& engine, const Tensor& tensor, const Placement& placement) {
   if (!tensor) refuse("a value needs a tensor, and this Tensor holds none");
+  note_fed(tensor);
   Outputs outputs(1);
   for (const Device device : placement.devices())
     outputs[0].push_back({engine.actor(device).device(), tensor});
@@ -71,7 +75,8 @@ Value ValueData::literal(Engine& engine, const Tensor& tensor, const Placement& 
   promise.set_value(std::move(outputs));
   return output_of(
       engine, std::make_shared<Form>(Form{placement, std::vector(placement.size(), tensor.type())}),
-      std::move(ready), 0);
+      std::move(ready), 0,
+      {.is_equal = engine.spread().processes_of(placement.devices()).size() == 1});
 }
 
 Value ValueData::wrapped(const Handler& handler, std::any payload, std::weak_ptr<Engine> engine,
@@ -89,6 +94,7 @@ Value ValueData::twin_of(const Value& value) {
   auto data = std::make_shared<ValueData>(original.engine, original.form);
   data->source = original.source;
   data->output = original.output;
+  data->lineage = original.lineage;
   data->owner = original.owner;
   data->payload = original.payload;
   Value twin;
@@ -161,7 +167,7 @@ Tensor Value::get(std::size_t rank) const {
          "the component on {} is in another process; read your own, or use all_gather",
          to_string(part.device));
   }
-  return part.tensor.to_host();
+  return for_host(part.tensor.to_host());
 }
 
 }  // namespace rondo

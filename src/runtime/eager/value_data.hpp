@@ -10,6 +10,7 @@
 
 #include "rondo/handler.hpp"
 #include "rondo/runtime.hpp"
+#include "runtime/lineage.hpp"
 
 namespace rondo {
 
@@ -33,7 +34,7 @@ struct ValueData {
   ~ValueData();
 
   static Value output_of(Engine& engine, std::shared_ptr<const Form> form, Future<Outputs> run,
-                         std::size_t index);
+                         std::size_t index, Lineage lineage);
   static Value literal(Engine& engine, const Tensor& tensor, const Placement& placement);
   static Value wrapped(const Handler& handler, std::any payload, std::weak_ptr<Engine> engine,
                        std::shared_ptr<const Form> form);
@@ -58,6 +59,7 @@ struct ValueData {
 
   std::optional<Future<Outputs>> source;
   std::size_t output = 0;
+  Lineage lineage;
 
   std::shared_ptr<Handler*> owner;
   std::any payload;

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <random>
 
+#include "core/same_bits.hpp"
 #include "rondo/graph_file.hpp"
 #include "runtime/eager/values.hpp"
-#include "support/same_bits.hpp"
 
 namespace rondo::test {
 namespace {
