@@ -37,7 +37,7 @@ set_target_properties(rondo PROPERTIES
   LINK_DEPENDS ${exports})
 target_link_options(rondo PRIVATE
   LINKER:--version-script=${exports} LINKER:-Bsymbolic-functions
-  # TBB's threads outlive a runtime, so the code that they run must stay when a plug-in goes.
+  # TBB leaves code to run when the host's threads end, which must stay when a plug-in goes.
   LINKER:-z,nodelete)
 
 # For the tests and the simulator, which reach what the shared library hides.

@@ -21,12 +21,9 @@ struct FutureAccess {
     return future.state();
   }
 
-  /// Futures that may come to borrow memory share an owner of their own, which recalls the work.
   template <class T>
   static Future<T> future(std::shared_ptr<FutureState<T>> state) {
-    if (!state->may_borrow()) return Future<T>(std::move(state));
-    FutureState<T>* const shared = state.get();
-    return Future<T>({shared, [held = std::move(state)](FutureState<T>* last) { last->recall(); }});
+    return Future<T>(std::move(state));
   }
 
   template <class T>
@@ -36,16 +33,12 @@ struct FutureAccess {
     return promise;
   }
 
-  /// For a link, whose listener is called early if it has been abandoned.
+  /// For a link, whose listener is called early if it has given up.
   template <class T>
   static decltype(auto) result(const Future<T>& future) {
     if (!future.ready()) refuse_abandoned_wait();
-    return future.get();
-  }
-  template <class T, class Result>
-  static void on_ready(const Future<T>& future, const Future<Result>& link,
-                       std::function<void()> callback) {
-    future.state()->on_ready(std::move(callback), link.state_.get());
+    if (const Status& status = future.state_->outcome(); !status.ok()) throw Error(status);
+    if constexpr (!std::is_void_v<T>) return std::as_const(*future.state_->value);
   }
 
   template <class T, class Make>
@@ -69,11 +62,26 @@ struct CoroutinePromise;
 ///
 /// Dropping a future does not stop the work behind it, unless that work uses the caller's memory,
 /// as a replica's collective does and any coroutine may. Dropping the last copy of such a future,
-/// or of a chain or a join that has come to wait for one, cancels all that it waits for, and waits
-/// until that has stopped.
+/// or of a chain or a join that has come to wait for one, cancels it and waits until it has
+/// stopped. Of the futures that it waits for, those that are held elsewhere go on, and the rest
+/// stop with it. Those that were made while a coroutine was under way always stop with that
+/// coroutine.
+///
+/// A failure other than `cancelled` that nobody reads with `wait`, `get` or `co_await`, here or in
+/// a future that it was passed on to, is logged as a warning.
 template <class T>
 class [[nodiscard]] Future {
  public:
+  Future(const Future& other) noexcept : Future(other.state_) {}
+  Future(Future&&) noexcept = default;
+  Future& operator=(Future other) noexcept {
+    state_.swap(other.state_);
+    return *this;
+  }
+  ~Future() {
+    if (state_) state_->drop_copy();
+  }
+
   [[nodiscard]] bool ready() const { return state()->ready(); }
 
   /// Waits, and gives the outcome without throwing. A replica parks only its fiber. Any other
@@ -101,8 +109,13 @@ class [[nodiscard]] Future {
   /// The future of `next(value)`, which is called as a callback is. An error skips it, what it
   /// throws becomes an error, and a future that it gives is waited for.
   template <class Next>
-  auto then(Next next) const {
-    auto call = [source = *this, next = std::move(next)]() mutable {
+  auto then(Next next) const& {
+    return Future(*this).then(std::move(next));
+  }
+  template <class Next>
+  auto then(Next next) && {
+    const std::shared_ptr<detail::FutureCore> needed = state();
+    auto call = [source = std::move(*this), next = std::move(next)]() mutable {
       if constexpr (std::is_void_v<T>) {
         detail::FutureAccess::result(source);
         return next();
@@ -110,12 +123,17 @@ class [[nodiscard]] Future {
         return next(detail::FutureAccess::result(source));
       }
     };
+    using Call = decltype(call);
     using Result = typename detail::Unwrapped<decltype(call())>::type;
-    auto link = std::make_shared<std::pair<Promise<Result>, decltype(call)>>(
-        detail::FutureAccess::promise_after<Result>({state()}), std::move(call));
+    auto link = std::make_shared<std::pair<Promise<Result>, Call>>(
+        detail::FutureAccess::promise_after<Result>({needed}), std::move(call));
     Future<Result> future = link->first.future();
-    detail::FutureAccess::on_ready(
-        *this, future, [link] { detail::FutureAccess::settle_with(link->first, link->second); });
+    // A link lets go of its futures before it settles, so that the caller's copies are the last.
+    const auto run = [link] {
+      detail::FutureAccess::settle_with(link->first,
+                                        [&] { return Call(std::move(link->second))(); });
+    };
+    needed->on_ready(run, detail::FutureAccess::state(future).get());
     return future;
   }
 
@@ -130,7 +148,10 @@ class [[nodiscard]] Future {
 
  private:
   friend struct detail::FutureAccess;
-  explicit Future(std::shared_ptr<detail::FutureState<T>> state) : state_(std::move(state)) {}
+  explicit Future(std::shared_ptr<detail::FutureState<T>> state) noexcept
+      : state_(std::move(state)) {
+    if (state_) state_->add_copy();
+  }
 
   const std::shared_ptr<detail::FutureState<T>>& state() const {
     if (!state_) detail::refuse_moved_future();
@@ -216,14 +237,16 @@ auto when_all(std::vector<Future<T>> futures) {
   struct Join {
     Promise<Result> promise;
     std::vector<Future<T>> futures;
-    std::atomic<std::size_t> ended = 0;
+    std::atomic<std::size_t> unended;
 
-    Result gather() const {
+    // It lets go of the futures before it settles, so that the caller's copies are the last.
+    Result gather() {
+      const std::vector<Future<T>> ended = std::move(futures);
       if constexpr (std::is_void_v<T>) {
-        for (const Future<T>& future : futures) detail::FutureAccess::result(future);
+        for (const Future<T>& future : ended) detail::FutureAccess::result(future);
       } else {
         Result values;
-        for (const Future<T>& future : futures)
+        for (const Future<T>& future : ended)
           values.push_back(detail::FutureAccess::result(future));
         return values;
       }
@@ -231,14 +254,17 @@ auto when_all(std::vector<Future<T>> futures) {
   };
   detail::FutureCores needs;
   for (const Future<T>& future : futures) needs.push_back(detail::FutureAccess::state(future));
-  const std::shared_ptr<Join> join(
-      new Join{detail::FutureAccess::promise_after<Result>(std::move(needs)), std::move(futures)});
+  // The one more is for this call.
+  const std::size_t parts = futures.size() + 1;
+  const std::shared_ptr<Join> join(new Join{
+      detail::FutureAccess::promise_after<Result>(std::move(needs)), std::move(futures), parts});
   Future<Result> all = join->promise.future();
   const std::function<void()> count = [join] {
-    if (join->ended++ == join->futures.size())
+    if (--join->unended == 0)
       detail::FutureAccess::settle_with(join->promise, [&] { return join->gather(); });
   };
-  for (const Future<T>& future : join->futures) detail::FutureAccess::on_ready(future, all, count);
+  for (const Future<T>& future : join->futures)
+    detail::FutureAccess::state(future)->on_ready(count, detail::FutureAccess::state(all).get());
   count();
   return all;
 }
@@ -254,11 +280,14 @@ void detail::FutureAccess::settle_with(Promise<T>& promise, Make&& make) noexcep
   try {
     const FutureCore::Producing producing(promise.state_.get());
     if constexpr (std::is_same_v<decltype(make()), Future<T>>) {
-      const Future<T> inner = make();
-      FutureCore::need(promise.state_, {inner.state()});
+      Future<T> inner = make();
+      const std::shared_ptr<FutureCore> needed = inner.state();
+      FutureCore::need(promise.state_, {needed});
       const auto outer = std::make_shared<Promise<T>>(std::move(promise));
-      inner.state_->on_ready(
-          [inner, outer] { settle_with(*outer, [&]() -> T { return result(inner); }); },
+      needed->on_ready(
+          [inner = std::move(inner), outer]() mutable {
+            settle_with(*outer, [&]() -> T { return result(Future<T>(std::move(inner))); });
+          },
           outer->state_.get());
     } else if constexpr (std::is_void_v<T>) {
       make();
@@ -288,7 +317,7 @@ struct CoroutineBase : CoroutineLink {
     }
   };
 
-  CoroutineBase() : CoroutineLink{std::make_shared<FutureState<T>>()} { link->mark_borrowing(); }
+  CoroutineBase() : CoroutineLink{std::make_shared<FutureState<T>>()} { link->mark_coroutine(); }
   CoroutineBase(const CoroutineBase&) = delete;
   CoroutineBase& operator=(const CoroutineBase&) = delete;
   ~CoroutineBase() {

@@ -27,14 +27,16 @@ class RONDO_API FutureCore {
   struct Listener {
     void (*notify)(Listener&) noexcept = nullptr;
     Listener* next = nullptr;
-    /// The link that it is to settle, if any. Once that is abandoned, it may be called early.
+    /// The link that it is to settle, if any. It is called early if that link gives up.
     const FutureCore* link = nullptr;
   };
 
   FutureCore(std::shared_ptr<Waiter> waiter, std::function<void()> cancel) noexcept
-      : waiter_(std::move(waiter)), cancel_(std::move(cancel)) {}
+      : waiter_(std::move(waiter)), cancel_(std::move(cancel)) {
+    if (cancel_) epoch_ = current_epoch();
+  }
   /// For a link: a future that settles only after those that it needs, and passes a cancel on.
-  FutureCore() noexcept : is_link_(true) {}
+  FutureCore() noexcept : is_link_(true), epoch_(current_epoch()) {}
 
   /// While one lives, the code that is running is what the future waits for.
   class RONDO_API Producing {
@@ -52,7 +54,12 @@ class RONDO_API FutureCore {
 
   /// The acquire pairs with the release in `publish`, after the status and the value are written.
   [[nodiscard]] bool ready() const noexcept { return ready_.load(std::memory_order_acquire); }
+  /// Waits and reads the outcome: a failure that it gives is not logged as unread.
   [[nodiscard]] Status wait();
+  /// Waits, and reads nothing. Gives only why the wait was refused or broken off.
+  [[nodiscard]] Status wait_until_ready();
+  /// The outcome of a future that is ready, for a link that may pass it on.
+  [[nodiscard]] const Status& outcome() const noexcept;
   [[nodiscard]] bool wait_for(double seconds);
   void cancel();
   /// Cancels, and makes each link give up on the sources that take no cancel.
@@ -70,9 +77,9 @@ class RONDO_API FutureCore {
   /// Calls them in a loop, however many more futures they settle.
   static void notify(Listener* listeners) noexcept;
   void settle(Status status) noexcept { notify(publish(std::move(status))); }
-  /// The same, with no lock, for one that nobody else knows of yet.
+  /// Settles, with no lock, a future that nobody else knows of yet.
   void settle_unshared(Status status) noexcept {
-    status_ = std::move(status);
+    if (!status.ok()) return settle(std::move(status));
     ready_.store(true, std::memory_order_relaxed);
   }
 
@@ -90,27 +97,48 @@ class RONDO_API FutureCore {
 
   /// Says that the work uses the caller's memory, and so does that of every link that needs it.
   void mark_borrowing() noexcept;
+  /// Says that this link is a coroutine that starts now. It borrows, and so may all that it makes.
+  void mark_coroutine() noexcept;
   [[nodiscard]] bool borrows() const noexcept { return borrows_; }
-  [[nodiscard]] bool may_borrow() const noexcept { return is_link_ || borrows_; }
-  /// If it borrows: abandons it, and waits even where a wait is refused.
-  void recall() noexcept;
+
+  /// These two count the copies of Future, for as long as it is pending.
+  void add_copy() noexcept {
+    if (!ready()) ++copies_;
+  }
+  void drop_copy() noexcept {
+    if (!ready() && --copies_ == 0 && borrows()) recall();
+  }
 
  private:
-  enum class Wish : std::uint8_t { none, cancel, abandon };
+  /// Bits. A link that gives up stops waiting for all that will not end soon.
+  enum Wish : std::uint8_t { to_cancel = 1, to_give_up = 2 };
 
-  static FutureCores walk(FutureCores unvisited, Wish wish);
-  void pass_on(Wish wish);
-  void call_abandoned() noexcept;
+  /// The number of coroutines that have started, which tells the futures made after one.
+  static std::uint64_t current_epoch() noexcept;
+  static FutureCores walk(FutureCores unvisited, std::uint8_t wishes);
+  void pass_on(std::uint8_t wishes);
+  /// Stops the work, and waits even where a wait is refused.
+  void recall() noexcept;
+  /// Cancels the work for which only this future is kept, and stops waiting for the futures that
+  /// are held elsewhere too. Gives those.
+  FutureCores give_up();
+  [[nodiscard]] bool is_given_up_by(const Listener& listener) const noexcept;
+  void call_those_that_gave_up() noexcept;
   [[nodiscard]] Waiter* waiter() noexcept;
   [[nodiscard]] bool is_produced_here() const noexcept;
+  void wait_for_stop() noexcept;
   void wait_regardless() noexcept;
 
   std::atomic<bool> ready_ = false;
   std::atomic<bool> borrows_ = false;
   bool is_link_ = false;
-  /// Guards the six below, though the first may be read without it.
-  std::atomic<bool> locked_ = false;
-  std::atomic<Wish> wish_ = Wish::none;
+  /// Guards from `wishes_`, which may be read without it, to `waiter_`.
+  mutable std::atomic<bool> locked_ = false;
+  std::atomic<std::uint32_t> copies_ = 0;
+  std::uint64_t epoch_ = 0;
+  std::atomic<std::uint8_t> wishes_ = 0;
+  /// Futures of this epoch or later may use a coroutine's frame, so giving up never spares them.
+  std::uint64_t owns_from_ = UINT64_MAX;
   Listener* listeners_ = nullptr;
   Listener* watchers_ = nullptr;
   FutureCores needs_;
@@ -120,6 +148,8 @@ class RONDO_API FutureCore {
   std::shared_ptr<Waiter> waiter_;
 
   Status status_;
+  /// The last future to let go of it logs the failure, if nobody has read that.
+  std::shared_ptr<void> failure_watch_;
   std::function<void()> cancel_;
 };
 

@@ -1,4 +1,4 @@
-// Where a runtime's messages go. Rondo itself prints nothing.
+// Where a runtime's messages go: to standard error, unless the host gives it a sink.
 #pragma once
 
 #include <functional>
@@ -8,7 +8,8 @@ namespace rondo {
 
 enum class LogLevel { trace, debug, info, warning, error, off };
 
-/// Called one message at a time, on any thread. It must not call the runtime.
+/// Called one message at a time, on any thread. It must not call the runtime, or drop its futures
+/// and values.
 using LogSink = std::function<void(LogLevel, std::string_view)>;
 
 }  // namespace rondo

@@ -27,6 +27,10 @@ enum class Code {
 
 RONDO_API std::string_view name_of(Code code) noexcept;
 
+namespace detail {
+struct Failure;
+}
+
 /// Success, or a code with a message. Immutable, cheap to copy, and safe to share among threads.
 class RONDO_API Status {
  public:
@@ -38,8 +42,10 @@ class RONDO_API Status {
   [[nodiscard]] const std::string& message() const noexcept;
 
  private:
+  friend struct detail::Failure;
+
   Code code_ = Code::ok;
-  std::shared_ptr<const std::string> message_;
+  std::shared_ptr<detail::Failure> failure_;
 };
 
 /// The one exception that Rondo throws.

@@ -11,8 +11,7 @@
 
 namespace rondo {
 
-/// A sleeper takes over when the holder leaves. It must: it may be TBB's only worker, called from
-/// the host's own loop, and then nobody else would do its work. Safe from any thread.
+/// A sleeper takes over when the holder leaves. Safe from any thread.
 class CallerSlot {
  public:
   /// Returns true with the slot, or false once the future is ready.

@@ -1,17 +1,19 @@
-// How many cores the process may really use. Nothing is remembered, since both limits can change.
+// The cores that the process may really use. Nothing is remembered, since its limits can change.
 #pragma once
 
 #include <cstddef>
-#include <optional>
 #include <string>
+
+#include "actor/core_set.hpp"
 
 namespace rondo {
 
-/// The tightest CPU quota, rounded up to whole cores, of the process's cgroups and their ancestors,
-/// in either version. What cannot be read sets no limit. Paths are taken below `root`.
-std::optional<std::size_t> quota_cores(const std::string& root = {});
+/// Those of the main thread, since a host may start a runtime from a thread that it has pinned. If
+/// OpenMP has pinned the main thread, those that it had before.
+CoreSet process_cores();
 
-/// The cores in the process's affinity mask, or its quota if that is less. At least one.
+/// The number of the process's cores, or its cgroup's quota if that is less. At least one. Paths
+/// are taken below `root`.
 std::size_t usable_cores(const std::string& root = {});
 
 }  // namespace rondo

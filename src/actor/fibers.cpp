@@ -7,10 +7,11 @@
 #include <boost/fiber/operations.hpp>
 #include <cfenv>
 #include <cstring>
-#include <thread>
 #include <utility>
 
+#include "actor/blocking_report.hpp"
 #include "actor/float_mode.hpp"
+#include "actor/own_threads.hpp"
 #include "actor/stack_switch.hpp"
 #include "actor/tbb_place.hpp"
 #include "core/fail.hpp"
@@ -49,12 +50,14 @@ struct LentStack {
 class Carrier {
  public:
   Carrier(Carriers& owner, Recycler<Stack>& stacks, std::size_t lane)
-      : stacks_(stacks),
+      : owner_(owner),
+        stacks_(stacks),
         idle_work_(owner.idle_work()),
         bell_(idle_work_.bell(lane)),
         lane_(lane),
-        thread_([this, &owner] {
-          carrying_for = &owner;
+        thread_("rondo-replicas", [this] {
+          carrying_for = &owner_;
+          owner_.sample_soon();
           std::fesetenv(FE_DFL_ENV);
           own_place_ = tbb_place();
           while (take()) {
@@ -65,7 +68,6 @@ class Carrier {
   ~Carrier() {
     is_stopping_ = true;
     bell_.ring();
-    thread_.join();
   }
 
   void push(Fiber& fiber) noexcept {
@@ -73,6 +75,18 @@ class Carrier {
     while (!inbox_.compare_exchange_weak(fiber.next_, &fiber)) {
     }
     bell_.ring();
+  }
+
+  /// Gives whether the thread is awake. Only the clock's thread calls it.
+  bool sample(Instant now, const Carriers::Reporting& reporting) {
+    // Relaxed: a report needs the same turn in samples that lie far apart.
+    const CarrierSample seen{
+        .turn = turn_.load(std::memory_order_relaxed),
+        .device = device_.load(std::memory_order_relaxed),
+        .others_wait = has_more_ready_.load(std::memory_order_relaxed) || inbox_.load() != nullptr,
+        .processor_time = thread_.processor_time()};
+    report_.note(seen, now, reporting.limit, reporting.devices, reporting.logger);
+    return is_awake_;
   }
 
   /// These three are for the running fiber.
@@ -104,7 +118,12 @@ class Carrier {
   bool take() noexcept {
     const auto has_news = [&] { return has_fibers() || idle_work_.has_any() || is_stopping_; };
     while (!has_fibers() && !is_stopping_) {
-      if (!spin_until(has_news)) bell_.sleep_until(has_news);
+      if (!spin_until(has_news)) {
+        is_awake_ = false;
+        bell_.sleep_until(has_news);
+        is_awake_ = true;
+        owner_.sample_soon();
+      }
       if (!has_fibers() && idle_work_.has_any()) idle_work_.do_some(lane_);
     }
     for (Fiber* newest = inbox_.exchange(nullptr); newest != nullptr;)
@@ -125,6 +144,9 @@ class Carrier {
   }
 
   void resume(Fiber& fiber) noexcept {
+    device_.store(fiber.device_, std::memory_order_relaxed);
+    has_more_ready_.store(ready_ != nullptr, std::memory_order_relaxed);
+    turn_.store(++turns_, std::memory_order_relaxed);
     if (fiber.stack_) {
       fiber.span_ = fiber.stack_->usable();
       launch(fiber);
@@ -138,6 +160,7 @@ class Carrier {
     for (outcome_ = Outcome::running; outcome_ == Outcome::running;) boost::this_fiber::yield();
     here.arrive();
     swap_locals(fiber);
+    turn_.store(0, std::memory_order_relaxed);
     if (outcome_ != Outcome::ended) return;
     // Boost's own fiber takes the stack back.
     boost::this_fiber::yield();
@@ -154,6 +177,7 @@ class Carrier {
     std::memcpy(threads, &fibers, sizeof(fibers));
   }
 
+  Carriers& owner_;
   Recycler<Stack>& stacks_;
   IdleWork& idle_work_;
   Bell& bell_;
@@ -166,7 +190,15 @@ class Carrier {
   Outcome outcome_ = Outcome::running;
   std::span<const std::byte> own_stack_;
   const void* own_place_ = nullptr;
-  std::thread thread_;
+  std::uint64_t turns_ = 0;
+  /// These four are for `sample`. The last is sequentially consistent, for the alarm.
+  std::atomic<std::uint64_t> turn_ = 0;
+  std::atomic<std::size_t> device_ = 0;
+  std::atomic<bool> has_more_ready_ = false;
+  std::atomic<bool> is_awake_ = true;
+  BlockingReport report_;
+  /// Last, so that it starts after the rest is made, and is joined before that goes.
+  OwnThread thread_;
 };
 
 void Fiber::start(std::function<void()> body, std::function<void()> ended) noexcept {
@@ -197,7 +229,9 @@ void Fiber::yield() noexcept {
 bool Fiber::linger(const detail::FutureCore& future) noexcept { return carrier_->linger(future); }
 
 Carriers::Carriers(Scheduler& pool, std::size_t threads, std::size_t stack_bytes)
-    : stack_bytes_(stack_bytes),
+    : pool_(pool),
+      sampling_(pool, [this] { sample(); }),
+      stack_bytes_(stack_bytes),
       stacks_(most_spare_stacks),
       idle_work_(pool, threads),
       carriers_(threads) {
@@ -209,15 +243,34 @@ Carriers::Carriers(Scheduler& pool, std::size_t threads, std::size_t stack_bytes
 
 Carriers::~Carriers() = default;
 
-void Carriers::prepare(Fiber& fiber, std::size_t lane) {
-  fiber.stack_ = stacks_.take();
-  if (!fiber.stack_) fiber.stack_ = std::make_unique<Stack>(stack_bytes_);
+void Carriers::report_blocking(const Logger& logger, const Group& devices, Duration limit) {
+  reporting_.emplace(Reporting{logger, devices, limit});
+}
+
+void Carriers::sample_soon() {
+  if (reporting_ && !sampling_.is_set()) sampling_.ring_by(pool_.now() + reporting_->limit / 4);
+}
+
+void Carriers::sample() {
+  bool is_any_awake = false;
   const std::lock_guard lock(mutex_);
-  lane %= carriers_.size();
+  for (const std::unique_ptr<Carrier>& carrier : carriers_) {
+    if (carrier && carrier->sample(pool_.now(), *reporting_)) is_any_awake = true;
+  }
+  if (is_any_awake) sample_soon();
+}
+
+void Carriers::prepare(Fiber& fiber, std::size_t device) {
+  fiber.stack_ = stacks_.take();
+  if (!fiber.stack_)
+    fiber.stack_ = std::make_unique<Stack>(stack_bytes_, "a replica", "lower replica_stack_bytes");
+  const std::lock_guard lock(mutex_);
+  const std::size_t lane = device % carriers_.size();
   std::unique_ptr<Carrier>& carrier = carriers_[lane];
   if (!carrier) carrier = std::make_unique<Carrier>(*this, stacks_, lane);
   fiber.carrier_ = carrier.get();
   fiber.lane_ = lane;
+  fiber.device_ = device;
 }
 
 bool Carriers::is_inside() const noexcept { return carrying_for == this; }

@@ -1,6 +1,5 @@
-// Fibers, and the threads that carry them. Those are threads of their own: TBB's workers belong to
-// the whole process, so holding them for as long as a replica lives would starve the host and other
-// runtimes, and a fiber would wait behind whatever task its worker had stolen.
+// Fibers, and the threads that carry them. Those are not the pool's: a replica that computes would
+// hold up kernels, and a fiber would wait behind whatever task its thread had stolen.
 #pragma once
 
 #include <atomic>
@@ -8,12 +7,15 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "actor/idle_work.hpp"
 #include "actor/stack.hpp"
+#include "core/logger.hpp"
 #include "core/recycler.hpp"
 #include "core/waiter.hpp"
+#include "rondo/device.hpp"
 
 namespace boost::fibers {
 class context;  // NOLINT(readability-identifier-naming)
@@ -58,6 +60,7 @@ class Fiber {
   std::atomic<State> state_ = State::awake;
   Carrier* carrier_ = nullptr;
   std::size_t lane_ = 0;
+  std::size_t device_ = 0;
   std::unique_ptr<Stack> stack_;
   std::function<void()> body_;
   std::function<void()> ended_;
@@ -77,8 +80,13 @@ class Carriers {
   Carriers(Scheduler& pool, std::size_t threads, std::size_t stack_bytes);
   ~Carriers();
 
-  /// Gives the fiber a stack and a thread, or throws. Neighbouring lanes get different threads.
-  void prepare(Fiber& fiber, std::size_t lane);
+  /// From now on, a fiber that keeps its thread for `limit` gets a warning. Call it before the
+  /// first `prepare`. The logger must outlive the pool's timers.
+  void report_blocking(const Logger& logger, const Group& devices, Duration limit);
+
+  /// Gives the fiber a stack and a thread, or throws. `device` is its replica's place among the
+  /// runtime's devices; neighbours get different threads.
+  void prepare(Fiber& fiber, std::size_t device);
 
   [[nodiscard]] IdleWork& idle_work() noexcept { return idle_work_; }
 
@@ -89,6 +97,20 @@ class Carriers {
   void stop() noexcept;
 
  private:
+  friend class Carrier;
+  struct Reporting {
+    const Logger& logger;
+    Group devices;
+    Duration limit;
+  };
+
+  /// The threads are sampled only while one is awake, so an idle runtime uses no CPU.
+  void sample_soon();
+  void sample();
+
+  Scheduler& pool_;
+  std::optional<Reporting> reporting_;
+  Alarm sampling_;
   std::size_t stack_bytes_;
   Recycler<Stack> stacks_;
   IdleWork idle_work_;

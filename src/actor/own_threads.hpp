@@ -6,7 +6,12 @@
 
 #include <array>
 #include <csignal>
+#include <cstddef>
+#include <functional>
+#include <memory>
 #include <string_view>
+
+#include "core/time.hpp"
 
 namespace rondo {
 
@@ -37,6 +42,28 @@ class StartingOwnThreads {
  private:
   sigset_t mask_{};
   std::array<char, 16> name_{};
+};
+
+/// A thread of Rondo's. It takes no signals, and may run on all of the process's cores, even if the
+/// thread that starts it is pinned.
+class OwnThread {
+ public:
+  static constexpr std::size_t usual_stack_bytes = std::size_t{8} << 20;
+
+  /// `name` is as for `StartingOwnThreads`. Throws `resource_exhausted` if the system refuses.
+  OwnThread(const char* name, std::function<void()> body,
+            std::size_t stack_bytes = usual_stack_bytes);
+  OwnThread(const OwnThread&) = delete;
+  OwnThread& operator=(const OwnThread&) = delete;
+  /// Waits for the body to return.
+  ~OwnThread();
+
+  /// For how long it has run on a core.
+  [[nodiscard]] Duration processor_time() const noexcept;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace rondo

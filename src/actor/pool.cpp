@@ -1,57 +1,125 @@
+// TBB schedules the tasks, but none of its workers runs them. Those belong to the whole process:
+// they take the host's signals, end the process if one of them cannot start, and are missing from a
+// forked child. So every slot of the arena is reserved, and the pool's own threads wait in them.
+//
+// Tasks are made as TBB's own algorithms make them, since its higher calls do not serve. `enqueue`
+// starts a worker if the process is limited to one thread, and in oneTBB 2022.0 to 2022.2 the task
+// of a `task_group` points into the thread that made it, which may end first.
 #include "actor/pool.hpp"
 
 #include <oneapi/tbb/global_control.h>
+#include <oneapi/tbb/info.h>
 #include <oneapi/tbb/parallel_for.h>
-#include <oneapi/tbb/task.h>
 #include <oneapi/tbb/task_arena.h>
 #include <oneapi/tbb/task_group.h>
 
 #include <algorithm>
 #include <atomic>
 #include <cfenv>
+#include <deque>
 #include <limits>
+#include <optional>
 #include <utility>
 
 #include "actor/caller_slot.hpp"
 #include "actor/cores.hpp"
+#include "actor/own_threads.hpp"
 #include "actor/timers.hpp"
+#include "core/fail.hpp"
 
 namespace rondo {
 namespace {
 
+namespace tasking = tbb::detail::d1;
+
 thread_local const Scheduler* running_pool = nullptr;
 
+// Unless the host has set a limit, TBB gives the cores that it counted, perhaps on a pinned thread.
 std::size_t tbb_threads() {
-  return tbb::global_control::active_value(tbb::global_control::max_allowed_parallelism);
+  const auto limit =
+      tbb::global_control::active_value(tbb::global_control::max_allowed_parallelism);
+  const bool is_default = std::cmp_equal(limit, tbb::info::default_concurrency());
+  return is_default ? std::max(limit, process_cores().size()) : limit;
 }
 
-// One slot is kept for a waiting caller, unless the only thread must be a worker. Where TBB may
-// start no worker, asking for one prints a warning; it lends one for enqueued tasks unasked.
-unsigned reserved_slots(std::size_t threads) { return threads > 1 || tbb_threads() == 1 ? 1 : 0; }
+// Counts the pools that have threads inside TBB. Any of those may hold one of TBB's locks at a
+// fork, and would then hold it for ever in the child.
+class InsideTbb {
+ public:
+  InsideTbb() {
+    if (pools != 0 && forks != fork_count()) {
+      fail(Code::failed_precondition,
+           "a forked child cannot start a runtime, since its parent had one whose threads may have "
+           "held locks; fork while there is no runtime, or exec");
+    }
+    forks = fork_count();
+    ++pools;
+  }
+  InsideTbb(const InsideTbb&) = delete;
+  InsideTbb& operator=(const InsideTbb&) = delete;
+  ~InsideTbb() { --pools; }
+
+ private:
+  static inline std::atomic<std::size_t> pools = 0;
+  static inline std::atomic<std::size_t> forks = 0;
+};
+
+// Threads that run an arena's tasks, and sleep in it while it has none.
+class Workers {
+ public:
+  Workers(std::size_t count, tbb::task_arena& arena, tbb::task_group_context& context) {
+    // A thread with less of a stack than TBB expects would never steal.
+    const std::size_t stack_bytes =
+        std::max(OwnThread::usual_stack_bytes,
+                 tbb::global_control::active_value(tbb::global_control::thread_stack_size));
+    const auto work = [this, &arena, &context] {
+      arena.execute([&] { tasking::wait(until_stop_, context); });
+    };
+    try {
+      while (threads_.size() < count) threads_.emplace_back("rondo-pool", work, stack_bytes);
+    } catch (...) {
+      until_stop_.release();
+      throw;
+    }
+  }
+  Workers(const Workers&) = delete;
+  Workers& operator=(const Workers&) = delete;
+  ~Workers() { until_stop_.release(); }
+
+ private:
+  tasking::wait_context until_stop_{1};
+  std::deque<OwnThread> threads_;
+};
 
 class Pool final : public Scheduler {
  public:
   explicit Pool(std::size_t threads)
-      : arena_(static_cast<int>(threads), reserved_slots(threads)), has_one_thread_(threads == 1) {
+      : arena_(static_cast<int>(threads), static_cast<unsigned>(threads)),
+        outside_(static_cast<int>(threads + 1), static_cast<unsigned>(threads + 1)),
+        has_one_thread_(threads == 1) {
     // TBB gives each task the floating-point mode that its context has captured.
     std::fenv_t hosts_mode;
     std::fegetenv(&hosts_mode);
     std::fesetenv(FE_DFL_ENV);
     context_.capture_fp_settings();
     arena_.initialize();
+    outside_.initialize();
     std::fesetenv(&hosts_mode);
+    // One slot is kept for a waiting caller, unless it is the only one.
+    workers_.emplace(has_one_thread_ ? 1 : threads - 1, arena_, context_);
   }
-  ~Pool() noexcept override = default;
+  ~Pool() noexcept override {
+    timers_.stop();
+    Pool::finish();
+  }
 
-  // Relaxed, in both: the spawn itself publishes the task.
   void spawn(Task& task) noexcept override {
-    if (!is_inside()) return spawn_behind(task);
-    unfinished_.fetch_add(1, std::memory_order_relaxed);
-    tasks_.run([this, &task] { run(task); });
+    is_inside() ? tasking::spawn(make_job(&task), context_) : spawn_behind(task);
   }
   void spawn_behind(Task& task) noexcept override {
-    unfinished_.fetch_add(1, std::memory_order_relaxed);
-    arena_.enqueue(tasks_.defer([this, &task] { run(task); }));
+    if (is_forked()) return;
+    // TBB puts a task in the arena's queue only for a thread that is not in that arena.
+    is_inside() ? outside_.execute([&] { queue(&task); }) : queue(&task);
   }
 
   void for_each(std::int64_t count, FunctionRef<void(std::int64_t)> body) override {
@@ -75,32 +143,64 @@ class Pool final : public Scheduler {
 
   void wait(detail::FutureCore& future) override {
     // Only the recall of borrowed memory waits in a task, which may have the pool's one thread.
-    if (is_inside()) return arena_.execute([&] { work_until_ready(future); });
-    // The only thread is left to a worker, unless this caller may be the worker that TBB would
-    // send.
-    if (has_one_thread_ && tbb::task::current_context() == nullptr)
-      return sleep_until_ready(future);
+    if (is_inside()) return work_until_ready(future);
+    if (has_one_thread_) return sleep_until_ready(future);
     if (!caller_slot_.take_unless_ready(future)) return;
-    arena_.execute([&] { work_until_ready(future); });
+    work_until_ready(future);
     caller_slot_.leave();
     // TBB may miss the wake-up for a spawned task, trusting that its spawner is still there to run
-    // it. This caller no longer is, and an enqueued task always wakes a worker.
-    if (unfinished_.load(std::memory_order_relaxed) != 0) arena_.enqueue(tasks_.defer([] {}));
+    // it. This caller no longer is, and a queued task always wakes the workers.
+    if (unfinished_.load(std::memory_order_relaxed) != 0) queue(nullptr);
   }
 
   [[nodiscard]] Instant now() const noexcept override { return std::chrono::steady_clock::now(); }
   void call_at(Instant when, std::function<void()> callback) override {
-    timers_.call_at(when, std::move(callback));
+    // A child shares its parent's timer, and would set it wrong.
+    if (!is_forked()) timers_.call_at(when, std::move(callback));
   }
   void stop_clock() noexcept override { timers_.stop(); }
   void when_idle(std::function<void()> callback) override { on_idle_ = std::move(callback); }
 
-  // From inside the arena, since no worker may be free to come.
   void finish() override {
-    arena_.execute([&] { tasks_.wait(); });
+    (workers_ ? outside_ : arena_).execute([&] { tasking::wait(jobs_, context_); });
+  }
+  void end_threads() override {
+    finish();
+    workers_.reset();
+    inside_tbb_.reset();
   }
 
  private:
+  // A task as TBB holds it. One without a task only wakes the workers.
+  struct Job final : tasking::task {
+    Job(Pool& owner, Task* its_work, const tasking::small_object_allocator& source) noexcept
+        : pool(owner), work(its_work), allocator(source) {}
+
+    tasking::task* execute(tasking::execution_data& data) override {
+      Pool& owner = pool;
+      Task* const due = work;
+      allocator.delete_object(this, data);
+      if (due != nullptr) owner.run(*due);
+      owner.jobs_.release();
+      return nullptr;
+    }
+    tasking::task* cancel(tasking::execution_data& data) override { return execute(data); }
+
+    Pool& pool;
+    Task* work;
+    tasking::small_object_allocator allocator;
+  };
+
+  Job& make_job(Task* task) noexcept {
+    // Relaxed: the spawn itself publishes the task.
+    if (task != nullptr) unfinished_.fetch_add(1, std::memory_order_relaxed);
+    jobs_.reserve();
+    tasking::small_object_allocator allocator;
+    return *allocator.new_object<Job>(*this, task, allocator);
+  }
+
+  void queue(Task* task) noexcept { submit(make_job(task), arena_, context_, false); }
+
   void run(Task& task) noexcept {
     const NoWaiting no_waiting;
     const Scheduler* const outer = std::exchange(running_pool, this);
@@ -110,30 +210,31 @@ class Pool final : public Scheduler {
     if (unfinished_.fetch_sub(1, std::memory_order_acq_rel) == 1 && on_idle_) on_idle_();
   }
 
-  // A wait for a task that is never run steals other work, and then sleeps, until it is dropped.
-  static void work_until_ready(detail::FutureCore& future) {
-    tbb::task_group_context context(tbb::task_group_context::isolated);
-    tbb::task_group group(context);
+  // Steals work, and then sleeps, until the future is ready.
+  void work_until_ready(detail::FutureCore& future) {
     struct Gate : detail::FutureCore::Listener {
-      tbb::task_handle handle;
+      tasking::wait_context closed{1};
     } gate;
-    gate.handle = group.defer([] {});
     gate.notify = [](detail::FutureCore::Listener& listener) noexcept {
-      const tbb::task_handle dropped = std::move(static_cast<Gate&>(listener).handle);
+      static_cast<Gate&>(listener).closed.release();
     };
-    if (!future.watch(gate)) gate.notify(gate);
-    group.wait();
+    if (!future.watch(gate)) return gate.notify(gate);
+    arena_.execute([&] { tasking::wait(gate.closed, context_); });
   }
 
+  std::optional<InsideTbb> inside_tbb_{std::in_place};
   tbb::task_arena arena_;
+  // It never has a task. It has a slot for each thread of the pool, and one for `finish`.
+  tbb::task_arena outside_;
   // Isolated, so that a host that cancels its own TBB work cancels none of this.
   tbb::task_group_context context_{tbb::task_group_context::isolated};
-  tbb::task_group tasks_{context_};
+  tasking::wait_context jobs_{0};
   std::atomic<std::size_t> unfinished_ = 0;
   bool has_one_thread_;
   CallerSlot caller_slot_;
   std::function<void()> on_idle_;
   Timers timers_;
+  std::optional<Workers> workers_;
 };
 
 }  // namespace
@@ -143,7 +244,10 @@ std::size_t pool_threads(std::size_t wanted) {
 }
 
 std::shared_ptr<Scheduler> make_pool(std::size_t threads) {
-  return std::make_shared<Pool>(threads);
+  // A forked child cannot join the threads of a pool that it has inherited.
+  return {new Pool(threads), [](const Scheduler* pool) {
+            if (!pool->is_forked()) delete pool;
+          }};
 }
 
 }  // namespace rondo

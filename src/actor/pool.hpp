@@ -1,4 +1,5 @@
-// The one pool on which all of a runtime's work runs: a TBB arena that a waiting caller joins.
+// The one pool on which all of a runtime's work runs: a TBB arena, which has threads of its own and
+// which a waiting caller joins.
 #pragma once
 
 #include <cstddef>
@@ -13,7 +14,8 @@ namespace rondo {
 std::size_t pool_threads(std::size_t wanted);
 
 /// At most `threads` run tasks at once, and always in the default floating-point mode. With two or
-/// more, one of the places is kept for a caller that waits.
+/// more, one of the places is kept for a caller that waits. Throws `resource_exhausted` if a thread
+/// cannot start, and `failed_precondition` in a child that was forked while a pool had threads.
 std::shared_ptr<Scheduler> make_pool(std::size_t threads);
 
 }  // namespace rondo

@@ -66,6 +66,8 @@ class Scheduler : public detail::Waiter, public Splitter {
 
   /// Returns when no task is left.
   virtual void finish() = 0;
+  /// Finishes, and ends its threads. After that, tasks run only in a thread that waits.
+  virtual void end_threads() {}
 
   void spawn(Task& task, Task::Function run) noexcept {
     task.run = run;

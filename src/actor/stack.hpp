@@ -1,4 +1,4 @@
-// The memory that a fiber runs on.
+// The memory that a fiber or a thread runs on.
 #pragma once
 
 #include <cstddef>
@@ -10,8 +10,8 @@ namespace rondo {
 /// overflow faults in a guard below it, and does not run into a neighbour.
 class Stack {
  public:
-  /// Throws `resource_exhausted`.
-  explicit Stack(std::size_t bytes);
+  /// Throws `resource_exhausted`, with a message that names `user` and gives `remedy`.
+  Stack(std::size_t bytes, const char* user, const char* remedy);
   Stack(const Stack&) = delete;
   Stack& operator=(const Stack&) = delete;
   ~Stack();

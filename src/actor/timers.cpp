@@ -3,19 +3,20 @@
 #include <boost/asio/executor_work_guard.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/steady_timer.hpp>
-#include <thread>
+#include <optional>
 
+#include "actor/own_threads.hpp"
 #include "core/waiter.hpp"
 
 namespace rondo {
 
 struct Timers::State {
   boost::asio::io_context context{1};
-  std::thread thread{[this] {
-    const auto keep_running = boost::asio::make_work_guard(context);
-    const NoWaiting no_waiting;
-    context.run();
-  }};
+  std::optional<OwnThread> thread{std::in_place, "rondo-clock", [this] {
+                                    const auto keep_running = boost::asio::make_work_guard(context);
+                                    const NoWaiting no_waiting;
+                                    context.run();
+                                  }};
 };
 
 Timers::Timers() : state_(std::make_unique<State>()) {}
@@ -30,7 +31,7 @@ void Timers::call_at(Instant when, std::function<void()> callback) {
 
 void Timers::stop() noexcept {
   state_->context.stop();
-  if (state_->thread.joinable()) state_->thread.join();
+  state_->thread.reset();
 }
 
 }  // namespace rondo

@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -31,7 +32,11 @@ void check_enum(Enum value, std::size_t count, std::string_view name) {
     refuse("{} is not a value of {}", static_cast<int>(value), name);
 }
 
-/// The same code, with `context: ` before the message.
+/// The same failure under another message. Whoever reads either has read both, so it is logged as
+/// unread at most once.
+Status reworded(const Status& status, std::string message);
+
+/// The same failure, with `context: ` before the message.
 Status with_context(std::string_view context, const Status& status);
 
 }  // namespace rondo

@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <iterator>
+#include <unordered_map>
 #include <unordered_set>
 
+#include "core/failure_log.hpp"
 #include "core/spin_lock.hpp"
 #include "core/waiter.hpp"
 
@@ -29,6 +31,9 @@ struct Backlog {
 };
 thread_local Backlog* backlog = nullptr;
 
+// Relaxed: only futures that a coroutine has made are sure to come after it, and it made them.
+std::atomic<std::uint64_t> coroutines_started = 0;
+
 void work_off(Backlog& due) noexcept {
   while (due.first != nullptr) {
     Listener& listener = *std::exchange(due.first, due.first->next);
@@ -43,7 +48,7 @@ Status why_no_wait(const Waiter* waiter) {
     return {Code::failed_precondition,
             "a kernel, a task or a callback may not wait for a future; use Future::then"};
   }
-  if (here.parker == nullptr && waiter != nullptr && waiter->is_forked()) return forked_child();
+  if (waiter != nullptr && waiter->is_forked()) return forked_child();
   return {};
 }
 
@@ -70,9 +75,8 @@ Waiter* FutureCore::waiter() noexcept {
 bool FutureCore::listen(Listener& listener) noexcept {
   const Locked locked(locked_);
   if (ready()) return false;
-  // A link's wish is set before this lock is taken to look for its listeners.
-  if (listener.link != nullptr && listener.link->wish_ == Wish::abandon && !heeds_cancel())
-    return false;
+  // A link gives up before this lock is taken to look for its listeners.
+  if (is_given_up_by(listener)) return false;
   listener.next = std::exchange(listeners_, &listener);
   return true;
 }
@@ -110,6 +114,7 @@ void FutureCore::on_ready(std::function<void()> callback, const FutureCore* link
 }
 
 Listener* FutureCore::publish(Status status) noexcept {
+  if (!status.ok()) failure_watch_ = watch_failure(status, waiter());
   status_ = std::move(status);
   FutureCores needs;
   FutureCores followers;
@@ -140,8 +145,21 @@ void FutureCore::notify(Listener* listeners) noexcept {
   backlog = nullptr;
 }
 
+const Status& FutureCore::outcome() const noexcept {
+  if (!status_.ok()) note_read_by_callback(status_);
+  return status_;
+}
+
 Status FutureCore::wait() {
-  if (ready()) return status_;
+  if (ready() && status_.ok()) return {};
+  Status status = wait_until_ready();
+  if (status.ok()) status = status_;
+  if (!status.ok()) locals().waits_refused ? note_read_by_callback(status) : note_read(status);
+  return status;
+}
+
+Status FutureCore::wait_until_ready() {
+  if (ready()) return {};
   Waiter* const helper = waiter();
   if (Status refusal = why_no_wait(helper); !refusal.ok()) return refusal;
   if (Parker* const parker = locals().parker) {
@@ -151,8 +169,8 @@ Status FutureCore::wait() {
   } else {
     sleep_until_ready(*this);
   }
-  // The load in ready orders this read, however the waiter learnt of the end.
-  return ready() ? status_ : Status(Code::internal, "a wait ended before its future was ready");
+  // The load in ready orders the caller's reads, however the waiter learnt of the end.
+  return ready() ? Status() : Status(Code::internal, "a wait ended before its future was ready");
 }
 
 // A thread that ran kernels meanwhile could overstay its limit, so it only sleeps.
@@ -160,6 +178,8 @@ bool FutureCore::wait_for(double seconds) {
   if (ready()) return true;
   Parker* const parker = locals().parker;
   if (!(seconds > 0)) {
+    if (const Waiter* const helper = waiter(); helper != nullptr && helper->is_forked())
+      throw Error(forked_child());
     // A replica that polls must not keep its thread from the one that it is polling for.
     if (parker != nullptr) parker->yield();
     return ready();
@@ -168,12 +188,14 @@ bool FutureCore::wait_for(double seconds) {
   Status refusal = why_no_wait(waiter());
   if (refusal.ok() && parker != nullptr) refusal = parker->park(*this, limit);
   if (!refusal.ok()) throw Error(refusal);
-  if (parker == nullptr) sleep_until_ready(*this, limit);
+  if (parker != nullptr) return ready();
+  Waiter* const helper = waiter();
+  helper != nullptr ? helper->wait_until(*this, limit) : sleep_until_ready(*this, limit);
   return ready();
 }
 
 void FutureCore::wait_regardless() noexcept {
-  if (!locals().waits_refused && (wait().ok() || ready())) return;
+  if (!locals().waits_refused && (wait_until_ready().ok() || ready())) return;
   // What this future waits for may be among the listeners behind the one that is running.
   if (backlog != nullptr) work_off(*backlog);
   Backlog* const outer = std::exchange(backlog, nullptr);
@@ -183,9 +205,73 @@ void FutureCore::wait_regardless() noexcept {
 }
 
 void FutureCore::recall() noexcept {
-  if (!borrows() || ready()) return;
   if (const Waiter* const helper = waiter(); helper != nullptr && helper->is_forked()) return;
-  abandon();
+  FutureCores spared = give_up();
+  wait_for_stop();
+  // The other copies of a future may have been in a callback or a frame that is now gone.
+  while (!spared.empty()) {
+    const std::shared_ptr<FutureCore> core = std::move(spared.back());
+    spared.pop_back();
+    if (core->copies_ != 0 || core->ready() || !core->heeds_cancel()) continue;
+    std::ranges::move(core->give_up(), std::back_inserter(spared));
+    core->wait_for_stop();
+  }
+}
+
+FutureCores FutureCore::give_up() {
+  FutureCores stopping{unowned()};
+  std::unordered_set<const FutureCore*> is_stopping{this};
+  // For each future that may be held elsewhere, the copies that the stopping links hold: one a
+  // need.
+  std::unordered_map<const FutureCore*, std::uint32_t> own_copies;
+  FutureCores spared;
+  for (std::size_t next = 0; next < stopping.size(); ++next) {
+    FutureCore& link = *stopping[next];
+    FutureCores needs;
+    std::uint64_t owns_from = 0;
+    {
+      const Locked locked(link.locked_);
+      link.wishes_ |= to_give_up;
+      needs = link.needs_;
+      owns_from = link.owns_from_;
+    }
+    for (const std::shared_ptr<FutureCore>& need : needs) {
+      if (need->ready() || is_stopping.contains(need.get())) continue;
+      if (need->epoch_ < owns_from && ++own_copies[need.get()] < need->copies_) {
+        spared.push_back(need);
+        continue;
+      }
+      own_copies.erase(need.get());
+      is_stopping.insert(need.get());
+      stopping.push_back(need);
+      const Locked locked(need->locked_);
+      need->owns_from_ = std::min(need->owns_from_, owns_from);
+    }
+  }
+  const auto is_spared = [&](const auto& core) { return own_copies.contains(core.get()); };
+  std::erase_if(spared, std::not_fn(is_spared));
+  for (const std::shared_ptr<FutureCore>& link : stopping) {
+    const Locked locked(link->locked_);
+    std::erase_if(link->needs_, is_spared);
+  }
+  for (const std::shared_ptr<FutureCore>& core : stopping) {
+    if (core->cancel_ && !core->ready()) core->cancel_();
+    if (!core->heeds_cancel()) core->call_those_that_gave_up();
+  }
+  for (const std::shared_ptr<FutureCore>& core : spared) core->call_those_that_gave_up();
+  return spared;
+}
+
+// The caller holds this future's lock. No link's lock is held while that of its need is taken.
+bool FutureCore::is_given_up_by(const Listener& listener) const noexcept {
+  const FutureCore* const link = listener.link;
+  if (link == nullptr || (link->wishes_ & to_give_up) == 0) return false;
+  if (!heeds_cancel()) return true;
+  const Locked locked(link->locked_);
+  return std::ranges::none_of(link->needs_, [&](const auto& need) { return need.get() == this; });
+}
+
+void FutureCore::wait_for_stop() noexcept {
   const FutureCores sources = sources_of({unowned()});
   if (std::ranges::none_of(sources, &FutureCore::is_produced_here)) return wait_regardless();
   // Code that drops its own future cannot wait for itself, but it can for the rest.
@@ -195,7 +281,7 @@ void FutureCore::recall() noexcept {
 }
 
 // A loop, since a chain may be of any length.
-FutureCores FutureCore::walk(FutureCores unvisited, Wish wish) {
+FutureCores FutureCore::walk(FutureCores unvisited, std::uint8_t wishes) {
   FutureCores sources;
   std::unordered_set<std::shared_ptr<FutureCore>> seen;
   while (!unvisited.empty()) {
@@ -204,7 +290,7 @@ FutureCores FutureCore::walk(FutureCores unvisited, Wish wish) {
     if (!seen.insert(core).second) continue;
     const std::size_t before = unvisited.size();
     const Locked locked(core->locked_);
-    core->wish_ = std::max(core->wish_.load(), wish);
+    core->wishes_ |= wishes;
     std::ranges::copy_if(core->needs_, std::back_inserter(unvisited),
                          [](const auto& need) { return !need->ready(); });
     if (unvisited.size() == before) sources.push_back(core);
@@ -212,28 +298,26 @@ FutureCores FutureCore::walk(FutureCores unvisited, Wish wish) {
   return sources;
 }
 
-FutureCores FutureCore::sources_of(FutureCores futures) {
-  return walk(std::move(futures), Wish::none);
-}
+FutureCores FutureCore::sources_of(FutureCores futures) { return walk(std::move(futures), 0); }
 
-void FutureCore::pass_on(Wish wish) {
-  for (const std::shared_ptr<FutureCore>& source : walk({unowned()}, wish)) {
+void FutureCore::pass_on(std::uint8_t wishes) {
+  for (const std::shared_ptr<FutureCore>& source : walk({unowned()}, wishes)) {
     if (source->cancel_ && !source->ready()) source->cancel_();
-    if (wish == Wish::abandon && !source->heeds_cancel()) source->call_abandoned();
+    if ((wishes & to_give_up) != 0 && !source->heeds_cancel()) source->call_those_that_gave_up();
   }
 }
 
-void FutureCore::cancel() { pass_on(Wish::cancel); }
+void FutureCore::cancel() { pass_on(to_cancel); }
 
-void FutureCore::abandon() { pass_on(Wish::abandon); }
+void FutureCore::abandon() { pass_on(to_cancel | to_give_up); }
 
-void FutureCore::call_abandoned() noexcept {
+void FutureCore::call_those_that_gave_up() noexcept {
   Listener* abandoned = nullptr;
   {
     const Locked locked(locked_);
     for (Listener** place = &listeners_; *place != nullptr;) {
       Listener& listener = **place;
-      if (listener.link != nullptr && listener.link->wish_ == Wish::abandon) {
+      if (is_given_up_by(listener)) {
         *place = std::exchange(listener.next, abandoned);
         abandoned = &listener;
       } else {
@@ -261,6 +345,15 @@ void FutureCore::mark_borrowing() noexcept {
   }
 }
 
+std::uint64_t FutureCore::current_epoch() noexcept {
+  return coroutines_started.load(std::memory_order_relaxed);
+}
+
+void FutureCore::mark_coroutine() noexcept {
+  owns_from_ = epoch_ = coroutines_started.fetch_add(1, std::memory_order_relaxed) + 1;
+  mark_borrowing();
+}
+
 void FutureCore::need(const std::shared_ptr<FutureCore>& link, FutureCores others) {
   bool borrows = false;
   std::shared_ptr<Waiter> waiter;
@@ -276,7 +369,11 @@ void FutureCore::need(const std::shared_ptr<FutureCore>& link, FutureCores other
     if (!link->waiter_) link->waiter_ = std::move(waiter);
   }
   if (borrows && !link->borrows()) link->mark_borrowing();
-  if (const Wish wish = link->wish_; wish != Wish::none) link->pass_on(wish);
+  if (const std::uint8_t wishes = link->wishes_; wishes == to_give_up) {
+    link->give_up();
+  } else if (wishes != 0) {
+    link->pass_on(wishes);
+  }
   if (Parker* const parker = locals().parker) parker->note_link(link);
 }
 
@@ -293,7 +390,8 @@ void refuse_moved_future() {
 }
 
 void refuse_abandoned_wait() {
-  throw Error(Code::cancelled, "the wait for a promise was broken off");
+  throw Error(Code::cancelled,
+              "the wait was broken off, since what it was for was dropped or stopped");
 }
 
 }  // namespace rondo::detail

@@ -3,6 +3,7 @@
 #include <spdlog/logger.h>
 #include <spdlog/sinks/base_sink.h>
 
+#include <cstdio>
 #include <mutex>
 
 namespace rondo {
@@ -28,12 +29,18 @@ class HostSink final : public spdlog::sinks::base_sink<std::mutex> {
   LogSink sink_;
 };
 
+// In one call, so that the lines of several runtimes and processes do not mix.
+void write_to_standard_error(LogLevel level, std::string_view message) {
+  fmt::print(stderr, "rondo: {}: {}\n",
+             spdlog::level::to_string_view(static_cast<spdlog::level::level_enum>(level)), message);
+}
+
 }  // namespace
 
 Logger::Logger(LogSink sink, LogLevel level)
-    : level_(sink ? level : LogLevel::off),
-      logger_(
-          std::make_shared<spdlog::logger>("rondo", std::make_shared<HostSink>(std::move(sink)))) {
+    : level_(level),
+      logger_(std::make_shared<spdlog::logger>(
+          "rondo", std::make_shared<HostSink>(sink ? std::move(sink) : write_to_standard_error))) {
   logger_->set_level(spdlog::level::trace);
 }
 

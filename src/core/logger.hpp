@@ -16,6 +16,7 @@ namespace rondo {
 /// Safe from any thread.
 class Logger {
  public:
+  /// Without a sink, it writes to standard error.
   Logger(LogSink sink, LogLevel level);
 
   [[nodiscard]] bool wants(LogLevel level) const noexcept { return level >= level_; }

@@ -10,6 +10,7 @@
 #include <thread>
 #include <utility>
 
+#include "core/cgroup.hpp"
 #include "core/fail.hpp"
 
 #ifdef __SANITIZE_ADDRESS__
@@ -40,11 +41,6 @@ static_assert(capacity_of(size_class_of(max_tensor_bytes)) == max_tensor_bytes);
 // out of use.
 constexpr std::size_t surplus_bytes = std::size_t{32} << 20;
 
-std::size_t machine_memory() {
-  return static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) *
-         static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
-}
-
 // Large pages are quicker to touch first, and to stream through. The kernel may say no.
 void ask_for_large_pages(void* memory, std::size_t bytes) {
   constexpr std::size_t page = std::size_t{2} << 20;
@@ -53,6 +49,13 @@ void ask_for_large_pages(void* memory, std::size_t bytes) {
 }
 
 }  // namespace
+
+std::size_t usable_memory(const std::string& root) {
+  const std::size_t machine = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) *
+                              static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  const std::optional<std::size_t> quota = quota_bytes(root);
+  return quota ? std::min(machine, *quota - *quota / 8) : machine;
+}
 
 // Without a source, the elements lie straight after it.
 class alignas(Buffer::alignment) Memory::Block final : public Buffer {
@@ -94,7 +97,7 @@ class alignas(Buffer::alignment) Memory::Block final : public Buffer {
 };
 
 Memory::Memory(std::size_t devices, std::size_t limit, std::shared_ptr<BlockSource> source)
-    : limit_(limit != 0 ? limit : machine_memory()), source_(std::move(source)) {
+    : limit_(limit != 0 ? limit : usable_memory()), source_(std::move(source)) {
   while (shelves_.size() < devices) shelves_.emplace_back(*this);
 }
 

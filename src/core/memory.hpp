@@ -6,11 +6,16 @@
 #include <cstddef>
 #include <deque>
 #include <memory>
+#include <string>
 
 #include "core/buffer.hpp"
 #include "core/spin_lock.hpp"
 
 namespace rondo {
+
+/// The machine's memory, or seven eighths of its cgroup's limit if that is less. A process that
+/// reaches that limit is killed, and its code, stacks and heap count too. Paths are below `root`.
+[[nodiscard]] std::size_t usable_memory(const std::string& root = {});
 
 /// Where blocks come from, if not from the heap. Safe from any thread.
 class BlockSource {
@@ -30,11 +35,12 @@ class BlockSource {
 /// outlive its runtime. Safe from any thread.
 class Memory : public std::enable_shared_from_this<Memory> {
  public:
-  /// A limit of 0 is the machine's memory.
+  /// A limit of 0 is `usable_memory`.
   Memory(std::size_t devices, std::size_t limit, std::shared_ptr<BlockSource> source = {});
 
   [[nodiscard]] Allocator& allocator(std::size_t device) noexcept { return shelves_[device]; }
 
+  [[nodiscard]] std::size_t limit() const noexcept { return limit_; }
   /// The bytes that tensors hold now.
   [[nodiscard]] std::size_t bytes_in_use() noexcept;
   /// The most that one device's have held.

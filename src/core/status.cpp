@@ -4,6 +4,7 @@
 #include <new>
 
 #include "core/fail.hpp"
+#include "core/failure.hpp"
 
 namespace rondo {
 
@@ -24,11 +25,11 @@ std::string_view name_of(Code code) noexcept {
 }
 
 Status::Status(Code code, std::string message)
-    : code_(code), message_(std::make_shared<const std::string>(std::move(message))) {}
+    : code_(code), failure_(std::make_shared<detail::Failure>(std::move(message))) {}
 
 const std::string& Status::message() const noexcept {
   static const std::string none;
-  return message_ ? *message_ : none;
+  return failure_ ? failure_->message : none;
 }
 
 const char* Error::what() const noexcept { return status_.message().c_str(); }
@@ -51,8 +52,14 @@ Status caught_status() {
   }
 }
 
+Status reworded(const Status& status, std::string message) {
+  Status result(status.code(), std::move(message));
+  detail::Failure::derive(result, status);
+  return result;
+}
+
 Status with_context(std::string_view context, const Status& status) {
-  return {status.code(), fmt::format("{}: {}", context, status.message())};
+  return reworded(status, fmt::format("{}: {}", context, status.message()));
 }
 
 }  // namespace rondo

@@ -1,6 +1,6 @@
 #include "core/waiter.hpp"
 
-#include <unistd.h>
+#include <pthread.h>
 
 #include <condition_variable>
 #include <mutex>
@@ -9,14 +9,22 @@
 
 namespace rondo {
 
-detail::Waiter::Waiter() noexcept : process_(getpid()) {}
+// It changes only in a child that has one thread. Asking for the process's id would cost a system
+// call in each run.
+std::size_t fork_count() noexcept {
+  static std::size_t count = 0;
+  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { ++count; });
+  return count;
+}
 
-bool detail::Waiter::is_forked() const noexcept { return getpid() != process_; }
+void detail::Waiter::wait_until(FutureCore& future, Instant limit) {
+  sleep_until_ready(future, limit);
+}
 
 Status forked_child() {
   return {Code::failed_precondition,
-          "a forked child has none of its parent's threads, so this wait would never end; fork "
-          "before Rondo starts, or exec"};
+          "a forked child has none of its parent's threads, so it cannot use its parent's runtime; "
+          "fork while there is no runtime, or exec"};
 }
 
 Locals& locals() noexcept {

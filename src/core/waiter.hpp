@@ -1,8 +1,7 @@
 // How a thread or a fiber waits for a future, and where it may not.
 #pragma once
 
-#include <sys/types.h>
-
+#include <cstddef>
 #include <optional>
 
 #include "core/time.hpp"
@@ -10,27 +9,32 @@
 
 namespace rondo {
 
+/// How many forks lie between the process that loaded Rondo and this one.
+[[nodiscard]] std::size_t fork_count() noexcept;
+
 class detail::Waiter {
  public:
-  Waiter() noexcept;
   virtual ~Waiter() = default;
 
   /// Returns once `future` is ready.
   virtual void wait(FutureCore& future) = 0;
+  /// Returns once `future` is ready or `limit` has come, and does no other work meanwhile.
+  virtual void wait_until(FutureCore& future, Instant limit);
 
   /// Whether this process was forked from the one that has the waiter's threads.
-  [[nodiscard]] bool is_forked() const noexcept;
+  [[nodiscard]] bool is_forked() const noexcept { return fork_count() != forks_; }
 
  private:
-  pid_t process_;
+  std::size_t forks_ = fork_count();
 };
 
-/// Why a waiter that `is_forked` is not waited for.
+/// Why a runtime whose waiter `is_forked` takes no work, and is not waited for.
 Status forked_child();
 
+/// If nobody reads the failure, it goes to the log of the runtime that has `waiter`.
 template <class T>
-Future<T> failed_future(Status cause) {
-  Promise<T> promise;
+Future<T> failed_future(Status cause, std::shared_ptr<detail::Waiter> waiter = {}) {
+  Promise<T> promise({}, std::move(waiter));
   Future<T> future = promise.future();
   promise.set_error(std::move(cause));
   return future;

@@ -1,6 +1,8 @@
 #include "gpu/completions.hpp"
+#include "actor/own_threads.hpp"
 
 #include <algorithm>
+#include <optional>
 
 namespace rondo {
 namespace {
@@ -39,6 +41,9 @@ void Completions::after(const Stream& stream, Callback callback) noexcept {
   // listed, and so after the work of each.
   try {
     check();
+    // The driver may start the thread that calls back only when it is first needed.
+    std::optional<StartingOwnThreads> starting;
+    if (is_new) starting.emplace("rondo-gpu");
     stream.card().notify(stream.handle(), on_reached, &line);
     polling_.ring_by(scheduler_.now() + poll_interval);
   } catch (...) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "actor/own_threads.hpp"
 #include "core/fail.hpp"
 #include "core/text.hpp"
 #include "gpu/module.hpp"
@@ -48,6 +49,8 @@ void Gpus::open(const Group& devices, FunctionRef<bool(Device)> is_local,
   std::map<Device, int> cards = cards_of(devices, options);
   std::erase_if(cards, [&](const auto& entry) { return !is_local(entry.first); });
   if (cards.empty()) return;
+  // The driver starts threads as it is loaded, and for each card.
+  const StartingOwnThreads starting("rondo-gpu");
   std::shared_ptr<Driver> driver = setting.driver;
   std::vector<CardInfo> present;
   std::map<int, std::shared_ptr<Card>> opened;

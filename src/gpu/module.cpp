@@ -1,5 +1,6 @@
 #include "gpu/module.hpp"
 
+#include "actor/own_threads.hpp"
 #include "core/fail.hpp"
 #include "core/module.hpp"
 
@@ -10,6 +11,9 @@ std::shared_ptr<Driver> load_driver() {
   return module.make_driver([](Code code, const char* message) { throw Error(code, message); });
 }
 
-std::vector<CardInfo> list_cards() { return load_driver()->cards(); }
+std::vector<CardInfo> list_cards() {
+  const StartingOwnThreads starting("rondo-gpu");
+  return load_driver()->cards();
+}
 
 }  // namespace rondo

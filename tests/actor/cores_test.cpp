@@ -7,6 +7,8 @@
 #include <string>
 
 #include "actor/pool.hpp"
+#include "core/cgroup.hpp"
+#include "core/memory.hpp"
 #include "support/catch.hpp"
 #include "support/scratch.hpp"
 
@@ -100,6 +102,38 @@ TEST_CASE("files that are missing or make no sense set no quota") {
     INFO(text);
     CHECK(machine.quota_or_0() == 0);
   }
+}
+
+TEST_CASE("the default memory limit lies below the tightest ancestor's, in both versions") {
+  constexpr std::size_t mebibyte = 1 << 20;
+  const std::size_t whole = usable_memory(test::Scratch().path());
+  std::mt19937 random(2);
+  for (int trial = 0; trial < 40; ++trial) {
+    const bool is_version_2 = trial % 2 == 0;
+    const Machine machine(
+        is_version_2 ? version_2_mount
+                     : version_1_mounts + "33 24 0:29 / /cg rw - cgroup cgroup rw,memory\n",
+        is_version_2 ? "0::/job/step\n" : "2:cpu,cpuacct:/other\n4:memory:/job/step\n");
+    const std::string file = is_version_2 ? "/memory.max" : "/memory.limit_in_bytes";
+    const std::string none = is_version_2 ? "max" : "9223372036854771712";
+    machine.write("cg/other" + file, "4096\n");
+    std::size_t expected = whole;
+    for (const std::string cgroup : {"cg", "cg/job", "cg/job/step"}) {
+      const std::size_t eighths = random() % 2 == 0 ? 0 : (1 + random() % 32) * mebibyte;
+      machine.write(cgroup + file, eighths == 0 ? none : std::to_string(8 * eighths));
+      if (eighths != 0) expected = std::min(expected, 7 * eighths);
+    }
+    INFO("trial " << trial);
+    REQUIRE(usable_memory(machine.root()) == expected);
+  }
+}
+
+TEST_CASE("version 1 tells of a limit on memory that is set above a container's mount") {
+  const Machine machine("33 24 0:29 /pod/box /cg ro - cgroup cgroup rw,memory\n",
+                        "4:memory:/pod/box\n");
+  machine.write("cg/memory.limit_in_bytes", "9223372036854771712\n");
+  machine.write("cg/memory.stat", "cache 4096\nhierarchical_memory_limit 65536\n");
+  CHECK(quota_bytes(machine.root()) == 65536);
 }
 
 TEST_CASE("the usable cores are the fewer of the affinity's and the quota's") {

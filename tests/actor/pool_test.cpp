@@ -1,9 +1,12 @@
 #include "actor/pool.hpp"
 
 #include <oneapi/tbb/parallel_for.h>
+#include <oneapi/tbb/task_arena.h>
 
+#include <oneapi/tbb/global_control.h>
 #include <atomic>
 #include <cfenv>
+#include <latch>
 #include <thread>
 #include <vector>
 
@@ -101,6 +104,69 @@ TEST_CASE("pools start and finish on every one of TBB's threads at once") {
     test::run_as_task(pool, [&] { ++ran; });
   });
   CHECK(ran == 100);
+}
+
+TEST_CASE("a task outlives the thread that spawned it") {
+  const auto pool = make_pool(pool_threads(GENERATE(1, 2)));
+  struct Held : Task {
+    std::latch spawner_has_ended{1};
+    Promise<void> done;
+  };
+  for (int round = 0; round < 100; ++round) {
+    Held held;
+    const Future<void> done = held.done.future();
+    std::thread([&] {
+      pool->spawn(held, [](Task& task) noexcept {
+        auto& self = static_cast<Held&>(task);
+        self.spawner_has_ended.wait();
+        self.done.set_value();
+      });
+    }).join();
+    held.spawner_has_ended.count_down();
+    REQUIRE(done.wait_for(std::chrono::seconds(60)));
+    pool->finish();
+  }
+}
+
+TEST_CASE("a task that goes behind lets those that wait go first, however TBB is limited") {
+  const tbb::global_control limit(tbb::global_control::max_allowed_parallelism, GENERATE(1, 2));
+  const auto pool = make_pool(1);
+  struct Step : Task {
+    std::vector<int>* order;
+    int number;
+  };
+  std::vector<int> order;
+  std::vector<Step> steps{{{}, &order, 1}, {{}, &order, 2}, {{}, &order, 3}};
+  const Task::Function note = [](Task& task) noexcept {
+    static_cast<Step&>(task).order->push_back(static_cast<Step&>(task).number);
+  };
+  test::run_as_task(pool, [&] {
+    pool->spawn(steps[1], note);
+    pool->spawn_behind(steps[2], note);
+    pool->spawn(steps[0], note);
+  });
+  CHECK(order == std::vector{1, 2, 3});
+}
+
+TEST_CASE("the host's own loops get their workers while every thread of a pool is busy") {
+  const tbb::global_control two(tbb::global_control::max_allowed_parallelism, 2);
+  const auto pool = make_pool(1);
+  struct Busy : Task {
+    std::latch started{1};
+    std::latch released{1};
+  } busy;
+  pool->spawn(busy, [](Task& task) noexcept {
+    static_cast<Busy&>(task).started.count_down();
+    static_cast<Busy&>(task).released.wait();
+  });
+  busy.started.wait();
+  const auto served = std::make_shared<Promise<void>>();
+  const Future<void> is_served = served->future();
+  tbb::task_arena hosts(2);
+  hosts.enqueue([served] { served->set_value(); });
+  CHECK(is_served.wait_for(std::chrono::seconds(60)));
+  busy.released.count_down();
+  pool->finish();
 }
 
 TEST_CASE("a wait inside a task is refused at once") {
