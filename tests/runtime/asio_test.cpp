@@ -1,14 +1,18 @@
 #include "rondo/asio.hpp"
 
 #include <boost/asio/bind_cancellation_slot.hpp>
+#include <boost/asio/bind_executor.hpp>
 #include <boost/asio/cancellation_signal.hpp>
 #include <boost/asio/co_spawn.hpp>
 #include <boost/asio/detached.hpp>
 #include <boost/asio/io_context.hpp>
+#include <boost/asio/strand.hpp>
 #include <boost/asio/use_awaitable.hpp>
+#include <optional>
 #include <thread>
 
 #include "partners.hpp"
+#include "rondo/replica.hpp"
 
 namespace rondo::test {
 namespace {
@@ -56,6 +60,50 @@ TEST_CASE("a wait keeps the host's executor running, completes on it, and can be
   context.run();
   CHECK(completed_on == std::this_thread::get_id());
   check_error(outcome, Code::cancelled);
+}
+
+TEST_CASE("a context that ends first destroys its handlers, and the future settles without it") {
+  Promise<int> promise;
+  const auto token = std::make_shared<int>(0);
+  const auto handler = [token](const std::exception_ptr&, int value) { *token = value; };
+  auto context = std::make_unique<asio::io_context>();
+  async_wait(context->get_executor(), promise.future(), handler);
+  async_wait(context->get_executor(), promise.future(),
+             asio::bind_executor(asio::make_strand(*context), handler));
+  context.reset();
+  CHECK(token.use_count() == 2);
+  promise.set_value(3);
+  CHECK(*token == 0);
+}
+
+asio::awaitable<void> sum_in_frame(asio::io_context& context, Replica& self) {
+  std::vector<float> data(4);
+  co_await async_wait(context.get_executor(), self.all_reduce("sum", data), asio::use_awaitable);
+}
+
+TEST_CASE("a context that ends first recalls a call on the memory of its coroutine") {
+  Runtime runtime({.cpus = 2});
+  Replica self = runtime.attach(runtime.devices(), 0);
+  {
+    asio::io_context context;
+    asio::co_spawn(context, sum_in_frame(context, self), asio::detached);
+    context.poll();
+  }
+  std::vector<float> data(4);
+  check_error(runtime.attach(runtime.devices(), 1).all_reduce("sum", data).wait(), Code::cancelled);
+}
+
+TEST_CASE("a context may end while its future is settling") {
+  const auto token = std::make_shared<int>();
+  for (int round = 0; round < 300; ++round) {
+    Promise<void> promise;
+    auto context = std::make_unique<asio::io_context>();
+    async_wait(context->get_executor(), promise.future(), [token](const std::exception_ptr&) {});
+    const std::jthread producer([&] { promise.set_value(); });
+    for (int pause = 0; pause < round % 30; ++pause) std::this_thread::yield();
+    context.reset();
+    REQUIRE(token.use_count() == 1);
+  }
 }
 
 }  // namespace
