@@ -154,12 +154,13 @@ struct DLManagedTensor;
 RONDO_API rondo_error* rondo_tensor_from_dlpack(struct DLManagedTensor* managed,
                                                 rondo_tensor** tensor);
 /// No copy. The elements last until the consumer calls the deleter. It must not write to them,
-/// since values and variables may share them.
+/// since other tensors and values may share them.
 RONDO_API rondo_error* rondo_tensor_to_dlpack(const rondo_tensor* tensor,
                                               struct DLManagedTensor** managed);
 
 // Futures. Releasing one leaves its work running, unless it is from `rondo_replicate` or a
 // replica's call: the last release of those cancels the work, and waits until it has stopped.
+// A failure that no call has given, from a future or a value, is logged as a warning.
 
 RONDO_API rondo_error* rondo_future_ready(const rondo_future* future, bool* ready);
 /// Gives the work's own error, each time that it is called. A replica parks only its fiber.
@@ -177,7 +178,14 @@ RONDO_API rondo_error* rondo_future_on_ready(const rondo_future* future,
 // The runtime.
 
 typedef int32_t rondo_log_level;
-enum { RONDO_LOG_TRACE = 1, RONDO_LOG_DEBUG, RONDO_LOG_INFO, RONDO_LOG_WARNING, RONDO_LOG_ERROR };
+enum {
+  RONDO_LOG_TRACE = 1,
+  RONDO_LOG_DEBUG,
+  RONDO_LOG_INFO,
+  RONDO_LOG_WARNING,
+  RONDO_LOG_ERROR,
+  RONDO_LOG_OFF
+};
 
 typedef struct rondo_device_card {
   rondo_device device;
@@ -192,13 +200,15 @@ typedef struct rondo_runtime_options {
   const rondo_placement* devices;
   /// The most that run kernels; by default, one for each core that the process may use.
   size_t threads;
-  /// Bytes of the host's memory that the devices may hold together; by default, the machine's.
+  /// Bytes of the host's memory that the devices may hold together; by default, what the machine
+  /// and the cgroup allow.
   size_t memory_limit;
   /// By default 8 MiB, which are committed only as they are used.
   size_t replica_stack_bytes;
   /// Seconds that a member waits for others before a warning in the log; by default 10.
   double stall_after;
-  /// Gets one message at a time, on any thread, and must not call the runtime.
+  /// Gets one message at a time, on any thread, and must not call the runtime or release its
+  /// handles. By default, messages go to standard error.
   void (*log)(void* data, rondo_log_level level, const char* message);
   void* log_data;
   /// By default RONDO_LOG_WARNING.
@@ -215,7 +225,8 @@ typedef struct rondo_runtime_options {
   size_t gpu_memory_limit;
   /// Other than 0, it lets matrix products of f32 on a GPU round their operands to TF32.
   int64_t allows_tf32;
-  /// Under a launcher such as `mpirun`, a runtime spans all the processes unless this is set.
+  /// Under a launcher such as `mpirun`, a runtime spans all the processes unless this is set. A
+  /// host that has started MPI itself must set either this or `communicator`.
   int64_t is_alone;
   /// The processes to span instead, as an MPI communicator's Fortran handle; or null.
   const int* communicator;
@@ -230,10 +241,14 @@ typedef struct rondo_runtime_options {
 /// Other handles may outlive it; calls that then need it fail.
 RONDO_API rondo_error* rondo_runtime_create(const rondo_runtime_options* options,
                                             rondo_runtime** runtime);
-/// The group of all its devices.
 /// This process's place among those that the runtime spans, and their number.
 RONDO_API rondo_error* rondo_runtime_process(const rondo_runtime* runtime, size_t* process,
                                              size_t* processes);
+/// From now on, this thread's calls that span processes meet only those of the thread that has the
+/// same name in each other process. The thread that made the runtime needs no name, and nor does
+/// the host's only other thread. It fails while another thread has the name.
+RONDO_API rondo_error* rondo_runtime_name_thread(rondo_runtime* runtime, const char* name);
+/// The group of all its devices.
 RONDO_API rondo_error* rondo_runtime_devices(const rondo_runtime* runtime, rondo_placement** group);
 /// Cancels the pending uses of the group's keys, or of one unless `key` is null, and counts afresh.
 RONDO_API rondo_error* rondo_runtime_reset(rondo_runtime* runtime, const rondo_placement* group,
@@ -355,6 +370,17 @@ RONDO_API rondo_error* rondo_value_get_in_place(const rondo_value* value, size_t
 /// Ready when `rondo_value_get` would not wait. A cancel stops the op that gives the value.
 RONDO_API rondo_error* rondo_value_future(const rondo_value* value, rondo_future** future);
 
+/// What the copies of a group's variable have in common.
+enum {
+  /// They count as replicated while they start equal, or are assigned so, and each update is
+  /// provably equal on all ranks.
+  RONDO_COPIES_UNDECLARED,
+  /// They are always equal. An update that may differ by rank is refused.
+  RONDO_COPIES_REPLICATED,
+  /// Each is its rank's own, even while they happen to be equal.
+  RONDO_COPIES_PER_RANK
+};
+
 typedef struct rondo_variable_options {
   size_t size;
   /// For messages.
@@ -369,10 +395,13 @@ typedef struct rondo_variable_options {
   size_t value_count;
   /// If not 0, `Assign` may give it another shape.
   int64_t reshapable;
+  /// A RONDO_COPIES constant.
+  int64_t copies;
 } rondo_variable_options;
 
 /// State, which is the attribute `variable` of the ops Read, Assign, AssignAdd and AssignSub.
-/// Each runtime that meets it keeps storage for it, until that runtime ends.
+/// Each runtime that meets it keeps storage for it, until the variable and all that uses it are
+/// gone.
 RONDO_API rondo_error* rondo_variable_create(const rondo_variable_options* options,
                                              rondo_variable** variable);
 
@@ -414,7 +443,8 @@ typedef struct rondo_attribute {
   size_t count;
 } rondo_attribute;
 
-/// The `file` and `line` with which a call's messages start. They may also be null and 0.
+/// The `file` and `line` with which a call's messages start. With null and 0, they start with the
+/// name of the function that made the call.
 #define RONDO_HERE __FILE__, __LINE__
 
 /// Makes and runs a call of an op that has one result.

@@ -8,8 +8,8 @@ using namespace rondo::c;
 
 namespace {
 
-SourceLine source_of(const char* file, std::size_t line) noexcept {
-  return file != nullptr ? SourceLine{file, line} : SourceLine{};
+SourceLine source_of(const char* file, std::size_t line, const char* function) noexcept {
+  return {file != nullptr ? file : function, line};
 }
 
 }  // namespace
@@ -54,7 +54,7 @@ rondo_error* rondo_apply(rondo_runtime* runtime, const char* op, rondo_value* co
     for (const rondo_attribute& each : list(attributes, attribute_count, "attributes"))
       set_attribute(all, each);
     Site site;
-    site.source = source_of(file, line);
+    site.source = source_of(file, line, "rondo_apply");
     const Values results = call_op(runtime_of(runtime), text(op, "op"),
                                    contents(inputs, input_count, "inputs"), std::move(all), site);
     if (results.size() != 1)
@@ -70,7 +70,7 @@ rondo_error* rondo_call_create(rondo_runtime* runtime, const char* op, rondo_val
     auto& output = given(call, "call");
     auto made = make<rondo_call>(OpCall{.op = text(op, "op"),
                                         .inputs = contents(inputs, input_count, "inputs"),
-                                        .source = source_of(file, line)});
+                                        .source = source_of(file, line, "rondo_call_create")});
     made->runtime = given(runtime, "runtime").content;
     output = made.release();
   });

@@ -14,7 +14,8 @@ static_assert(mirrors(RONDO_LOG_TRACE - 1, LogLevel::trace) &&
               mirrors(RONDO_LOG_DEBUG - 1, LogLevel::debug) &&
               mirrors(RONDO_LOG_INFO - 1, LogLevel::info) &&
               mirrors(RONDO_LOG_WARNING - 1, LogLevel::warning) &&
-              mirrors(RONDO_LOG_ERROR - 1, LogLevel::error));
+              mirrors(RONDO_LOG_ERROR - 1, LogLevel::error) &&
+              mirrors(RONDO_LOG_OFF - 1, LogLevel::off));
 
 RuntimeOptions options_of(const rondo_runtime_options& from) {
   RuntimeOptions to{.cpus = from.cpus, .threads = from.threads, .memory_limit = from.memory_limit};
@@ -23,7 +24,7 @@ RuntimeOptions options_of(const rondo_runtime_options& from) {
   if (!(from.stall_after >= 0))
     throw Misuse("options.stall_after is {}; give it seconds, or 0", from.stall_after);
   if (from.stall_after != 0) to.stall_after = std::chrono::duration<double>(from.stall_after);
-  check_constant(from.log_level, RONDO_LOG_ERROR, "options.log_level");
+  check_constant(from.log_level, RONDO_LOG_OFF, "options.log_level");
   if (from.log_level != 0) to.log_level = static_cast<LogLevel>(from.log_level - 1);
   if (from.log != nullptr) {
     to.log = [log = from.log, data = from.log_data](LogLevel level, std::string_view message) {
@@ -139,6 +140,10 @@ rondo_error* rondo_runtime_process(const rondo_runtime* runtime, size_t* process
     tell(process, runtime_of(runtime).process());
     tell(processes, runtime_of(runtime).processes());
   });
+}
+
+rondo_error* rondo_runtime_name_thread(rondo_runtime* runtime, const char* name) {
+  return guarded([&] { runtime_of(runtime).name_thread(text(name, "name")); });
 }
 
 rondo_error* rondo_runtime_devices(const rondo_runtime* runtime, rondo_placement** group) {

@@ -4,6 +4,10 @@
 using namespace rondo;
 using namespace rondo::c;
 
+static_assert(mirrors(RONDO_COPIES_UNDECLARED, VariableCopies::undeclared) &&
+              mirrors(RONDO_COPIES_REPLICATED, VariableCopies::replicated) &&
+              mirrors(RONDO_COPIES_PER_RANK, VariableCopies::per_rank));
+
 rondo_error* rondo_value_create(rondo_runtime* runtime, const rondo_tensor* tensor,
                                 const rondo_placement* placement, rondo_value** value) {
   return guarded([&] {
@@ -55,10 +59,12 @@ rondo_error* rondo_variable_create(const rondo_variable_options* options,
   return guarded([&] {
     auto& output = given(variable, "variable");
     const rondo_variable_options from = sized(options, "options");
-    VariableOptions to{.name = from.name != nullptr ? from.name : "",
-                       .placement = optional_placement(from.placement).value_or(cpu(0)),
-                       .values = contents(from.values, from.value_count, "options.values"),
-                       .is_reshapable = from.reshapable != 0};
+    VariableOptions to{
+        .name = from.name != nullptr ? from.name : "",
+        .placement = optional_placement(from.placement).value_or(cpu(0)),
+        .values = contents(from.values, from.value_count, "options.values"),
+        .is_reshapable = from.reshapable != 0,
+        .copies = enumerator(from.copies, VariableCopies::per_rank, "options.copies")};
     std::vector<TensorType> types;
     for (const rondo_type type : list(from.types, from.type_count, "options.types"))
       types.push_back(type_of(type));
