@@ -114,6 +114,8 @@ std::size_t ArrayStream::look_ahead(std::size_t most) {
 
 // Reading past the last element is also what makes zlib test the checksum.
 void ArrayStream::check_end(const TensorType& type) {
+  // After a long read that ends with the file, zlib would not look for the checksum without this.
+  gzclearerr(file_.get());
   char extra = 0;
   if (read(&extra, 1) != 0) {
     refuse("it is longer than the {} that its header announces", to_string(type));

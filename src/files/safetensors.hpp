@@ -39,14 +39,14 @@ class SafetensorsReader {
   /// In alphabetical order.
   [[nodiscard]] std::vector<std::string> names() const;
   [[nodiscard]] const std::map<std::string, std::string>& metadata() const { return metadata_; }
-  /// These two are for one of those names. Only they refuse a dtype that Rondo lacks.
+  /// These two are for one of those names. Only they refuse a tensor that Rondo cannot hold.
   [[nodiscard]] TensorType type(const std::string& name) const;
   [[nodiscard]] Tensor read(const std::string& name) const;
 
  private:
   struct Entry {
     std::string dtype;
-    Shape shape;
+    std::vector<std::int64_t> extents;
     /// From the start of the file.
     std::uint64_t offset = 0;
   };

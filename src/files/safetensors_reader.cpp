@@ -32,31 +32,38 @@ struct HeaderEntry {
   std::optional<std::vector<std::int64_t>> offsets;
 };
 
-// It stops at the first thing that is out of place, and builds no tree, which could take many times
-// the header's size.
+// It passes over the keys of a tensor that it does not know, stops at anything else that is out of
+// place, and builds no tree, which could take many times the header's size.
 class HeaderParser final : public nlohmann::json_sax<nlohmann::json> {
  public:
   std::vector<HeaderEntry> entries;
   std::map<std::string, std::string> metadata;
 
   bool start_object(std::size_t /*count*/) override {
-    if (depth_ >= 2) unexpected();
+    if (depth_ >= 2 && !is_skipping_) unexpected();
     ++depth_;
     return true;
   }
   bool end_object() override {
-    if (depth_-- == 2 && !in_metadata_) check_entry(entries.back());
+    if (depth_-- != 2 || in_metadata_) return true;
+    is_skipping_ = false;
+    check_entry(entries.back());
     return true;
   }
   bool key(std::string& text) override {
+    if (depth_ > 2) return true;
     key_ = std::move(text);
-    if (depth_ > 1) return true;
+    if (depth_ == 2) {
+      is_skipping_ = !in_metadata_ && key_ != "dtype" && key_ != "shape" && key_ != "data_offsets";
+      return true;
+    }
     in_metadata_ = key_ == safetensors_metadata_key;
     if (!in_metadata_) entries.push_back({key_});
     if (in_metadata_ && std::exchange(has_metadata_, true)) unexpected();
     return true;
   }
   bool string(std::string& text) override {
+    if (is_skipping_) return true;
     if (depth_ != 2) unexpected();
     if (in_metadata_) return metadata.try_emplace(key_, std::move(text)).second || unexpected();
     HeaderEntry& entry = entries.back();
@@ -65,10 +72,12 @@ class HeaderParser final : public nlohmann::json_sax<nlohmann::json> {
     return true;
   }
   bool start_array(std::size_t /*count*/) override {
-    if (depth_ != 2 || in_metadata_ || (key_ != "shape" && key_ != "data_offsets")) unexpected();
-    auto& numbers = key_ == "shape" ? entries.back().shape : entries.back().offsets;
-    if (numbers) unexpected();
-    numbers_ = &numbers.emplace();
+    if (!is_skipping_) {
+      if (depth_ != 2 || in_metadata_ || key_ == "dtype") unexpected();
+      auto& numbers = key_ == "shape" ? entries.back().shape : entries.back().offsets;
+      if (numbers) unexpected();
+      numbers_ = &numbers.emplace();
+    }
     ++depth_;
     return true;
   }
@@ -77,28 +86,27 @@ class HeaderParser final : public nlohmann::json_sax<nlohmann::json> {
     return true;
   }
   bool number_unsigned(std::uint64_t number) override {
+    if (is_skipping_) return true;
     if (depth_ != 3 || !std::in_range<std::int64_t>(number)) unexpected();
-    if (numbers_->size() == Shape::max_rank) {
-      refuse("tensor {} has more than {} numbers in {}", cut_short(entries.back().name),
-             std::size_t{Shape::max_rank}, cut_short(key_));
-    }
     numbers_->push_back(static_cast<std::int64_t>(number));
     return true;
   }
-  bool null() override { return (depth_ == 1 && in_metadata_) || unexpected(); }
-  bool boolean(bool /*value*/) override { return unexpected(); }
-  bool number_integer(std::int64_t /*value*/) override { return unexpected(); }
-  bool number_float(double /*value*/, const std::string& /*text*/) override { return unexpected(); }
-  bool binary(binary_t& /*value*/) override { return unexpected(); }
+  bool null() override { return (depth_ == 1 && in_metadata_) || skip(); }
+  bool boolean(bool /*value*/) override { return skip(); }
+  bool number_integer(std::int64_t /*value*/) override { return skip(); }
+  bool number_float(double /*value*/, const std::string& /*text*/) override { return skip(); }
+  bool binary(binary_t& /*value*/) override { return skip(); }
   bool parse_error(std::size_t place, const std::string& /*token*/,
                    const nlohmann::json::exception& /*error*/) override {
     refuse("its header is not JSON, at byte {}", place);
   }
 
  private:
+  [[nodiscard]] bool skip() const { return is_skipping_ || unexpected(); }
+
   [[noreturn]] bool unexpected() const {
     if (depth_ == 0) refuse("its header is not a JSON object");
-    refuse("its header has an unknown, repeated or malformed {}{}", cut_short(key_),
+    refuse("its header has a repeated or malformed {}{}", cut_short(key_),
            depth_ > 1 && !in_metadata_ ? " in tensor " + cut_short(entries.back().name) : "");
   }
 
@@ -110,10 +118,16 @@ class HeaderParser final : public nlohmann::json_sax<nlohmann::json> {
     if (given < 0) refuse("tensor {} ends before it starts", cut_short(entry.name));
     const std::optional<DType> dtype = dtype_called(*entry.dtype);
     if (!dtype) return;
-    const TensorType type{*dtype, Shape(*entry.shape)};
-    if (const std::size_t bytes = checked_bytes(type); std::cmp_not_equal(bytes, given)) {
-      refuse("tensor {} is {}, which takes {} bytes, but its data_offsets give it {}",
-             cut_short(entry.name), to_string(type), bytes, given);
+    const bool is_empty = std::ranges::count(*entry.shape, 0) > 0;
+    std::int64_t bytes = is_empty ? 0 : static_cast<std::int64_t>(size_of(*dtype));
+    for (const std::int64_t extent : *entry.shape) {
+      if (!__builtin_mul_overflow(bytes, extent, &bytes)) continue;
+      fail(Code::resource_exhausted, "tensor {} has more elements than a file can hold",
+           cut_short(entry.name));
+    }
+    if (bytes != given) {
+      refuse("tensor {} takes {} bytes by its dtype and shape, but its data_offsets give it {}",
+             cut_short(entry.name), bytes, given);
     }
   }
 
@@ -121,6 +135,8 @@ class HeaderParser final : public nlohmann::json_sax<nlohmann::json> {
   int depth_ = 0;
   bool in_metadata_ = false;
   bool has_metadata_ = false;
+  /// Inside the value of a tensor's unknown key.
+  bool is_skipping_ = false;
   std::string key_;
   std::vector<std::int64_t>* numbers_ = nullptr;
 };
@@ -183,7 +199,7 @@ void SafetensorsReader::read_header() {
   metadata_ = std::move(header.metadata);
   for (const HeaderEntry& entry : header.entries) {
     const auto offset = data + static_cast<std::uint64_t>(entry.offsets->front());
-    if (!entries_.emplace(entry.name, Entry{*entry.dtype, Shape(*entry.shape), offset}).second)
+    if (!entries_.emplace(entry.name, Entry{*entry.dtype, *entry.shape, offset}).second)
       refuse("it has tensor {} twice", cut_short(entry.name));
   }
 }
@@ -209,9 +225,18 @@ std::vector<std::string> SafetensorsReader::names() const {
 
 TensorType SafetensorsReader::type(const std::string& name) const {
   const Entry& entry = entries_.at(name);
-  if (const std::optional<DType> dtype = dtype_called(entry.dtype)) return {*dtype, entry.shape};
-  refuse("cannot read \"{}\": tensor {} has the dtype {}, which Rondo lacks", path_.string(),
-         cut_short(name), cut_short(entry.dtype));
+  return naming_file([&] {
+    const std::optional<DType> dtype = dtype_called(entry.dtype);
+    if (!dtype) {
+      refuse("tensor {} has the dtype {}, which Rondo lacks", cut_short(name),
+             cut_short(entry.dtype));
+    }
+    if (entry.extents.size() > Shape::max_rank)
+      refuse("tensor {} has more than {} axes", cut_short(name), std::size_t{Shape::max_rank});
+    TensorType found{*dtype, Shape(entry.extents)};
+    check_size(found);
+    return found;
+  });
 }
 
 Tensor SafetensorsReader::read(const std::string& name) const {

@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
+#include <bit>
 #include <fstream>
 
 #include "core/buffer.hpp"
@@ -81,6 +83,20 @@ TensorType read_tensor_type(const TensorSource& source) {
                       [](ArrayStream&, const ArrayLayout& layout) { return layout.type; });
   const SafetensorsReader reader(source.file);
   return reader.type(choose_tensor(source, reader.names()));
+}
+
+Tensor as_declared(Tensor tensor, DType declared) {
+  if (!is_saved_as(declared, tensor.dtype()) || tensor.card()) return tensor;
+  // A bf16 is the upper half of the f32 of equal value.
+  const std::span wide = tensor.elements<float>();
+  const auto bits_of = [](float element) { return std::bit_cast<std::uint32_t>(element); };
+  if (std::ranges::any_of(wide, [&](float element) { return (bits_of(element) & 0xffffU) != 0; }))
+    return tensor;
+  Tensor narrow(declared, tensor.shape());
+  std::ranges::transform(wide, narrow.mutable_elements<BF16>().begin(), [&](float element) {
+    return std::bit_cast<BF16>(static_cast<std::uint16_t>(bits_of(element) >> 16U));
+  });
+  return narrow;
 }
 
 Tensor load_tensor(const std::filesystem::path& file, const std::optional<std::string>& name) {

@@ -104,11 +104,16 @@ std::string spell_text(std::string_view text) {
   const bool hides_brackets = text.size() > 1024 || std::ranges::count_if(text, opens) >
                                                         std::ranges::count_if(text, closes);
 
+  // It also takes a quoted # for a comment, which may not hold U+2028 and its like.
+  const bool hides_hashes = text.find("\xc2\x85") != std::string_view::npos ||
+                            text.find("\xe2\x80") != std::string_view::npos;
+
   std::string quoted = text.starts_with('$') ? "\"$" : "\"";
   for (const char letter : text) {
     // Bytes past ASCII stay as they are: an escape would stand for a character, and not a byte.
     const auto byte = static_cast<unsigned char>(letter);
-    if (byte < 0x20 || byte == 0x7f || (hides_brackets && opens(letter))) {
+    if (byte < 0x20 || byte == 0x7f || (hides_brackets && opens(letter)) ||
+        (hides_hashes && letter == '#')) {
       quoted += letter == '\n' ? "\\n" : fmt::format("\\x{:02x}", byte);
       continue;
     }

@@ -5,8 +5,6 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
-#include <optional>
 #include <sstream>
 #include <unordered_map>
 #include <vector>
@@ -14,6 +12,7 @@
 #include "files/stop.hpp"
 #include "program/document.hpp"
 #include "program/yaml_errors.hpp"
+#include "program/yaml_text.hpp"
 
 namespace rondo {
 namespace {
@@ -55,6 +54,9 @@ class TreeBuilder final : public YAML::EventHandler {
 
   void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                 const std::string& text) override {
+    constexpr std::array nothing{"", "~", "null", "Null", "NULL"};
+    if (standard_name(tag) == "null" && std::ranges::find(nothing, text) != nothing.end())
+      return OnNull(mark, anchor);
     YamlValue scalar = value_at(mark, Kind::scalar);
     check_tag(scalar, tag);
     document_.store<char>(scalar, text);
@@ -92,12 +94,19 @@ class TreeBuilder final : public YAML::EventHandler {
     std::size_t first_child;
   };
 
+  // What follows the `!!` of a tag, or nothing for a tag of another form.
+  static std::string_view standard_name(std::string_view tag) {
+    constexpr std::string_view prefix = "tag:yaml.org,2002:";
+    return tag.starts_with(prefix) ? tag.substr(prefix.size()) : std::string_view();
+  }
+
+  // A value means what its place in the program says, which these tags do not change.
   static void check_tag(const YamlValue& value, std::string_view tag) {
-    constexpr std::string_view standard = "tag:yaml.org,2002:";
-    constexpr std::array harmless{"str", "int", "float", "bool", "seq", "map"};
-    if (tag.size() <= 1) return;
-    if (!tag.starts_with(standard) ||
-        std::ranges::find(harmless, tag.substr(standard.size())) == harmless.end()) {
+    constexpr std::array harmless{"str",        "int",           "float",       "bool",
+                                  "seq",        "map",           "merge",       "timestamp",
+                                  "value",      "python/tuple",  "python/list", "python/dict",
+                                  "python/str", "python/unicode"};
+    if (tag.size() > 1 && std::ranges::find(harmless, standard_name(tag)) == harmless.end()) {
       value.refuse("the tag \"{}\" means nothing here; quote text that starts with \"!\"", tag);
     }
   }
@@ -174,43 +183,6 @@ void check_punctuation(std::string_view text, YamlValue place) {
   }
 }
 
-// The ten bits that the escape at the start of `text` carries, if it is a surrogate from `base` on.
-std::optional<unsigned> surrogate(std::string_view text, unsigned base) {
-  unsigned unit = 0;
-  if (text.size() < 6 || !text.starts_with("\\u")) return std::nullopt;
-  std::from_chars(text.data() + 2, text.data() + 6, unit, 16);
-  return unit - base < 0x400 ? std::optional(unit - base) : std::nullopt;
-}
-
-// JSON escapes a character past U+FFFF as two surrogates, which yaml-cpp refuses.
-std::string with_surrogates_joined(std::string_view text) {
-  std::string joined;
-  for (std::size_t slash = 0; (slash = text.find('\\')) != std::string_view::npos;) {
-    joined += text.substr(0, slash);
-    text.remove_prefix(slash);
-    const auto high = surrogate(text, 0xd800);
-    const auto low = high ? surrogate(text.substr(6), 0xdc00) : std::nullopt;
-    const std::string_view escape = text.substr(0, low ? 12 : 2);
-    joined += low ? fmt::format("\\U{:08x}", 0x10000 + (*high << 10 | *low)) : std::string(escape);
-    text.remove_prefix(escape.size());
-  }
-  return joined += text;
-}
-
-// YAML also ends a line at a lone CR, but yaml-cpp does not.
-std::string with_line_feeds(std::string text) {
-  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
-  return text;
-}
-
-// yaml-cpp misses an unclosed quote if the text ends at the start of a line, and silently takes the
-// rest of the file into the scalar. A last line that is a comment makes it notice.
-std::string with_closing_comment(std::string text) {
-  const std::size_t last = text.find_last_not_of(" \t");
-  if (last != std::string::npos && text[last] == '\n') text.replace(last + 1, text.size(), "#");
-  return text;
-}
-
 }  // namespace
 
 YamlValue parse_yaml(Document& document, std::string_view text, Source source,
@@ -220,8 +192,8 @@ YamlValue parse_yaml(Document& document, std::string_view text, Source source,
          max_program_bytes >> 20);
   }
   TreeBuilder builder(document, document.keep(std::move(source)), stop);
-  check_punctuation(text, builder.latest());
-  std::istringstream stream(with_closing_comment(with_line_feeds(with_surrogates_joined(text))));
+  std::istringstream stream(yaml_text(text, builder.latest()));
+  check_punctuation(stream.view(), builder.latest());
   try {
     YAML::Parser parser(stream);
     parser.HandleNextDocument(builder);

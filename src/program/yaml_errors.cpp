@@ -28,6 +28,12 @@ std::string explain_syntax(const YAML::Exception& error, std::string_view text) 
   }
   if (line.substr(0, line.find_first_not_of(" \t")).find('\t') != std::string_view::npos)
     return "this line is indented with a tab; use spaces";
+  // After a colon it joins two lines, and the parser stops at the second.
+  for (const int number : {error.mark.line, std::max(error.mark.line - 1, 0)}) {
+    if (line_of(text, number).find("\xc2\xa0") != std::string_view::npos)
+      return fmt::format("line {} has a no-break space, U+00A0; use a plain one", number + 1);
+  }
+  if (line.starts_with("```")) return "this line is a Markdown fence; remove it";
 
   // The parser notices an open bracket or quote only where it can go no further.
   constexpr std::string_view stray =

@@ -3,10 +3,12 @@
 #include "rondo/tensor_file.hpp"
 
 #include <fmt/core.h>
+#include <zlib.h>
 
 #include <random>
 
 #include "core/same_bits.hpp"
+#include "files/tensor_file.hpp"
 #include "support/catch.hpp"
 #include "support/graphs.hpp"
 #include "support/scratch.hpp"
@@ -36,8 +38,8 @@ TEST_CASE("a tensor of any type comes back with its bits from either format") {
     CHECK(same_bits(load_tensor(scratch.path("many")), tensor));
     save_tensor(tensor, scratch.path("one"));
     const Tensor again = load_tensor(scratch.path("one"));
-    CHECK((dtype == DType::bf16 ? again.type() == TensorType{DType::f32, shape}
-                                : same_bits(again, tensor)));
+    CHECK(again.dtype() == (dtype == DType::bf16 ? DType::f32 : dtype));
+    CHECK(same_bits(as_declared(again, dtype), tensor));
   }
 }
 
@@ -58,6 +60,50 @@ TEST_CASE("each tensor of a safetensors file loads, whatever dtypes its neighbou
   check_error(refusal("complex64"), Code::invalid_argument, {"C64", "lacks"});
   check_error(refusal("scalr"), Code::not_found, {"did you mean \"scalar\""});
   check_error(refusal({}), Code::not_found, {"16 tensors"});
+}
+
+TEST_CASE("a safetensors file may have keys and tensors that Rondo has no use for") {
+  const Scratch scratch;
+  constexpr std::uint64_t huge = std::uint64_t{100} << 30U;
+  const std::string header = fmt::format(
+      R"({{"deep":{{"dtype":"U8","shape":[1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1],"data_offsets":[0,1]}},
+      "x":{{"a":{{"dtype":[-1,0.5,{{"shape":null}}]}},"dtype":"U8","b":true,"shape":[],
+            "data_offsets":[1,2],"c":[7,"d"]}},
+      "huge":{{"dtype":"U8","shape":[{}],"data_offsets":[2,{}],"e":"f"}}}})",
+      huge, huge + 2);
+  const std::uint64_t length = header.size();
+  const std::string file = scratch.write(
+      "many", std::string(reinterpret_cast<const char*>(&length), sizeof length) + header + "pq");
+  std::filesystem::resize_file(file, std::filesystem::file_size(file) + huge);
+  CHECK(same_bits(load_tensor(file, "x"), Tensor::scalar(std::uint8_t{'q'})));
+  check_error(status_of([&] { std::ignore = load_tensor(file, "huge"); }), Code::resource_exhausted,
+              {"many", "limit"});
+  check_error(status_of([&] { std::ignore = load_tensor(file, "deep"); }), Code::invalid_argument,
+              {"many", "16 axes"});
+}
+
+TEST_CASE("a gzipped file of any size needs its whole checksum, and the right one") {
+  const Scratch scratch;
+  const std::size_t count = GENERATE(3, 300'000, 700'000, 1'400'000);
+  const std::string plain =
+      npy(fmt::format("{{'descr': '|u1', 'fortran_order': False, 'shape': ({},)}}", count),
+          std::string(count, 'x'));
+  gzFile file = gzopen(scratch.path("whole").c_str(), GENERATE("wb0", "wb1"));
+  gzwrite(file, plain.data(), static_cast<unsigned>(plain.size()));
+  gzclose(file);
+  CHECK(std::cmp_equal(load_tensor(scratch.path("whole")).count(), count));
+  const std::string whole = scratch.read("whole");
+  for (const std::size_t back : {1, 4, 5, 8}) {
+    const auto status = [&](std::string_view name, const std::string& bytes) {
+      const std::string path = scratch.write(fmt::format("{}{}", name, back), bytes);
+      return status_of([&] { std::ignore = load_tensor(path); });
+    };
+    check_error(status("short", whole.substr(0, whole.size() - back)), Code::invalid_argument,
+                {"cut off"});
+    std::string changed = whole;
+    changed[whole.size() - back] ^= 1;
+    check_error(status("changed", changed), Code::invalid_argument, {"corrupt"});
+  }
 }
 
 TEST_CASE("a .npy file in Fortran order and big-endian is put in order") {
