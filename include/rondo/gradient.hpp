@@ -60,6 +60,15 @@ class RONDO_API GradientContext {
   /// Adds `value`, which must have that input's type, to the input's gradient. That starts at zero.
   virtual void give(std::size_t input, const ValueRef& value) = 0;
 
+  /// Where the node runs.
+  [[nodiscard]] virtual const Placement& placement() const noexcept = 0;
+
+  /// The gradient of an f16 or bf16 value is kept in f32, and rounded for a rule that has not
+  /// called this. While it is on, such values count as f32 in all the calls above: `add` casts
+  /// them, and computes a result of this node anew in f32, so the op must have that kernel and draw
+  /// no random numbers. The rules of the built-in ops turn it on.
+  virtual void compute_in_f32(bool is_on) noexcept = 0;
+
  protected:
   ~GradientContext() = default;
 };

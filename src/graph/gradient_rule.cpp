@@ -1,6 +1,7 @@
 #include "graph/gradient_rule.hpp"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "core/fail.hpp"
@@ -59,16 +60,20 @@ class NodeContext final : public GradientContext {
   [[nodiscard]] bool has_gradient(std::size_t index) const override {
     return sums_.has_terms(result(index));
   }
-  [[nodiscard]] ValueRef gradient(std::size_t index) override { return sums_.total(result(index)); }
+  [[nodiscard]] ValueRef gradient(std::size_t index) override {
+    const ValueRef total = sums_.total(result(index));
+    return sums_.converted(node_.placement, total, seen_as(sums_.dtype_of(result(index))));
+  }
   [[nodiscard]] bool wants(std::size_t index) const override {
     return activity_.is_active(input(index));
   }
 
   ValueRef add(std::string op, std::vector<ValueRef> inputs, Attributes attributes) override {
+    if (is_in_f32_) widen(*sums_.registry().find(op), inputs);
     return sums_.add(node_.placement, std::move(op), std::move(inputs), std::move(attributes));
   }
   [[nodiscard]] ValueRef constant(double value, const ValueRef& like) override {
-    return sums_.constant(node_.placement, value, like);
+    return sums_.constant(node_.placement, value, seen_as(sums_.dtype_of(like)));
   }
   [[nodiscard]] ValueRef sum_like(const ValueRef& value, const ValueRef& like) override {
     const std::vector<TensorType> wanted = types(like);
@@ -83,18 +88,42 @@ class NodeContext final : public GradientContext {
                                   ? Placement(node_.placement.devices()[index])
                                   : node_.placement;
     for (const Device device : readers.devices()) {
-      const TensorType& given = type_on(device, value);
-      const TensorType& wanted = type_on(device, input(index));
+      const TensorType given = type_on(device, value);
+      const TensorType wanted = type_on(device, input(index));
       if (given.dtype != wanted.dtype || !compatible(given.shape, wanted.shape)) {
         refuse("its rule gives {} as the gradient by input {}, which is {}; they must agree",
                to_string(given), index, to_string(wanted));
       }
     }
-    const bool is_placed = placement_of(graph_, value) == readers;
-    sums_.give(input(index), is_placed ? value : sums_.add(readers, "Identity", {value}));
+    const ValueRef term = sums_.converted(readers, value, gradient_dtype(sums_.dtype_of(value)));
+    const bool is_placed = placement_of(graph_, term) == readers;
+    sums_.give(input(index), is_placed ? term : sums_.add(readers, "Identity", {term}));
   }
 
+  [[nodiscard]] const Placement& placement() const noexcept override { return node_.placement; }
+  void compute_in_f32(bool is_on) noexcept override { is_in_f32_ = is_on; }
+
  private:
+  [[nodiscard]] DType seen_as(DType dtype) const noexcept {
+    return is_in_f32_ ? gradient_dtype(dtype) : dtype;
+  }
+
+  void widen(const OpDefinition& reader, std::vector<ValueRef>& inputs) {
+    for (std::size_t place = 0; place < std::min(inputs.size(), reader.value_inputs); ++place)
+      inputs[place] = widened(inputs[place]);
+  }
+
+  // A result is computed anew, since a slope that has been rounded to 0 cannot be scaled back.
+  ValueRef widened(const ValueRef& value) {
+    if (const DType dtype = sums_.dtype_of(value); gradient_dtype(dtype) == dtype) return value;
+    if (const auto known = widened_.find(value); known != widened_.end()) return known->second;
+    if (value.node != index_ || node_.call || node_.variable)
+      return widened_[value] = sums_.converted(node_.placement, value, DType::f32);
+    const ValueRef again = add(node_.op->name, node_.inputs, node_.attributes);
+    return widened_[value] =
+               sums_.converted(node_.placement, {again.node, value.result}, DType::f32);
+  }
+
   [[noreturn]] void refuse_key() const {
     fail(Code::unimplemented,
          "no gradient passes through key \"{}\", since those who meet there need not all take one; "
@@ -108,8 +137,10 @@ class NodeContext final : public GradientContext {
          counted(count, noun));
   }
 
-  [[nodiscard]] const TensorType& type_on(Device device, const ValueRef& value) const {
-    return graph_.types[value.node].of(component_read(graph_, value, device))[value.result];
+  [[nodiscard]] TensorType type_on(Device device, const ValueRef& value) const {
+    const TensorType& type =
+        graph_.types[value.node].of(component_read(graph_, value, device))[value.result];
+    return {seen_as(type.dtype), type.shape};
   }
 
   std::size_t index_;
@@ -118,6 +149,8 @@ class NodeContext final : public GradientContext {
   Node node_;
   const Activity& activity_;
   GradientSums& sums_;
+  bool is_in_f32_ = false;
+  std::map<ValueRef, ValueRef> widened_;
 };
 
 }  // namespace

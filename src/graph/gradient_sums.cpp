@@ -31,15 +31,23 @@ ValueRef GradientSums::add(const Placement& placement, std::string op, std::vect
   return added;
 }
 
-ValueRef GradientSums::constant(const Placement& placement, double number, const ValueRef& like) {
-  check_reference(graph_, like);
-  const DType dtype = graph_.types[like.node].of(0)[like.result].dtype;
+DType GradientSums::dtype_of(const ValueRef& value) const {
+  check_reference(graph_, value);
+  return graph_.types[value.node].of(0)[value.result].dtype;
+}
+
+ValueRef GradientSums::constant(const Placement& placement, double number, DType dtype) {
   return add(placement, "Constant", {}, {{"dtype", dtype}, {"value", float_scalar(dtype, number)}});
+}
+
+ValueRef GradientSums::converted(const Placement& placement, const ValueRef& value, DType dtype) {
+  return dtype_of(value) == dtype ? value : add(placement, "Cast", {value}, {{"to", dtype}});
 }
 
 ValueRef GradientSums::zeros(const ValueRef& like) {
   const Placement placement = placement_of(graph_, like);
-  return add(placement, "ExpandLike", {constant(placement, 0, like), like});
+  const ValueRef zero = constant(placement, 0, gradient_dtype(dtype_of(like)));
+  return add(placement, "ExpandLike", {zero, like});
 }
 
 void GradientSums::give(const ValueRef& input, const ValueRef& term) {
@@ -82,6 +90,30 @@ ValueRef GradientSums::total(const ValueRef& value) {
   const ValueRef result = sum(home, terms);
   terms_[whole] = {result};
   return result;
+}
+
+ValueRef GradientSums::total(const ValueRef& value, std::span<const ValueRef> aliases) {
+  const Placement home = graph_.nodes[value.node].placement;
+  std::vector<ValueRef> terms;
+  for (const ValueRef& alias : aliases) {
+    if (!has_terms(alias)) continue;
+    const ValueRef term = total(alias);
+    const Placement own = graph_.nodes[alias.node].placement;
+    if (own == home) {
+      terms.push_back(term);
+      continue;
+    }
+    std::vector<ValueRef> parts;
+    for (const Device device : home.devices()) {
+      if (!own.rank_of(device)) {
+        parts.push_back(zeros({value.node, value.result, device}));
+      } else {
+        parts.push_back(own.group() != nullptr ? ValueRef{term.node, term.result, device} : term);
+      }
+    }
+    terms.push_back(home.group() != nullptr ? add(home, "Pack", std::move(parts)) : parts[0]);
+  }
+  return sum(home, terms);
 }
 
 ValueRef GradientSums::sum(const Placement& placement, const std::vector<ValueRef>& terms) {

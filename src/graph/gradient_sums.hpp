@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <map>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -10,36 +11,49 @@
 
 namespace rondo {
 
+/// The dtype in which the gradient of a value is summed and passed on.
+constexpr DType gradient_dtype(DType dtype) noexcept {
+  return dtype == DType::f16 || dtype == DType::bf16 ? DType::f32 : dtype;
+}
+
 /// Also adds the backward pass's nodes, so that all are named alike. What it is given must outlive
 /// it. A `value` here is a node's result, and its `component` counts only where that is said.
 class GradientSums {
  public:
-  GradientSums(GraphBuilder& builder, const GradientOptions& options)
-      : builder_(builder), graph_(GraphData::of(builder)), options_(options) {}
+  GradientSums(GraphBuilder& builder, const OpRegistry& registry, const GradientOptions& options)
+      : builder_(builder), graph_(GraphData::of(builder)), registry_(registry), options_(options) {}
 
   [[nodiscard]] const GraphData& graph() const noexcept { return graph_; }
+  [[nodiscard]] const OpRegistry& registry() const noexcept { return registry_; }
+  [[nodiscard]] DType dtype_of(const ValueRef& value) const;
 
   /// Makes the names of the nodes that follow say which node's gradient they serve.
   void work_on(std::size_t node) { subject_ = graph_.nodes[node].name; }
   ValueRef add(const Placement& placement, std::string op, std::vector<ValueRef> inputs,
                Attributes attributes = {});
-  /// A scalar with the dtype of `like`.
-  ValueRef constant(const Placement& placement, double number, const ValueRef& like);
-  /// With the type and the placement of `like`, which may name a component.
+  ValueRef constant(const Placement& placement, double number, DType dtype);
+  /// `value` itself if it has that dtype, and otherwise a cast that is placed so.
+  ValueRef converted(const Placement& placement, const ValueRef& value, DType dtype);
+  /// A gradient with the shape and the placement of `like`, which may name a component.
   ValueRef zeros(const ValueRef& like);
 
-  /// Takes the gradient by `input` of those who read it, one on each device of `term`.
+  /// Takes the gradient by `input` of those who read it, one on each device of `term`, which has
+  /// the `gradient_dtype`.
   void give(const ValueRef& input, const ValueRef& term);
 
   [[nodiscard]] bool has_terms(const ValueRef& value) const;
   /// The sum of all its terms, placed as the value is. Asking again adds no nodes.
   ValueRef total(const ValueRef& value);
+  /// The sum of the totals of `aliases`, on each device of `value` that they share with it. One
+  /// of them must have terms.
+  ValueRef total(const ValueRef& value, std::span<const ValueRef> aliases);
 
  private:
   ValueRef sum(const Placement& placement, const std::vector<ValueRef>& terms);
 
   GraphBuilder& builder_;
   const GraphData& graph_;
+  const OpRegistry& registry_;
   const GradientOptions& options_;
   std::string subject_;
   std::size_t added_ = 0;

@@ -53,14 +53,17 @@ GradientRule binary_rule(Partial by_a, Partial by_b) {
 }
 
 Term unchanged(const Operands& at) { return at.g; }
+Term times_a(const Operands& at) { return at.g * at.a; }
+Term times_b(const Operands& at) { return at.g * at.b; }
+Term by_dividend(const Operands& at) { return at.g / at.b; }
+Term by_divisor(const Operands& at) { return -(at.g * (at.y / at.b)); }
 
-// a^0 and 0^b are constant, though the usual formulas give NaN there.
+// a^0 is constant: the factor b wins over an infinite power, in every higher derivative too.
 Term power_by_base(const Operands& at) {
-  const Term zero = at.b.number(0);
-  const Term slope = at.b * at.a.apply("Pow", {at.b - at.b.number(1)});
-  return at.g * at.b.apply("Equal", {zero}).apply("Where", {zero, slope});
+  return at.g * (at.b * at.a.apply("Pow", {at.b - at.b.number(1)}));
 }
 
+// 0^b counts as constant.
 Term power_by_exponent(const Operands& at) {
   const Term base = at.a.apply("Equal", {at.a.number(0)}).apply("Where", {at.a.number(1), at.a});
   return at.g * (at.y * base.apply("Log"));
@@ -117,16 +120,14 @@ void add_binary_ops(OpRegistry& registry) {
   add_op(elementwise_op("Sub", "Gives a - b, broadcasting; integers wrap.", numbers,
                         loop_of<subtract>, work::Function::subtract),
          unchanged, [](auto& at) { return -at.g; });
-  add_op(
-      elementwise_op("Mul", "Gives a * b, broadcasting; integers wrap.", numbers, loop_of<multiply>,
-                     work::Function::multiply),
-      [](auto& at) { return at.g * at.b; }, [](auto& at) { return at.g * at.a; });
-  add_op(
-      elementwise_op(
-          "Div",
-          "Gives a / b, broadcasting; integers divide toward zero, and refuse a zero divisor.",
-          numbers, loop_of<divide>, work::Function::divide, division_cost),
-      [](auto& at) { return at.g / at.b; }, [](auto& at) { return -(at.g * (at.y / at.b)); });
+  add_op(elementwise_op("Mul", "Gives a * b, broadcasting; integers wrap.", numbers,
+                        loop_of<multiply>, work::Function::multiply),
+         times_b, times_a);
+  add_op(elementwise_op(
+             "Div",
+             "Gives a / b, broadcasting; integers divide toward zero, and refuse a zero divisor.",
+             numbers, loop_of<divide>, work::Function::divide, division_cost),
+         by_dividend, by_divisor);
   add_op(elementwise_op("Pow",
                         "Gives a to the power b, broadcasting; integers wrap, cut a negative "
                         "power toward zero, and refuse a negative power of zero.",
@@ -153,6 +154,15 @@ void add_binary_ops(OpRegistry& registry) {
                         "of a Relu with the same shape, is above 0, and 0 elsewhere.",
                         float_dtypes(), relu_gradient_loop, work::Function::relu_gradient)),
                     relu_grad_gradient));
+  add_op(elementwise_op("MulGrad",
+                        "Gives a * b, broadcasting, but 0 where either is 0, even beside an "
+                        "infinity or a NaN.",
+                        float_dtypes(), mul_gradient_loop, work::Function::mul_gradient),
+         times_b, times_a);
+  add_op(elementwise_op(
+             "DivGrad", "Gives a / b, broadcasting, but 0 where a is 0, even if b is 0 or NaN.",
+             float_dtypes(), div_gradient_loop, work::Function::div_gradient, division_cost),
+         by_dividend, by_divisor);
 
   registry.add(
       giving_bool(elementwise_op("Equal", "Gives a == b as bool, broadcasting; NaN equals nothing.",

@@ -1,4 +1,5 @@
 #include "ops/families.hpp"
+#include "rondo/gradient.hpp"
 #include "rondo/op.hpp"
 
 namespace rondo {
@@ -24,6 +25,11 @@ OpRegistry OpRegistry::builtin() {
     OpDefinition& op = *std::const_pointer_cast<OpDefinition>(shared);
     op.is_prompt = true;
     if (op.rank_use == RankUse::unknown) op.rank_use = RankUse::unused;
+    if (!op.gradient) continue;
+    op.gradient = [rule = std::move(op.gradient)](GradientContext& node) {
+      node.compute_in_f32(true);
+      rule(node);
+    };
   }
   return registry;
 }

@@ -48,8 +48,9 @@ Term share_of_reduction(GradientContext& node, const Term& g, const ValueRef& re
   if (reduce == "mean") return g / g.number(static_cast<double>(node.ranks()));
   if (reduce == "prod") return g * product_of_others(node);
   // Members that tie share equally.
-  const Term wins = Term(node, node.input(0)).apply("Equal", {reduction}).cast_like(g);
-  return wins * (g / among_members(node, "AllReduce", {wins}));
+  const Term wins = Term(node, node.input(0)).apply("Equal", {reduction});
+  const Term count = among_members(node, "AllReduce", {wins.cast_like(g)});
+  return share_among_winners(wins, g / count, g, {node, reduction});
 }
 
 // Whether the inputs are known to have the rows that ReduceScatter would give back.

@@ -12,7 +12,8 @@ Term Term::apply(std::string op, std::vector<ValueRef> others, Attributes attrib
 Term Term::number(double value) const { return {*node_, node_->constant(value, value_)}; }
 
 Term Term::cast_like(const ValueRef& other) const {
-  return apply("Cast", {}, {{"to", node_->types(other)[0].dtype}});
+  const DType dtype = node_->types(other)[0].dtype;
+  return node_->types(value_)[0].dtype == dtype ? *this : apply("Cast", {}, {{"to", dtype}});
 }
 
 GradientRule unary_rule(Term (*formula)(const Term& g, const Term& x, const Term& y)) {
@@ -20,6 +21,10 @@ GradientRule unary_rule(Term (*formula)(const Term& g, const Term& x, const Term
     if (!node.wants(0)) return;
     node.give(0, formula({node, node.gradient()}, {node, node.input(0)}, {node, node.result(0)}));
   };
+}
+
+Term share_among_winners(const Term& wins, const Term& share, const Term& g, const Term& y) {
+  return wins.apply("Where", {share, y.apply("Equal", {y}).apply("Where", {g.number(0), g * y})});
 }
 
 void pass_gradient_on(GradientContext& node) { node.give(0, node.gradient()); }

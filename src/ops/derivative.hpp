@@ -25,8 +25,10 @@ class Term {
   Term operator-() const { return apply("Neg"); }
   Term operator+(const Term& other) const { return apply("Add", {other}); }
   Term operator-(const Term& other) const { return apply("Sub", {other}); }
-  Term operator*(const Term& other) const { return apply("Mul", {other}); }
-  Term operator/(const Term& other) const { return apply("Div", {other}); }
+  /// In these two a zero wins over infinity and NaN, so an element that the loss does not depend on
+  /// passes nothing back, whatever the slope there.
+  Term operator*(const Term& other) const { return apply("MulGrad", {other}); }
+  Term operator/(const Term& other) const { return apply("DivGrad", {other}); }
 
  private:
   GradientContext* node_;
@@ -38,6 +40,10 @@ using GradientRule = std::function<void(GradientContext&)>;
 /// The rule of an op with one result `y`, of whose inputs only the first, `x`, has a gradient.
 /// `formula` gives that from `g`, the gradient of `y`.
 GradientRule unary_rule(Term (*formula)(const Term& g, const Term& x, const Term& y));
+
+/// For a minimum or maximum `y` whose gradient is `g`: `share` where an element `wins`, and zero
+/// elsewhere, or NaN everywhere if `y` is NaN.
+Term share_among_winners(const Term& wins, const Term& share, const Term& g, const Term& y);
 
 /// The rule of an op that gives its first input as it is.
 void pass_gradient_on(GradientContext& node);

@@ -301,6 +301,15 @@ Kernel gemm_kernel(const Attributes& attributes) {
   };
 }
 
+// A card multiplies bf16 many times as fast as f32, and sums in f32 all the same. Since bf16 has
+// the range of f32, rounding a gradient to it loses no scale.
+void choose_precision_of_products(GradientContext& node) {
+  const auto is_gpu = [](Device device) { return device.kind == DeviceKind::gpu; };
+  node.compute_in_f32(false);
+  node.compute_in_f32(node.types(node.input(0))[0].dtype != DType::bf16 ||
+                      std::ranges::none_of(node.placement().devices(), is_gpu));
+}
+
 // Gives the gradients by A and B of alpha * A * B, where either may be transposed first.
 void give_factor_gradients(GradientContext& node, double alpha, bool transposes_a,
                            bool transposes_b) {
@@ -323,8 +332,10 @@ void give_factor_gradients(GradientContext& node, double alpha, bool transposes_
 
 void gemm_gradient(GradientContext& node) {
   const GemmOptions options(node.attributes());
+  choose_precision_of_products(node);
   give_factor_gradients(node, options.alpha, options.transpose_left, options.transpose_right);
   if (node.input_count() < 3 || options.beta == 0) return;
+  node.compute_in_f32(true);
   const Term sum(node, node.sum_like(node.gradient(), node.input(2)));
   node.give(2, options.beta == 1 ? sum : sum * sum.number(options.beta));
 }
@@ -366,6 +377,7 @@ bool give_tall_gradients(GradientContext& node) {
 }
 
 void matmul_gradient(GradientContext& node) {
+  choose_precision_of_products(node);
   const std::size_t left_rank = rank_of_input(node, 0);
   const std::size_t right_rank = rank_of_input(node, 1);
   if (left_rank == 2 && right_rank == 2) return give_factor_gradients(node, 1, false, false);

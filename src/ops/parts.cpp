@@ -24,6 +24,7 @@ OpDefinition putting_back(const OpDefinition& picking, std::string summary,
                   .attributes = picking.attributes,
                   .kernels = kernels_everywhere(float_dtypes(), kernel),
                   .rank_use = picking.rank_use,
+                  .value_inputs = picking.max_inputs == 1 ? 1 : OpDefinition::any_number,
                   .needs_group = picking.needs_group};
   op.dtype_rule = [own_node, check = picking.dtype_rule](const Inference& node) {
     if (check) check(own_node(node));

@@ -180,7 +180,7 @@ void reduce_gradient(GradientContext& node, Reduction reduction) {
   const Term g = with_all_axes(node.gradient());
   if (reduction == Reduction::sum) return node.give(0, g.apply("ExpandLike", {x}));
 
-  // Counts are kept in f64, since f16 and bf16 hold few of them.
+  // Counts are kept in f64, which unlike f32 holds each exactly.
   const auto in_f64 = [](const Term& term) { return term.apply("Cast", {}, {{"to", DType::f64}}); };
   const auto shared_among = [&](const Term& count) { return (in_f64(g) / count).cast_like(g); };
   if (reduction == Reduction::mean) {
@@ -188,9 +188,10 @@ void reduce_gradient(GradientContext& node, Reduction reduction) {
     return node.give(0, shared_among(count).apply("ExpandLike", {x}));
   }
   // Elements that tie share equally.
-  const Term wins = x.apply("Equal", {with_all_axes(y)});
+  const Term extreme = with_all_axes(y);
+  const Term wins = x.apply("Equal", {extreme});
   const Term count = in_f64(wins).apply("ReduceSum", {}, {{"axes", axes}});
-  node.give(0, wins.cast_like(g) * shared_among(count));
+  node.give(0, share_among_winners(wins, shared_among(count), g, extreme));
 }
 
 OpDefinition reduction_op(std::string name, std::string summary, Reduction reduction,

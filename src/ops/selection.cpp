@@ -164,6 +164,7 @@ void add_selection_ops(OpRegistry& registry) {
       .cost = part_cost,
       .gradient = parts_gradient,
       .kernels = kernels_everywhere(every_dtype(), parts_kernel),
+      .value_inputs = 1,
   });
   add_picking(registry, shard_op(),
               "Zeros in the second input's shape, with the first as the part that Shard takes.",

@@ -213,7 +213,7 @@ void cross_entropy(KernelContext& context) {
 void cross_entropy_gradient(GradientContext& node) {
   if (node.has_gradient(0)) {
     const ValueRef by_row = node.add("Unsqueeze", {node.gradient(0)}, {{"axes", Integers{1}}});
-    node.give(0, node.add("Mul", {node.result(1), by_row}));
+    node.give(0, Term(node, node.result(1)) * Term(node, by_row));
   }
   // The second result is the softmax, less a constant.
   if (node.has_gradient(1)) {

@@ -181,6 +181,19 @@ TEST_CASE("an op without a rule is refused only on the way from a value to the l
   CHECK(evaluate(sketch, sketch.add_gradients({y, {x, mine}})) == std::vector<Numbers>{{15}, {9}});
 }
 
+TEST_CASE("a user's rule works in its own 16-bit dtype, unless it asks for f32") {
+  const bool is_in_f32 = GENERATE(false, true);
+  Sketch sketch(
+      all, with_rule([=](GradientContext& node) {
+        if (is_in_f32) node.compute_in_f32(true);
+        CHECK(node.types(node.gradient())[0].dtype == (is_in_f32 ? DType::f32 : DType::bf16));
+        node.give(0, node.add("Mul", {node.gradient(), node.result(0)}));
+      }));
+  const ValueRef x = sketch.constant(cpu(0), tensor_of(DType::bf16, {1}, {3}));
+  const ValueRef loss = sketch.op("Add", {sketch.op("Mine", {x}), x});
+  CHECK(evaluate(sketch, sketch.add_gradients({loss, {x}})) == std::vector<Numbers>{{4}});
+}
+
 TEST_CASE("a faulty rule is named, and leaves the builder as it was") {
   const auto check = [](Code code, std::string_view word, void (*rule)(GradientContext&)) {
     Sketch sketch(all, with_rule(rule));

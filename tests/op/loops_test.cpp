@@ -100,7 +100,8 @@ TEST_CASE("loops give the same bits at every instruction set and every place") {
     for (const Arithmetic operation : operations) {
       check({left, right}, dtype, [=](DType of) { return arithmetic_loop(operation, of); });
     }
-    for (const auto find : {power_loop, relu_gradient_loop}) check({left, right}, dtype, find);
+    for (const auto find : {power_loop, relu_gradient_loop, mul_gradient_loop, div_gradient_loop})
+      check({left, right}, dtype, find);
     for (const auto find : {equal_loop, less_loop, greater_loop}) {
       check({left, right}, DType::boolean, find);
     }

@@ -89,8 +89,8 @@ TEST_CASE("ops tell their traits") {
   CHECK(ops_that([](const OpDefinition& op) { return op.is_collective(); }) ==
         "AllGather AllReduce AllToAll Barrier Broadcast Recv ReduceScatter Send Shift ");
   CHECK(ops_that([](const OpDefinition& op) { return op.is_elementwise; }) ==
-        "Abs Add And Assert Cast Div Equal Erf Exp Greater Identity Less Log Max Min Mul Neg Not "
-        "Or ParAdd Pow Relu ReluGrad Sigmoid Sqrt StopGradient Sub Tanh Where ");
+        "Abs Add And Assert Cast Div DivGrad Equal Erf Exp Greater Identity Less Log Max Min Mul "
+        "MulGrad Neg Not Or ParAdd Pow Relu ReluGrad Sigmoid Sqrt StopGradient Sub Tanh Where ");
 
   GraphBuilder builder(Group::of_cpus(2));
   const ValueRef rank = builder.add({.op = "ReplicaId", .placement = Group::of_cpus(2)});

@@ -85,6 +85,8 @@ const std::vector<Row>& rows() {
       {"Equal", 2, every_dtype(), [](Real a, Real b) -> Real { return a == b; }},
       {"Less", 2, number_dtypes(), [](Real a, Real b) -> Real { return a < b; }},
       {"Greater", 2, number_dtypes(), [](Real a, Real b) -> Real { return a > b; }},
+      {"MulGrad", 2, float_dtypes(), [](Real a, Real b) { return a == 0 || b == 0 ? 0 : a * b; }},
+      {"DivGrad", 2, float_dtypes(), [](Real a, Real b) { return a == 0 ? 0 : a / b; }},
       {"ReluGrad", 2, float_dtypes(), [](Real a, Real b) { return b > 0 ? a : 0; }}};
   return table;
 }

@@ -94,7 +94,8 @@ void elementwise_rows(Table& table) {
                                               {{2, 1, 2}, {3, 1}},
                                               {{0, 2}, {1, 2}}};
   for (const auto& pair : pairs) {
-    for (const char* op : {"Add", "Sub", "Mul", "Div", "Min", "Max"}) table.shapes(op, pair);
+    for (const char* op : {"Add", "Sub", "Mul", "Div", "Min", "Max", "MulGrad", "DivGrad"})
+      table.shapes(op, pair);
     table.row("Pow", {table.positive(pair[0]), table.any(pair[1])});
   }
   for (const char* op : {"ParAdd", "ReluGrad"}) table.shapes(op, {matrix_shape, matrix_shape});
@@ -308,10 +309,10 @@ TEST_CASE("the gradient of a mean of more elements than f16 can count is not zer
 
 TEST_CASE("the ops that work element by element say so, and no others") {
   const std::set<std::string> elementwise{
-      "Abs",  "Add",          "And",      "Assert", "Cast", "Div",  "Equal",    "Erf",
-      "Exp",  "Greater",      "Identity", "Less",   "Log",  "Max",  "Min",      "Mul",
-      "Neg",  "Not",          "Or",       "ParAdd", "Pow",  "Relu", "ReluGrad", "Sigmoid",
-      "Sqrt", "StopGradient", "Sub",      "Tanh",   "Where"};
+      "Abs",  "Add",          "And",      "Assert", "Cast",  "Div",     "Equal",    "Erf",
+      "Exp",  "Greater",      "Identity", "Less",   "Log",   "Max",     "Min",      "Mul",
+      "Neg",  "Not",          "Or",       "ParAdd", "Pow",   "Relu",    "ReluGrad", "Sigmoid",
+      "Sqrt", "StopGradient", "Sub",      "Tanh",   "Where", "MulGrad", "DivGrad"};
   const OpRegistry registry = OpRegistry::builtin();
   for (const auto& op : registry.ops()) {
     INFO(op->name);

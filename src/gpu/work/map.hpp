@@ -92,6 +92,8 @@ struct FloatFunctions {
   static constexpr int lanes = lanes_of<Computed<T>>;
   using C = Computed<T>;
 
+  RONDO_ANYWHERE static C scaled(C a, C b) { return a == 0 || b == 0 ? 0 : a * b; }
+
   // With exp(-|x|) nothing overflows, and small results keep their accuracy.
   RONDO_ANYWHERE static C sigmoid(C x) {
     const C small = std::exp(-std::fabs(x));
@@ -102,6 +104,8 @@ struct FloatFunctions {
     // clang-format off
     switch (function) {
       case Function::divide: return in.each([](C a, C b) { return a / b; });
+      case Function::mul_gradient: return in.each([](C a, C b) { return scaled(a, b); });
+      case Function::div_gradient: return in.each([](C a, C b) { return a == 0 ? 0 : a / b; });
       case Function::exp: return in.each([](C x, C) { return std::exp(x); });
       case Function::log: return in.each([](C x, C) { return std::log(x); });
       case Function::sqrt: return in.each([](C x, C) { return std::sqrt(x); });

@@ -39,7 +39,7 @@ struct Combine {
 enum class Function : std::uint8_t {
   // clang-format off
   add, subtract, multiply, min, max, negate, abs, relu, relu_gradient,
-  divide, power, exp, log, sqrt, sigmoid, tanh, erf,
+  divide, power, mul_gradient, div_gradient, exp, log, sqrt, sigmoid, tanh, erf,
   equal, less, greater, logical_not,
   select,
   // clang-format on

@@ -55,6 +55,21 @@ struct ReluGradient {
   }
 };
 
+struct MulGradient {
+  template <class Tag, class Vector>
+  static HWY_INLINE Vector of(Tag tag, Vector a, Vector b) {
+    const Vector zero = hn::Zero(tag);
+    return hn::IfThenZeroElse(hn::Or(hn::Eq(a, zero), hn::Eq(b, zero)), hn::Mul(a, b));
+  }
+};
+
+struct DivGradient {
+  template <class Tag, class Vector>
+  static HWY_INLINE Vector of(Tag tag, Vector a, Vector b) {
+    return hn::IfThenZeroElse(hn::Eq(a, hn::Zero(tag)), hn::Div(a, b));
+  }
+};
+
 struct Not {
   template <class Tag, class Vector>
   static HWY_INLINE Vector of(Tag tag, Vector x) {
@@ -163,12 +178,17 @@ UnaryLoop find_not(DType dtype) {
   return dtype == DType::boolean ? map_one<std::uint8_t, Not> : nullptr;
 }
 
-BinaryLoop find_relu_gradient(DType dtype) {
-  if (dtype == DType::f16) return widened_two<F16, map_two<float, ReluGradient>>;
-  if (dtype == DType::bf16) return widened_two<BF16, map_two<float, ReluGradient>>;
-  if (dtype == DType::f32) return map_two<float, ReluGradient>;
-  return dtype == DType::f64 ? map_two<double, ReluGradient> : nullptr;
+template <class Function>
+BinaryLoop find_for_floats(DType dtype) {
+  if (dtype == DType::f16) return widened_two<F16, map_two<float, Function>>;
+  if (dtype == DType::bf16) return widened_two<BF16, map_two<float, Function>>;
+  if (dtype == DType::f32) return map_two<float, Function>;
+  return dtype == DType::f64 ? map_two<double, Function> : nullptr;
 }
+
+BinaryLoop find_relu_gradient(DType dtype) { return find_for_floats<ReluGradient>(dtype); }
+BinaryLoop find_mul_gradient(DType dtype) { return find_for_floats<MulGradient>(dtype); }
+BinaryLoop find_div_gradient(DType dtype) { return find_for_floats<DivGradient>(dtype); }
 
 SelectLoop find_select(DType dtype) {
   return visit_dtype(dtype, []<class T>(std::type_identity<T>) -> SelectLoop {
@@ -188,6 +208,8 @@ HWY_EXPORT(find_abs);
 HWY_EXPORT(find_relu);
 HWY_EXPORT(find_not);
 HWY_EXPORT(find_relu_gradient);
+HWY_EXPORT(find_mul_gradient);
+HWY_EXPORT(find_div_gradient);
 HWY_EXPORT(find_equal);
 HWY_EXPORT(find_less);
 HWY_EXPORT(find_greater);
@@ -204,6 +226,8 @@ BinaryLoop equal_loop(DType dtype) { return HWY_DYNAMIC_DISPATCH(find_equal)(dty
 BinaryLoop less_loop(DType dtype) { return HWY_DYNAMIC_DISPATCH(find_less)(dtype); }
 BinaryLoop greater_loop(DType dtype) { return HWY_DYNAMIC_DISPATCH(find_greater)(dtype); }
 SelectLoop select_loop(DType dtype) { return HWY_DYNAMIC_DISPATCH(find_select)(dtype); }
+BinaryLoop mul_gradient_loop(DType dtype) { return HWY_DYNAMIC_DISPATCH(find_mul_gradient)(dtype); }
+BinaryLoop div_gradient_loop(DType dtype) { return HWY_DYNAMIC_DISPATCH(find_div_gradient)(dtype); }
 
 BinaryLoop relu_gradient_loop(DType dtype) {
   return HWY_DYNAMIC_DISPATCH(find_relu_gradient)(dtype);

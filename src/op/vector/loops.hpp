@@ -53,6 +53,10 @@ UnaryLoop not_loop(DType dtype);
 
 /// For floats: the left operand where the right one is above zero, and zero elsewhere.
 BinaryLoop relu_gradient_loop(DType dtype);
+/// For floats: a product that is zero if either factor is, whatever the other.
+BinaryLoop mul_gradient_loop(DType dtype);
+/// For floats: a quotient that is zero if its dividend is, whatever the divisor.
+BinaryLoop div_gradient_loop(DType dtype);
 
 // These write bool, which is false if either operand is NaN. Only the first also reads bool.
 BinaryLoop equal_loop(DType dtype);
