@@ -49,7 +49,8 @@ std::string Coverage::table() const {
                                 "scenarios also run as programs",
                                 "steps of replicas, by their fault",
                                 "how replicas' calls ended",
-                                "replicas' calls that succeeded"};
+                                "replicas' calls that succeeded",
+                                "hosts in several processes that"};
   std::string text;
   std::optional<Section> shown;
   for (const auto& [key, times] : counts_) {

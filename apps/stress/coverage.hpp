@@ -19,6 +19,7 @@ enum class Section : std::uint8_t {
   replica_faults,
   replica_outcomes,
   replica_calls,
+  hosts,
 };
 
 class Coverage {

@@ -38,7 +38,8 @@ struct CallOptions {
 ///
 /// Nothing is copied: leave the memory alone until the future has settled. That happens only when
 /// no peer can still touch it, and dropping the future cancels the call and waits for that. After
-/// a failure the elements of an output are unspecified.
+/// a failure the elements of an output are unspecified. A call is refused if it would write what
+/// another call in flight reads or writes, or read what another writes.
 ///
 /// The calls are for the replica's own code, and for callbacks on the futures that they give.
 class RONDO_API Replica {

@@ -2,6 +2,7 @@
 #include "rondo/replica.hpp"
 
 #include "c/handles.hpp"
+#include "runtime/engine.hpp"
 
 struct rondo_replica final : rondo::c::Handle {
   static constexpr const char* name = "rondo_replica";
@@ -97,7 +98,10 @@ rondo_error* rondo_replicate(rondo_runtime* runtime, const rondo_placement* grou
       self->replica = nullptr;
       rethrow(outcome);
     };
-    give_or_wait(runtime_of(runtime).replicate(members_of(runtime, group), run), future);
+    Teams& teams = Engine::of(runtime_of(runtime)).teams();
+    give_or_wait(
+        teams.replicate(members_of(runtime, group), run, reinterpret_cast<const void*>(body)),
+        future);
   });
 }
 

@@ -1,19 +1,9 @@
 #include "cluster/assembly.hpp"
 
 #include <algorithm>
-#include <set>
-
-#include "cluster/gathering.hpp"
-#include "cluster/wire.hpp"
-#include "core/fail.hpp"
-#include "core/hash.hpp"
+#include <cstring>
 
 namespace rondo {
-namespace {
-
-constexpr std::uint64_t farewell_scope = hash_text("farewell");
-
-}  // namespace
 
 Status verdict_of(const std::vector<Vote>& votes) {
   Status found;
@@ -42,13 +32,26 @@ Assembly::Assembly(std::shared_ptr<Scheduler> scheduler, Mailbox& mailbox, Link&
       if (posted->bytes.size() < (1U << 16)) self.spare_letters_.give(std::move(posted));
     });
   };
+  const auto on_farewell = [this](std::size_t from) {
+    mailbox_.call([this, from] {
+      departed_.push_back(from);
+      review_all();
+      go_on_closing();
+    });
+  };
   const auto on_loss = [this](const Status& cause) {
     mailbox_.call([this, cause] {
       loss_ = cause;
       review_all();
+      go_on_closing();
     });
   };
-  link.start({on_message, on_loss});
+  link.start({on_message, on_farewell, on_loss});
+}
+
+Topic* Assembly::find(TopicId id) const noexcept {
+  const auto found = topics_.find(id);
+  return found != topics_.end() ? found->second.get() : nullptr;
 }
 
 Topic& Assembly::open(TopicId id) {
@@ -71,44 +74,58 @@ void Assembly::forget(Topic& topic) noexcept {
     each.status = {};
     each.payload.size() < (1U << 16) ? each.payload.clear() : std::string().swap(each.payload);
   }
+  if (topic.series != nullptr) leave_series(topic);
   topic.processes.clear();
   topic.cast = topic.looks = 0;
   topic.voter = nullptr;
   topic.trouble = {};
-  topic.is_refused = topic.is_for_first = false;
+  topic.is_refused = topic.is_for_first = topic.is_for_trouble = topic.is_reported = false;
   spare_topics_.give(std::move(over));
 }
 
 Topic& Assembly::join(TopicId id, const Processes& processes, Voter& voter) {
-  Topic& topic = open(id);
+  return enter(open(id), processes, voter);
+}
+
+Topic& Assembly::enter(Topic& topic, const Processes& processes, Voter& voter) {
   topic.processes = processes;
   topic.voter = &voter;
+  topic.serial = joins_++;
   return topic;
 }
 
 void Assembly::record(Topic& topic, std::size_t process, const Status& status) noexcept {
   topic.votes[process].is_cast = true;
   ++topic.cast;
+  if (topic.series != nullptr && topic.series->due[process] == topic.id.number)
+    pass_votes(*topic.series, process);
   if (status.ok()) return;
   topic.votes[process].status = status;
   topic.is_refused = true;
   if (topic.trouble.ok()) topic.trouble = status;
 }
 
+// A process that has left sent its last vote before its farewell, so all record the same for it.
+void Assembly::record_absences(Topic& topic) noexcept {
+  for (const std::size_t process : topic.processes) {
+    if (process == spread_.process() || topic.votes[process].is_cast) continue;
+    if (std::ranges::count(departed_, process) > 0 &&
+        (!topic.is_for_trouble || !topic.trouble.ok() || !loss_.ok())) {
+      record(topic, process, departure_of(process));
+    } else if (!loss_.ok() && topic.voter != nullptr) {
+      record(topic, process, loss_);
+    }
+  }
+}
+
 void Assembly::review(Topic& topic) noexcept {
+  if (!loss_.ok() || !departed_.empty()) record_absences(topic);
   if (topic.voter == nullptr) {
     // A topic that nobody has joined stays, to tell its voter the cause.
-    if (topic.trouble.ok() && is_closing_ && (topic.id.number & TopicId::certain) == 0) {
-      topic.trouble = {Code::unavailable,
-                       spread_.name_of(spread_.process()) + " has ended its runtime"};
-    }
+    if (topic.trouble.ok() && is_closing_ && (topic.id.number & TopicId::certain) == 0)
+      topic.trouble = departure_of(spread_.process());
     if (!topic.trouble.ok() && !has_voted(topic)) vote(topic, topic.trouble);
     return;
-  }
-  for (std::size_t index = 0; !loss_.ok() && index < topic.processes.size(); ++index) {
-    const std::size_t process = topic.processes[index];
-    if (process != spread_.process() && !topic.votes[process].is_cast)
-      record(topic, process, loss_);
   }
   if (!topic.trouble.ok()) {
     // The voter may vote, and so end the topic.
@@ -123,14 +140,15 @@ void Assembly::review_all() noexcept {
   std::vector<TopicId> ids;
   for (const auto& [id, topic] : topics_) ids.push_back(id);
   for (const TopicId& id : ids) {
-    if (const auto found = topics_.find(id); found != topics_.end()) review(*found->second);
+    if (Topic* const topic = find(id)) review(*topic);
   }
 }
 
 void Assembly::vote(Topic& topic, const Status& status) noexcept {
   if (has_voted(topic)) return;
-  record(topic, spread_.process(), status);
   tell(topic, Kind::vote, status, payload(topic));
+  record(topic, spread_.process(), status);
+  if (topic.is_for_trouble) record_absences(topic);
   if (topic.voter != nullptr && topic.cast == topic.processes.size()) forget(topic);
 }
 
@@ -155,7 +173,7 @@ void Assembly::tell(const Topic& topic, Kind kind, const Status& status,
   message_.clear();
   WireWriter writer(message_);
   writer.put(kind);
-  writer.put(topic.id);
+  writer.put(address_of(topic));
   writer.put_status(status);
   // With these, a process that has not joined knows whom to answer.
   writer.put(static_cast<std::uint32_t>(topic.processes.size()));
@@ -176,20 +194,20 @@ void Assembly::read(std::size_t from, std::string_view message) noexcept {
   if (!loss_.ok()) return;
   WireReader reader(message);
   const auto kind = reader.take<Kind>();
-  const auto id = reader.take<TopicId>();
+  if (kind >= Kind::ask) return compare_calls(from, kind, reader);
+  const auto address = reader.take<Address>();
   const Status status = reader.take_status();
   const auto count = reader.take<std::uint32_t>();
   const std::size_t listed = count == spread_.processes() ? 0 : count;
   const std::byte* const list = reader.take_bytes(listed * sizeof(std::uint32_t));
   if (kind == Kind::notice) {
-    const auto found = topics_.find(id);
-    if (found != topics_.end() && found->second->voter != nullptr)
-      found->second->voter->on_notice(from, reader.rest());
+    const Topic* const topic = find(from, address);
+    if (topic != nullptr && topic->voter != nullptr) topic->voter->on_notice(from, reader.rest());
     return;
   }
   // The pleader's vote came first, so the topic has been decided.
-  if (kind == Kind::late_plea && !topics_.contains(id)) return;
-  Topic& topic = open(id);
+  if (kind == Kind::late_plea && find(from, address) == nullptr) return;
+  Topic& topic = open(from, address);
   if (topic.processes.empty() && listed == 0) topic.processes = spread_.everyone();
   if (topic.processes.empty()) {
     topic.processes.resize(listed);
@@ -202,66 +220,6 @@ void Assembly::read(std::size_t from, std::string_view message) noexcept {
     topic.trouble = status;
   }
   review(topic);
-}
-
-std::string Assembly::find_late_processes() {
-  std::set<std::size_t> late;
-  for (const auto& [id, topic] : topics_) {
-    if (topic->voter == nullptr || !has_voted(*topic) || ++topic->looks != 3) continue;
-    for (const std::size_t process : topic->processes) {
-      if (!topic->votes[process].is_cast) late.insert(process);
-    }
-  }
-  if (late.empty()) return {};
-  const std::string first = spread_.name_of(*late.begin());
-  return late.size() == 1 ? first : fmt::format("{} and {} more", first, late.size() - 1);
-}
-
-void Assembly::report_waits(const Logger& logger, Duration after) {
-  after = std::max<Duration>(after, std::chrono::milliseconds(200));
-  scheduler_->call_at(scheduler_->now() + after / 2, [this, &logger, after] {
-    mailbox_.call([this, &logger, after] {
-      if (is_closing_ || !loss_.ok()) return;
-      if (const std::string late = find_late_processes(); !late.empty()) {
-        logger.write(LogLevel::warning,
-                     "process {} has waited over {} s for {}, which is slow or has made another "
-                     "call; all must make the same runs, eager ops and saves, in one order",
-                     spread_.process(), to_seconds(after), late);
-      }
-      report_waits(logger, after);
-    });
-  });
-}
-
-Future<void> Assembly::close() {
-  const auto closed = std::make_shared<Promise<void>>([] {}, scheduler_);
-  Future<void> future = closed->future();
-  mailbox_.call([this] {
-    is_closing_ = true;
-    review_all();
-  });
-  gather(*this, {farewell_scope, TopicId::certain}, spread_.everyone(), {})
-      .on_ready([this, closed] { take_leave(closed); });
-  return future;
-}
-
-// Nobody needs a vote any more, but a value that was sent may still be on its way.
-void Assembly::take_leave(const std::shared_ptr<Promise<void>>& closed) {
-  if (link_.has_flows()) {
-    return scheduler_->call_at(scheduler_->now() + std::chrono::milliseconds(1),
-                               [this, closed] { take_leave(closed); });
-  }
-  const auto last_words =
-      gather(*this, {farewell_scope, TopicId::certain + 1}, spread_.everyone(), {});
-  mailbox_.call([this] { link_.fall_silent(); });
-  last_words.on_ready([this, closed] {
-    mailbox_.call([this, closed] {
-      link_.stop();
-      if (loss_.ok()) loss_ = {Code::cancelled, "the runtime is shutting down"};
-      review_all();
-      closed->set_value();
-    });
-  });
 }
 
 }  // namespace rondo

@@ -4,11 +4,16 @@
 //
 // A process cannot take a vote back. It may *plead* instead, which asks those that have not voted
 // to refuse. One that has not yet come to the topic does so at once, and hears of it when it comes.
+//
+// assembly.cpp does the voting, assembly_series.cpp numbers the uses of keys, assembly_waits.cpp
+// finds calls that never meet, and assembly_closing.cpp ends this process's part.
 #pragma once
 
+#include <atomic>
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -17,6 +22,7 @@
 #include "actor/mailbox.hpp"
 #include "cluster/link.hpp"
 #include "cluster/topic_id.hpp"
+#include "cluster/wire.hpp"
 #include "core/logger.hpp"
 #include "core/recycler.hpp"
 
@@ -51,13 +57,33 @@ class Voter {
   virtual void on_notice(std::size_t /*from*/, std::string_view /*notice*/) noexcept {}
   /// Empty unless the topic is a call that a thread of the host's makes in every process.
   [[nodiscard]] virtual std::optional<HostCall> host_call() const { return std::nullopt; }
+  /// Whether this process must stay to send data, if the others' votes ask for it.
+  [[nodiscard]] virtual bool owes_data() const noexcept { return false; }
 
  protected:
   ~Voter() = default;
 };
 
+/// Topics that every process joins in one order, as the uses of a key are. Each process numbers
+/// them for itself, and keeps nothing of a series that has no topic open.
+struct Series {
+  std::uint64_t scope = 0;
+  /// What it lasts no longer than, or 0; see `Assembly::retire`.
+  std::uint64_t owner = 0;
+  /// How many topics this process has joined, and one more than the last that it has heard of.
+  std::uint64_t joined = 0;
+  std::uint64_t known = 0;
+  std::size_t open = 0;
+  /// By process: the first topic that lacks its vote.
+  std::vector<std::uint64_t> due;
+};
+
 struct Topic {
+  /// In a series, its number means nothing to other processes.
   TopicId id;
+  Series* series = nullptr;
+  /// From when it is joined: how many topics this process had joined before.
+  std::uint64_t serial = 0;
   /// Those that take part, this one included. Empty until it is joined, or there is trouble.
   Processes processes;
   /// By process.
@@ -69,12 +95,15 @@ struct Topic {
   bool is_refused = false;
   /// Whether this process's payload goes to process 0 alone.
   bool is_for_first = false;
-  /// How often `report_waits` has found this process waiting for the others' votes.
+  /// Whether it gets votes only if there is trouble, and so does not miss a process that has left.
+  bool is_for_trouble = false;
+  /// How often `report_waits` has found it joined, and whether that has warned of it.
   std::size_t looks = 0;
+  bool is_reported = false;
 };
 
-/// It is part of an actor: all calls but `close` and the first four are for code that is running
-/// there. Calls that tell a voter anything do so before they return.
+/// It is part of an actor: all calls but the first four and those that say otherwise are for code
+/// that is running there. Calls that tell a voter anything do so before they return.
 class Assembly {
  public:
   Assembly(std::shared_ptr<Scheduler> scheduler, Mailbox& mailbox, Link& link,
@@ -87,7 +116,12 @@ class Assembly {
 
   /// Call `review` next, which tells the voter what has happened already.
   Topic& join(TopicId id, const Processes& processes, Voter& voter);
+  /// Joins the next topic of a series. Call `review` next.
+  Topic& join_next(std::uint64_t scope, std::uint64_t owner, const Processes& processes,
+                   Voter& voter);
   void review(Topic& topic) noexcept;
+  /// This process will join no more topics of that owner's series, and so forgets those it knows.
+  void retire(std::uint64_t owner);
 
   [[nodiscard]] bool has_voted(const Topic& topic) const noexcept {
     return topic.votes[spread_.process()].is_cast;
@@ -104,15 +138,37 @@ class Assembly {
   void notify(const Topic& topic, std::string_view notice) noexcept;
 
   /// Calls that differ are different topics, and never meet. From now on, warns of a topic that has
-  /// lacked votes for about that long. Safe from any thread.
+  /// lacked votes for about that long, and fails host calls that have been unmatched for as long.
+  /// Safe from any thread.
   void report_waits(const Logger& logger, Duration after);
 
-  /// Refuses whatever this process has not joined, and settles when all have closed. Every topic
-  /// that is left then fails.
+  /// This process does not leave while it has a transfer. Only ending one is safe from any thread.
+  void begin_transfer() noexcept { ++transfers_; }
+  void end_transfer() noexcept { --transfers_; }
+
+  /// Refuses whatever this process has not joined, and then leaves, without waiting for the others
+  /// to close. Data that it owes, or a process that is silent, holds that up for at most
+  /// `patience`. Safe from any thread.
+  void begin_closing(Duration patience);
+  /// For when the runtime's own work has ended. It settles once this process has left, and every
+  /// topic that remained has failed. Safe from any thread.
   Future<void> close();
 
  private:
-  enum class Kind : std::uint8_t { vote = 1, plea, late_plea, notice };
+  /// The first four are about one topic. The rest are the steps of assembly_waits.cpp.
+  enum class Kind : std::uint8_t { vote = 1, plea, late_plea, notice, ask, answer, confirm, fail };
+  /// A topic as a message names it. It holds only for the message that it was made for.
+  struct Address {
+    TopicId id;
+    std::uint64_t owner = 0;
+    bool is_in_series = false;
+  };
+  /// A host call as a message names it: for the receiver, and for the sender if it is sent back.
+  struct CallName {
+    Address address;
+    TopicId id;
+    std::uint64_t serial = 0;
+  };
   struct Letter : Task {
     Assembly* assembly = nullptr;
     std::size_t from = 0;
@@ -122,14 +178,40 @@ class Assembly {
     std::size_t operator()(const TopicId& id) const noexcept { return id.scope + id.number; }
   };
 
+  // assembly.cpp
+  [[nodiscard]] Topic* find(TopicId id) const noexcept;
   Topic& open(TopicId id);
+  Topic& enter(Topic& topic, const Processes& processes, Voter& voter);
   void forget(Topic& topic) noexcept;
   void tell(const Topic& topic, Kind kind, const Status& status, std::string_view payload) noexcept;
   void read(std::size_t from, std::string_view message) noexcept;
-  static void record(Topic& topic, std::size_t process, const Status& status) noexcept;
+  void record(Topic& topic, std::size_t process, const Status& status) noexcept;
+  void record_absences(Topic& topic) noexcept;
   void review_all() noexcept;
+
+  // assembly_series.cpp
+  Series& open_series(std::uint64_t scope, std::uint64_t owner);
+  Topic& open_in(Series& series, std::uint64_t number);
+  void pass_votes(Series& series, std::size_t process) const noexcept;
+  void leave_series(Topic& topic) noexcept;
+  [[nodiscard]] Address address_of(const Topic& topic) const noexcept;
+  [[nodiscard]] Topic* find(std::size_t from, const Address& address) const noexcept;
+  Topic& open(std::size_t from, const Address& address);
+
+  // assembly_waits.cpp
   [[nodiscard]] std::string find_late_processes();
-  void take_leave(const std::shared_ptr<Promise<void>>& closed);
+  /// By thread, oldest first: the host calls that have long been without that process's vote.
+  [[nodiscard]] std::map<std::uint64_t, std::vector<CallName>> calls_missing(
+      std::size_t process) const;
+  [[nodiscard]] Topic* still_missing(const CallName& call, std::size_t process) const noexcept;
+  [[nodiscard]] std::optional<CallName> first_not_made(std::size_t from, WireReader& calls) const;
+  void ask_about_calls(std::size_t process);
+  void compare_calls(std::size_t from, Kind kind, WireReader& reader);
+
+  // assembly_closing.cpp
+  [[nodiscard]] Status departure_of(std::size_t process) const;
+  void go_on_closing();
+  void close_by_clock();
 
   std::shared_ptr<Scheduler> scheduler_;
   Mailbox& mailbox_;
@@ -138,10 +220,24 @@ class Assembly {
   Recycler<Letter> spare_letters_{64};
   Recycler<Topic, NoLock> spare_topics_{64};
   boost::unordered_flat_map<TopicId, std::unique_ptr<Topic>, IdHash> topics_;
+  Recycler<Series, NoLock> spare_series_{64};
+  boost::unordered_flat_map<std::uint64_t, std::unique_ptr<Series>> series_;
+  std::uint64_t joins_ = 0;
   std::string message_;
+  const Logger* logger_ = nullptr;
+  /// Those that have said farewell.
+  std::vector<std::size_t> departed_;
   /// Set once no other process will be heard from again.
   Status loss_;
+  std::atomic<std::size_t> transfers_ = 0;
+
   bool is_closing_ = false;
+  bool is_closed_ = false;
+  Duration patience_ = Duration::max();
+  /// When closing began, and then when this process said farewell.
+  Instant waiting_since_;
+  /// Null until `close`.
+  std::shared_ptr<Promise<void>> closed_;
 };
 
 }  // namespace rondo

@@ -5,9 +5,11 @@
 namespace rondo {
 
 std::shared_ptr<Gathering> Gathering::join(Assembly& assembly, TopicId id, Processes processes,
-                                           std::function<void(const Status&)> on_trouble) {
+                                           std::function<void(const Status&)> on_trouble,
+                                           std::optional<HostCall> call) {
   auto made = std::make_shared<Gathering>(assembly);
   made->self_ = made;
+  made->call_ = std::move(call);
   const auto cancel = [weak = std::weak_ptr(made)] {
     const auto self = weak.lock();
     if (!self || self->future_->ready()) return;

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "cluster/assembly.hpp"
@@ -14,7 +15,8 @@ class Gathering final : public Voter, Task, public std::enable_shared_from_this<
  public:
   /// `on_trouble` hears of the first refusal or plea. It runs in the actor, and must be short.
   static std::shared_ptr<Gathering> join(Assembly& assembly, TopicId id, Processes processes,
-                                         std::function<void(const Status&)> on_trouble = {});
+                                         std::function<void(const Status&)> on_trouble = {},
+                                         std::optional<HostCall> call = {});
 
   /// Call it once. Gives every vote, by process. It never fails: a lost process refuses, and
   /// a cancel pleads. Payloads may be for process 0 alone.
@@ -25,8 +27,10 @@ class Gathering final : public Voter, Task, public std::enable_shared_from_this<
  private:
   void on_trouble(Topic& topic) noexcept override;
   void on_decided(Topic& topic) noexcept override;
+  [[nodiscard]] std::optional<HostCall> host_call() const override { return call_; }
 
   Assembly& assembly_;
+  std::optional<HostCall> call_;
   Promise<std::vector<Vote>> promise_;
   std::optional<Future<std::vector<Vote>>> future_;
   std::shared_ptr<Gathering> self_;
@@ -38,8 +42,9 @@ class Gathering final : public Voter, Task, public std::enable_shared_from_this<
 
 /// Joins, and votes at once.
 inline Future<std::vector<Vote>> gather(Assembly& assembly, TopicId id, Processes processes,
-                                        Vote own) {
-  return Gathering::join(assembly, id, std::move(processes))->vote(std::move(own));
+                                        Vote own, std::optional<HostCall> call = {}) {
+  return Gathering::join(assembly, id, std::move(processes), {}, std::move(call))
+      ->vote(std::move(own));
 }
 
 }  // namespace rondo

@@ -26,6 +26,7 @@ constexpr int turns_before_yielding = 16;
 
 // An empty message is a beat, and one that starts with this tells of a loss.
 constexpr char loss_mark = '\0';
+constexpr std::string_view farewell = "\xff";
 
 }  // namespace
 
@@ -35,8 +36,8 @@ Link::Link(Scheduler& scheduler, std::unique_ptr<Network> network, const Spread&
       network_(std::move(network)),
       spread_(spread),
       peer_timeout_(peer_timeout),
-      ticking_(scheduler, [this] { tick(); }),
-      silences_(spread.processes()) {}
+      peers_(spread.processes()),
+      ticking_(scheduler, [this] { tick(); }) {}
 
 void Link::start(Hearer hearer) {
   hearer_ = std::move(hearer);
@@ -45,10 +46,24 @@ void Link::start(Hearer hearer) {
   ticking_.ring_by(next_beat_);
 }
 
-void Link::send(std::size_t to, std::string_view message) noexcept try {
-  if (is_lost_ || is_silent_) return;
-  bytes_sent_.fetch_add(message.size(), std::memory_order_relaxed);
+void Link::send_unless_parted(std::size_t to, std::string_view message) {
+  Peer& peer = peers_[to];
+  const std::lock_guard lock(peer.lock);
+  if (peer.was_told_farewell) return;
+  peer.was_told_farewell = message == farewell;
   network_->send(to, message);
+}
+
+void Link::leave() noexcept {
+  for (std::size_t peer = 0; peer < peers_.size(); ++peer) {
+    if (peer != spread_.process()) send(peer, farewell);
+  }
+}
+
+void Link::send(std::size_t to, std::string_view message) noexcept try {
+  if (is_lost_) return;
+  bytes_sent_.fetch_add(message.size(), std::memory_order_relaxed);
+  send_unless_parted(to, message);
   stir();
 } catch (...) {
   lose(with_context(spread_.name_of(to) + " cannot be reached", caught_status()));
@@ -69,13 +84,8 @@ void Link::give_back(std::uint32_t tag) noexcept {
   tags_.erase(tag);
 }
 
-bool Link::has_flows() noexcept {
-  const std::lock_guard lock(mutex_);
-  return !tags_.empty();
-}
-
-void Link::carry(Flow& flow, std::span<const Leg> legs,
-                 std::span<const std::uint32_t> tags) noexcept {
+void Link::carry(Flow& flow, std::span<const Leg> legs, std::span<const std::uint32_t> tags,
+                 const Tensor& scratch) noexcept {
   std::unique_lock lock(mutex_);
   if (is_lost_) flow.failure = loss_;
   if (is_lost_ || (legs.empty() && reports_news_)) {
@@ -83,14 +93,12 @@ void Link::carry(Flow& flow, std::span<const Leg> legs,
     return scheduler_.spawn(flow);
   }
   ++flow_count_;
-  flow.unended_legs = legs.size();
   legs.empty() ? void(flow.next = std::exchange(ready_, &flow)) : void(carried_.insert(&flow));
   try {
     for (const Leg& leg : legs) {
       if (leg.is_sent) bytes_sent_.fetch_add(leg.data.size(), std::memory_order_relaxed);
-      leg.is_sent ? network_->send_data(leg.peer, tags[leg.peer], leg.data, &flow)
-                  : network_->receive_data(leg.peer, tags[spread_.process()], leg.data, &flow);
     }
+    if (!legs.empty()) flow.pipeline.begin(flow, *network_, spare_buffers_, legs, tags, scratch);
     lock.unlock();
     stir();
   } catch (...) {
@@ -100,20 +108,27 @@ void Link::carry(Flow& flow, std::span<const Leg> legs,
 }
 
 void Link::on_message(std::size_t from, std::string_view message) noexcept {
-  silences_[from].store(0, std::memory_order_relaxed);
+  peers_[from].silence.store(0, std::memory_order_relaxed);
   if (message.empty() || is_lost_) return;
   if (message[0] == loss_mark) return lose(WireReader(message.substr(1)).take_status());
   note_activity();
-  hearer_.on_message(from, message);
+  if (message != farewell) return hearer_.on_message(from, message);
+  send(from, farewell);
+  peers_[from].has_left = true;
+  ++farewells_;
+  hearer_.on_farewell(from);
 }
 
-void Link::on_carried(void* owner) noexcept {
-  auto& flow = *static_cast<Flow*>(owner);
+void Link::on_carried(void* owner) noexcept try {
+  auto& slot = *static_cast<Pipeline::Slot*>(owner);
   note_activity();
   const std::lock_guard lock(mutex_);
-  if (--flow.unended_legs > 0) return;
+  Flow& flow = *slot.flow;
+  if (!flow.pipeline.advance(slot)) return;
   carried_.erase(&flow);
   flow.next = std::exchange(ready_, &flow);
+} catch (...) {
+  lose(with_context("the network has failed", caught_status()));
 }
 
 void Link::poll(bool may_compute) noexcept {
@@ -213,10 +228,10 @@ void Link::tick() noexcept {
 
 // Silence is counted in this process's own beats, so one that was stopped itself blames nobody.
 void Link::beat() noexcept try {
-  for (std::size_t peer = 0; peer < silences_.size() && !is_lost_; ++peer) {
-    if (peer == spread_.process()) continue;
-    if (!is_silent_) network_->send(peer, {});
-    if (silences_[peer].fetch_add(1, std::memory_order_relaxed) <= beats_a_timeout) continue;
+  for (std::size_t peer = 0; peer < peers_.size() && !is_lost_; ++peer) {
+    if (peer == spread_.process() || peers_[peer].has_left) continue;
+    send_unless_parted(peer, {});
+    if (peers_[peer].silence.fetch_add(1, std::memory_order_relaxed) <= beats_a_timeout) continue;
     lose({Code::unavailable, fmt::format("{} has not answered for {} s; it is frozen or gone",
                                          spread_.name_of(peer), to_seconds(peer_timeout_))});
   }
@@ -235,22 +250,24 @@ void Link::lose(const Status& cause) noexcept {
 }
 
 void Link::wind_up() noexcept {
-  if (std::exchange(has_wound_up_, true)) return;
+  if (has_wound_up_.exchange(true)) return;
   std::string notice(1, loss_mark);
   WireWriter(notice).put_status(loss_);
-  for (std::size_t peer = 0; peer < silences_.size() && !is_silent_; ++peer) {
+  for (std::size_t peer = 0; peer < peers_.size(); ++peer) {
     try {
-      if (peer != spread_.process()) network_->send(peer, notice);
+      if (peer != spread_.process()) send_unless_parted(peer, notice);
     } catch (...) {
       // The failure is ignored: that peer will miss this one's beats.
     }
   }
   std::unique_lock lock(mutex_);
-  network_->abandon();
+  std::vector<std::shared_ptr<void>> memory;
   for (Flow* flow : std::exchange(carried_, {})) {
+    memory.push_back(flow->pipeline.abandon());
     flow->failure = loss_;
     flow->next = std::exchange(ready_, flow);
   }
+  network_->abandon(std::move(memory));
   lock.unlock();
   hearer_.on_loss(loss_);
 }

@@ -16,31 +16,27 @@
 
 #include "actor/alarm.hpp"
 #include "cluster/network.hpp"
+#include "cluster/pipeline.hpp"
 #include "cluster/spread.hpp"
 
 namespace rondo {
-
-/// Data to send or to receive.
-struct Leg {
-  std::uint32_t peer = 0;
-  bool is_sent = false;
-  std::span<std::byte> data;
-};
 
 /// Work that moves data in stages. Its `run` is called after each, where it may do arithmetic.
 struct Flow : Task {
   /// Set if the stage failed.
   Status failure;
   /// The link's own.
-  std::size_t unended_legs = 0;
+  Pipeline pipeline;
 };
 
 /// Safe from any thread.
 class Link final : Network::Listener, Task {
  public:
-  /// Called one at a time. Both must be short.
+  /// Called one at a time. All must be short.
   struct Hearer {
     std::function<void(std::size_t from, std::string_view message)> on_message;
+    /// That process will send nothing more.
+    std::function<void(std::size_t from)> on_farewell;
     std::function<void(const Status& cause)> on_loss;
   };
 
@@ -48,27 +44,49 @@ class Link final : Network::Listener, Task {
        Duration peer_timeout);
   void start(Hearer hearer);
 
-  /// It must not be empty. After a loss it goes nowhere.
+  /// It must not be empty. After a loss or a farewell it goes nowhere.
   void send(std::size_t to, std::string_view message) noexcept;
 
   /// A tag for the data that one flow receives.
   [[nodiscard]] std::uint32_t take_tag();
   void give_back(std::uint32_t tag) noexcept;
-  /// `tags` are the flow's, by process. With no legs, this only moves the flow to a fit thread.
-  void carry(Flow& flow, std::span<const Leg> legs, std::span<const std::uint32_t> tags) noexcept;
-  [[nodiscard]] bool has_flows() noexcept;
+  /// Only moves the flow to a thread that may do arithmetic.
+  void resume(Flow& flow) noexcept { carry(flow, {}, {}, {}); }
+  /// `tags` are the flow's, by process. When the flow is run again, nothing can touch the legs'
+  /// memory outside `scratch`, which must last until then, and not be written to after a failure.
+  void carry(Flow& flow, std::span<const Leg> legs, std::span<const std::uint32_t> tags,
+             const Tensor& scratch) noexcept;
 
   /// Polls on this thread until `is_done`, or until the network has been quiet for a moment.
   void help_until(FunctionRef<bool()> is_done) noexcept;
 
-  /// Sends nothing from now on. A stray message could reach a later communicator.
-  void fall_silent() noexcept { is_silent_ = true; }
+  /// Says farewell to every process, which answers in kind whatever its host is doing. Neither then
+  /// sends the other anything, since a stray message could reach a later communicator.
+  void leave() noexcept;
+  /// Whether no message is still to come: all have said farewell, or one is lost.
+  [[nodiscard]] bool is_over() const noexcept {
+    return farewells_ + 1 == peers_.size() || has_wound_up_;
+  }
+  /// Gives up on all the processes, and fails every flow.
+  void lose(const Status& cause) noexcept;
   /// Stops polling, and looking for lost peers.
   void stop() noexcept { is_stopped_ = true; }
 
+  [[nodiscard]] Duration peer_timeout() const noexcept { return peer_timeout_; }
   [[nodiscard]] std::uint64_t bytes_sent() const noexcept { return bytes_sent_; }
 
  private:
+  struct Peer {
+    /// The beats since it was last heard from.
+    std::atomic<int> silence = 0;
+    std::atomic<bool> has_left = false;
+    /// Guards the flag below, and is held while a message is sent to it.
+    SpinLock lock;
+    bool was_told_farewell = false;
+  };
+
+  /// Throws what the network does.
+  void send_unless_parted(std::size_t to, std::string_view message);
   void on_message(std::size_t from, std::string_view message) noexcept override;
   void on_carried(void* owner) noexcept override;
 
@@ -81,7 +99,6 @@ class Link final : Network::Listener, Task {
   [[nodiscard]] bool is_quiet(std::uint64_t& seen, Instant& since) noexcept;
   void tick() noexcept;
   void beat() noexcept;
-  void lose(const Status& cause) noexcept;
   void wind_up() noexcept;
 
   Scheduler& scheduler_;
@@ -90,7 +107,9 @@ class Link final : Network::Listener, Task {
   Duration peer_timeout_;
   Hearer hearer_;
   bool reports_news_ = false;
-  std::atomic<bool> is_silent_ = false;
+  /// By process.
+  std::vector<Peer> peers_;
+  std::atomic<std::size_t> farewells_ = 0;
   std::atomic<bool> is_stopped_ = false;
   std::atomic<std::uint64_t> bytes_sent_ = 0;
 
@@ -104,17 +123,14 @@ class Link final : Network::Listener, Task {
   std::uint64_t poller_seen_ = 0;
   Instant poller_since_;
 
-  // The clock's own, though any message resets a count.
+  // The clock's own.
   Alarm ticking_;
   std::uint64_t clock_seen_ = 0;
   Instant clock_since_;
   Instant next_beat_;
-  /// By process: the beats since it was last heard from.
-  std::vector<std::atomic<int>> silences_;
 
   std::atomic<bool> is_lost_ = false;
-  /// Only whoever is polling touches it.
-  bool has_wound_up_ = false;
+  std::atomic<bool> has_wound_up_ = false;
   std::atomic<std::size_t> flow_count_ = 0;
   /// Guards the rest.
   std::mutex mutex_;
@@ -124,6 +140,7 @@ class Link final : Network::Listener, Task {
   Task* ready_ = nullptr;
   std::unordered_set<std::uint32_t> tags_;
   std::uint32_t next_tag_ = 0;
+  SpareStagingBuffers spare_buffers_{32};
 };
 
 }  // namespace rondo

@@ -9,6 +9,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "rondo/status.hpp"
 
@@ -34,6 +35,8 @@ class Network {
   [[nodiscard]] virtual std::size_t processes() const noexcept = 0;
   /// Tags are below this.
   [[nodiscard]] virtual std::uint32_t tag_count() const noexcept = 0;
+  /// The most data for one send or receive. It is the same in every process.
+  [[nodiscard]] virtual std::size_t chunk_bytes() const noexcept = 0;
 
   /// Messages are copied, may have any length, and reach a process in the order sent.
   virtual void send(std::size_t to, std::string_view message) = 0;
@@ -50,8 +53,9 @@ class Network {
   /// If it gives true, `news` is called whenever there is something to poll for.
   virtual bool report_news(const std::function<void()>& /*news*/) { return false; }
 
-  /// A peer is lost: it stops using all memory that it was given, and waits for nobody again.
-  virtual void abandon() noexcept = 0;
+  /// A peer is lost, so it waits for nobody again. Sends and receives of data cannot be taken back:
+  /// it keeps `memory`, which owns theirs, for as long as it or a peer may touch that.
+  virtual void abandon(std::vector<std::shared_ptr<void>> memory) noexcept = 0;
 };
 
 /// What the module exports, as `rondo_mpi_module`.
@@ -59,12 +63,23 @@ struct MpiModule {
   /// The module has no Error of its own, and so is given the function that throws one.
   using Fail = void (*)(Code code, const char* message);
 
+  struct Request {
+    /// A Fortran handle. Without one, it is the world's, which the launcher has made.
+    const int* communicator = nullptr;
+    /// How long the other processes may take to come.
+    double seconds = 0;
+    /// What the launcher says that the world has at least, and whether it serves PMIx.
+    std::size_t least_processes = 1;
+    bool has_pmix = false;
+    Fail fail = nullptr;
+  };
+
   /// These stay the first two members for ever.
-  std::uint32_t interface_version = 1;
+  std::uint32_t interface_version = 2;
   const char* rondo_version = nullptr;
-  /// Duplicates a communicator, given by its Fortran handle, or else the world's. All its processes
-  /// must call this within `seconds`.
-  std::unique_ptr<Network> (*join)(const int* communicator, double seconds, Fail fail) = nullptr;
+  /// Duplicates the communicator, all of whose processes must call this. Gives null if this MPI
+  /// cannot join the launcher.
+  std::unique_ptr<Network> (*join)(const Request& request) = nullptr;
 };
 
 }  // namespace rondo

@@ -13,13 +13,14 @@ std::shared_ptr<Channel> ChannelTable::channel_for(const Meeting& meeting) {
   std::shared_ptr<Channel> channel = known.lock();
   if (channel) return channel;
   known = channel = std::make_shared<Channel>(Channel{meeting, Span::of(meeting, spread_)});
-  if (channel->span) spanning_.push_back(channel);
   return channel;
 }
 
-void ChannelTable::sift_spanning(FunctionRef<bool(Channel&)> is_done_with) {
+void ChannelTable::for_each(FunctionRef<void(Channel&)> visit) {
   const std::lock_guard lock(mutex_);
-  std::erase_if(spanning_, [&](const auto& channel) { return is_done_with(*channel); });
+  for (const auto& [meeting, known] : channels_) {
+    if (const std::shared_ptr<Channel> channel = known.lock()) visit(*channel);
+  }
 }
 
 }  // namespace rondo

@@ -15,7 +15,7 @@
 namespace rondo {
 
 /// Plans and instances share it. When none is left, every seat has used it equally often, so its
-/// counts may be forgotten with it.
+/// counts may be forgotten with it. Other processes do not depend on them.
 struct Channel {
   const Meeting meeting;
   /// Null if every seat is in this process.
@@ -24,10 +24,12 @@ struct Channel {
   // Only the rendezvous touches these.
   /// The first half of its instances' keys, or 0 before its first use and after a reset.
   std::uint64_t scope = 0;
-  /// With a span: the same for its topics, which is equal in all processes.
+  /// With a span: the scope of its series of topics, which is equal in all processes.
   std::uint64_t common_scope = 0;
   /// By seat: how many uses have been numbered.
   std::vector<std::uint64_t> uses;
+  /// Whether the rendezvous keeps it for the counts of seats in other processes.
+  bool is_kept = false;
   /// The last team of attached threads to use it.
   std::uint64_t last_team = 0;
 };
@@ -40,13 +42,10 @@ class ChannelTable {
   [[nodiscard]] const Spread& spread() const noexcept { return spread_; }
   std::shared_ptr<Channel> channel_for(const Meeting& meeting);
 
-  /// Processes would not forget a channel at the same moment, so those with a span are kept. This
-  /// visits them, and lets go of those for which it gives true.
-  void sift_spanning(FunctionRef<bool(Channel&)> is_done_with);
+  void for_each(FunctionRef<void(Channel&)> visit);
 
  private:
   const Spread& spread_;
-  std::vector<std::shared_ptr<Channel>> spanning_;
   std::mutex mutex_;
   std::unordered_map<Meeting, std::weak_ptr<Channel>, Meeting::Hash> channels_;
   std::size_t next_sweep_ = 0;

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -35,6 +36,8 @@ struct Instance final : Voter {
   /// Until every vote is in.
   Topic* topic = nullptr;
   Rendezvous* rendezvous = nullptr;
+  /// No other instance has it. Once the votes are in, it is the same in every process.
+  std::uint64_t name = 0;
 
   /// It is kept for a moment after its members have gone on together.
   bool has_met = false;
@@ -43,6 +46,8 @@ struct Instance final : Voter {
 
   void on_trouble(Topic& troubled) noexcept override;
   void on_decided(Topic& decided) noexcept override;
+  [[nodiscard]] std::optional<HostCall> host_call() const override;
+  [[nodiscard]] bool owes_data() const noexcept override;
 };
 
 /// Its key, who is there and for how long, and who is missing.

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <utility>
@@ -66,6 +67,8 @@ struct Member : Task {
   std::size_t lane = 0;
   /// Called on any thread. It must be short.
   void (*ended)(Member&) noexcept = nullptr;
+  /// For a replica's call: the `HostCall::thread` of an attached thread that is blocked on it.
+  std::optional<std::uint64_t> (*blocked_thread)(const Member&) = nullptr;
 
   /// The owner's to set if the instance is private; otherwise `Rendezvous::enrol` does.
   InstanceKey key;

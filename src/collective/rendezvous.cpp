@@ -1,5 +1,6 @@
 #include "collective/rendezvous.hpp"
 
+#include <algorithm>
 #include <ranges>
 
 #include "core/fail.hpp"
@@ -79,11 +80,14 @@ std::pair<InstanceKey, Instance*> Rendezvous::number_use(const std::shared_ptr<C
     if (span) channel->common_scope = common_scope(*span);
   }
   const InstanceKey key{channel->scope, channel->uses[seat]++};
-  if (span && span->owners[seat] != channels_.spread().process()) return {key, nullptr};
+  if (span && span->owners[seat] != channels_.spread().process()) {
+    keep_counts(channel);
+    return {key, nullptr};
+  }
   Instance& instance = open(key, channel->meeting);
   if (instance.enrolled++ == 0) {
     instance.channel = channel;
-    if (span) join(instance, span, {channel->common_scope, key.number});
+    if (span) join(instance, span, std::nullopt);
   }
   return {key, &instance};
 }
@@ -126,20 +130,22 @@ void Rendezvous::reset(FunctionRef<bool(const Channel&)> matches, const Status& 
     fail_instance(*instance, cause);
     forget_if_over(*instance);
   }
-  // A team's keys are reset once, as it ends.
-  channels_.sift_spanning(
-      [&](const Channel& each) { return each.meeting.team != 0 && matches(each); });
 }
 
-void Rendezvous::reset_everywhere(std::function<bool(const Meeting&)> matches,
-                                  const Status& cause) {
+void Rendezvous::reset_everywhere(std::function<bool(const Meeting&)> matches, const Status& cause,
+                                  std::optional<std::uint64_t> name) {
   reset([&](const Channel& channel) { return matches(channel.meeting); }, cause);
   if (!assembly_) return;
-  channels_.sift_spanning([&](Channel& each) {
-    if (matches(each.meeting)) each.scope = 0;
-    return false;
+  channels_.for_each([&](Channel& each) {
+    if (each.span && matches(each.meeting)) each.scope = 0;
   });
-  resets_.push_back(std::move(matches));
+  const auto earlier = name ? std::ranges::find(resets_, name, &Reset::name) : resets_.end();
+  earlier != resets_.end() ? void(++earlier->times) : resets_.push_back({std::move(matches), name});
+}
+
+bool Rendezvous::expects_members() const noexcept {
+  return std::ranges::any_of(
+      instances_, [](const auto& entry) { return entry.second->enrolled > entry.second->arrived; });
 }
 
 void Rendezvous::admit(Member& member) noexcept {
@@ -168,11 +174,11 @@ void Rendezvous::admit(Member& member) noexcept {
 }
 
 void Rendezvous::begin_passage(const Instance& instance, Member& member) const noexcept {
-  const TopicId id =
-      instance.topic != nullptr
-          ? instance.topic->id
-          : TopicId{mix(channels_.spread().process(), instance.key.scope), instance.key.number};
-  member.passage = {recorder_, mix(id.scope, id.number), std::chrono::steady_clock::now()};
+  const std::uint64_t name =
+      instance.span
+          ? instance.name
+          : mix(mix(channels_.spread().process(), instance.key.scope), instance.key.number);
+  member.passage = {recorder_, name, std::chrono::steady_clock::now()};
 }
 
 void Rendezvous::start_exchange(Instance& instance, const Member& last) noexcept {

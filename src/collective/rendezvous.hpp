@@ -10,10 +10,13 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "actor/alarm.hpp"
 #include "actor/mailbox.hpp"
+#include "collective/claims.hpp"
 #include "collective/exchange.hpp"
 #include "collective/history.hpp"
 #include "collective/instance.hpp"
@@ -42,6 +45,8 @@ class Rendezvous {
   /// A range of keys that nobody else has. It is never 0.
   [[nodiscard]] std::uint64_t new_scope() noexcept;
   [[nodiscard]] ChannelTable& channels() noexcept { return channels_; }
+  [[nodiscard]] MemoryClaims& claims() noexcept { return claims_; }
+  [[nodiscard]] Duration stall_after() const noexcept { return stall_after_; }
   /// Null in a runtime of one process. It is part of this actor.
   [[nodiscard]] Assembly* assembly() noexcept { return assembly_ ? &*assembly_ : nullptr; }
 
@@ -68,12 +73,15 @@ class Rendezvous {
   void forfeit(const std::shared_ptr<Channel>& channel, std::size_t seat, const Status& cause);
   /// Fails what is pending under the keys that `matches` picks, and starts their counts afresh.
   void reset(FunctionRef<bool(const Channel&)> matches, const Status& cause);
-  /// The same, for a reset that every process makes.
-  void reset_everywhere(std::function<bool(const Meeting&)> matches, const Status& cause);
+  /// A reset that every process makes. Resets with one `name` pick the same keys.
+  void reset_everywhere(std::function<bool(const Meeting&)> matches, const Status& cause,
+                        std::optional<std::uint64_t> name = {});
 
   /// Null if it is over, or private and not yet begun.
   [[nodiscard]] const Instance* find(const InstanceKey& key) const noexcept;
   [[nodiscard]] std::size_t instance_count() const noexcept { return instances_.size(); }
+  /// Whether a member has been enrolled, and has yet to arrive.
+  [[nodiscard]] bool expects_members() const noexcept;
 
   /// A line for each of the oldest instances, and then each device's last few.
   [[nodiscard]] std::string describe() const;
@@ -84,6 +92,11 @@ class Rendezvous {
   friend struct Instance;
   struct Tidying : Task {
     Rendezvous* rendezvous = nullptr;
+  };
+  struct Reset {
+    std::function<bool(const Meeting&)> matches;
+    std::optional<std::uint64_t> name;
+    std::uint64_t times = 1;
   };
   struct KeyHash {
     std::size_t operator()(const InstanceKey& key) const noexcept {
@@ -123,7 +136,9 @@ class Rendezvous {
 
   // remote/crossing.cpp
   [[nodiscard]] std::uint64_t common_scope(const Span& span) const;
-  void join(Instance& instance, const std::shared_ptr<const Span>& span, TopicId id);
+  void keep_counts(const std::shared_ptr<Channel>& channel);
+  /// Without an id, the instance is the next use of its key.
+  void join(Instance& instance, const std::shared_ptr<const Span>& span, std::optional<TopicId> id);
   void offer(Instance& instance, Member& last) noexcept;
   /// Gives whether the instance may be failed here and now.
   [[nodiscard]] bool withdraw(Instance& instance, const Status& cause) noexcept;
@@ -160,11 +175,14 @@ class Rendezvous {
 
   Recycler<Relay> relays_;
   /// The resets that all processes have made, whose number for a key names its topics.
-  std::vector<std::function<bool(const Meeting&)>> resets_;
+  std::vector<Reset> resets_;
+  std::vector<std::shared_ptr<Channel>> kept_channels_;
+  std::size_t next_channel_sweep_ = 0;
   /// Instances whose votes are all in, and which may be over.
   std::vector<InstanceKey> decided_;
   Tidying tidying_{{}, this};
   std::optional<Assembly> assembly_;
+  MemoryClaims claims_;
 };
 
 }  // namespace rondo

@@ -9,17 +9,19 @@
 
 namespace rondo::mpi {
 
-/// Held for every call to MPI.
+/// Held for every call to MPI, from when `start` has returned.
 SpinLock& calls();
 
-/// Starts MPI unless the host has, and then ends it as the process exits. The caller holds the
-/// lock.
-void start(MpiModule::Fail thrower);
+/// Starts MPI unless the host has, and then ends it as the process exits. False if this MPI cannot
+/// join the launcher.
+[[nodiscard]] bool start(const MpiModule::Request& request);
 /// Whether MPI has been finalised since `start`.
 bool has_ended() noexcept;
-/// A peer is lost, so ending MPI would wait for ever.
+/// A peer is lost. MPI is then left as it is at exit, which makes the launcher end the job.
 void never_end() noexcept;
 
+/// Another process has not started its runtime within `seconds`.
+[[noreturn]] void fail_as_late(double seconds);
 [[noreturn]] void fail(Code code, const std::string& message);
 void check(int result, const char* what);
 

@@ -3,11 +3,9 @@
 
 #include <algorithm>
 #include <chrono>
-#include <cmath>
 #include <list>
 #include <memory>
 #include <thread>
-#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -22,14 +20,21 @@ using Clock = std::chrono::steady_clock;
 // first that is not full.
 constexpr int message_tag = 0;
 constexpr std::size_t fragment_bytes = std::size_t{64} << 10;
-// MPI counts in an int, and a poll that copies a piece holds other work up.
-constexpr std::size_t piece_bytes = std::size_t{64} << 20;
+// Large enough that MPI's handshake for it costs little, and small enough to stay in the cache.
+constexpr std::size_t bytes_a_chunk = std::size_t{256} << 10;
 // A long message is sent this many fragments at a time, to each process.
 constexpr std::size_t most_fragments = 16;
 
 // The caller holds the lock.
 void check_running() {
   if (has_ended()) fail(Code::unavailable, "MPI was finalised before the runtime ended");
+}
+
+// MPI_Cancel releases no buffer: a stalled peer that wakes may read or write it at any later time.
+// The caller holds the lock.
+void keep_for_ever(std::shared_ptr<void> memory) {
+  static auto* const kept = std::make_unique<std::vector<std::shared_ptr<void>>>().release();
+  kept->push_back(std::move(memory));
 }
 
 MPI_Comm duplicate(MPI_Comm given, double seconds) {
@@ -40,14 +45,12 @@ MPI_Comm duplicate(MPI_Comm given, double seconds) {
   std::unique_lock lock(calls());
   check(MPI_Comm_idup(given, own.get(), &request), "MPI_Comm_idup");
   for (int is_done = 0; is_done == 0;) {
+    check_running();
     check(MPI_Test(&request, &is_done, MPI_STATUS_IGNORE), "MPI_Comm_idup");
     if (is_done == 0 && Clock::now() > limit) {
-      std::ignore = own.release();
+      keep_for_ever(std::move(own));
       never_end();
-      fail(Code::unavailable,
-           "another process has not started its runtime after " +
-               std::to_string(std::lround(seconds)) +
-               " s; if it is only slow, raise --peer-timeout (in C++, peer_timeout)");
+      fail_as_late(seconds);
     }
     lock.unlock();
     std::this_thread::sleep_for(std::chrono::microseconds(50));
@@ -76,20 +79,19 @@ class MpiNetwork final : public Network {
 
   ~MpiNetwork() override {
     std::unique_lock lock(calls());
-    if (has_ended()) return;
     const auto limit = Clock::now() + std::chrono::seconds(1);
     int is_done = 0;
-    if (!is_abandoned_ && requests_[0] != MPI_REQUEST_NULL) MPI_Cancel(requests_.data());
-    while (!is_abandoned_ && is_done == 0 && Clock::now() < limit)
+    const bool may_wait = !is_abandoned_ && !has_ended();
+    if (may_wait && requests_[0] != MPI_REQUEST_NULL) MPI_Cancel(requests_.data());
+    while (may_wait && is_done == 0 && Clock::now() < limit)
       MPI_Testall(static_cast<int>(requests_.size()), requests_.data(), &is_done,
                   MPI_STATUSES_IGNORE);
     if (is_done != 0) {
       MPI_Comm_free(&communicator_);
       return;
     }
-    // MPI may still be using these.
-    std::ignore = peers_.release();
-    std::ignore = inbox_.release();
+    keep_for_ever(std::move(peers_));
+    keep_for_ever(std::move(inbox_));
   }
 
   [[nodiscard]] std::size_t process() const noexcept override {
@@ -97,6 +99,7 @@ class MpiNetwork final : public Network {
   }
   [[nodiscard]] std::size_t processes() const noexcept override { return processes_; }
   [[nodiscard]] std::uint32_t tag_count() const noexcept override { return tag_count_; }
+  [[nodiscard]] std::size_t chunk_bytes() const noexcept override { return bytes_a_chunk; }
 
   void send(std::size_t to, std::string_view message) override {
     const std::lock_guard lock(calls());
@@ -113,8 +116,8 @@ class MpiNetwork final : public Network {
 
   void send_data(std::size_t to, std::uint32_t tag, std::span<const std::byte> data,
                  void* owner) override {
-    post_pieces(data.size(), owner, [&](std::size_t first, int count, MPI_Request* request) {
-      check(MPI_Isend(data.data() + first, count, MPI_BYTE, static_cast<int>(to),
+    post_chunk(owner, [&](MPI_Request* request) {
+      check(MPI_Isend(data.data(), static_cast<int>(data.size()), MPI_BYTE, static_cast<int>(to),
                       static_cast<int>(tag) + 1, communicator_, request),
             "MPI_Isend");
     });
@@ -122,8 +125,8 @@ class MpiNetwork final : public Network {
 
   void receive_data(std::size_t from, std::uint32_t tag, std::span<std::byte> data,
                     void* owner) override {
-    post_pieces(data.size(), owner, [&](std::size_t first, int count, MPI_Request* request) {
-      check(MPI_Irecv(data.data() + first, count, MPI_BYTE, static_cast<int>(from),
+    post_chunk(owner, [&](MPI_Request* request) {
+      check(MPI_Irecv(data.data(), static_cast<int>(data.size()), MPI_BYTE, static_cast<int>(from),
                       static_cast<int>(tag) + 1, communicator_, request),
             "MPI_Irecv");
     });
@@ -132,7 +135,8 @@ class MpiNetwork final : public Network {
   // The listener may send, so it is called outside the lock.
   bool poll(Listener& listener) override {
     bool has_news = false;
-    for (int turn = 0; turn < 1024; ++turn) {
+    // Copying chunks holds up whatever else this thread has to do.
+    for (int turn = 0, chunks = 0; turn < 1024 && chunks < 32; ++turn) {
       std::unique_lock lock(calls());
       check_running();
       // Not before the last message has been acted on, which a peer may be waiting for.
@@ -150,7 +154,9 @@ class MpiNetwork final : public Network {
       if (index != 0) {
         void* const owner = retire(static_cast<std::size_t>(index));
         lock.unlock();
-        if (owner != nullptr) listener.on_carried(owner);
+        if (owner == nullptr) continue;
+        ++chunks;
+        listener.on_carried(owner);
       } else if (take_fragment(status)) {
         lock.unlock();
         listener.on_message(static_cast<std::size_t>(status.MPI_SOURCE), message_);
@@ -161,13 +167,11 @@ class MpiNetwork final : public Network {
     return has_news;
   }
 
-  void abandon() noexcept override {
+  void abandon(std::vector<std::shared_ptr<void>> memory) noexcept override {
     const std::lock_guard lock(calls());
     is_abandoned_ = true;
     never_end();
-    for (std::size_t index = 1; !has_ended() && index < requests_.size(); ++index) {
-      if (uses_[index].carriage) MPI_Cancel(&requests_[index]);
-    }
+    for (std::shared_ptr<void>& each : memory) keep_for_ever(std::move(each));
   }
 
  private:
@@ -185,12 +189,9 @@ class MpiNetwork final : public Network {
     /// The start of a message from it.
     std::string partial;
   };
-  struct Carriage {
-    void* owner;
-  };
-  /// What a request is for: a piece of data, or else a fragment.
+  /// What a request is for: a chunk of data, which has an owner, or else a fragment.
   struct Use {
-    std::shared_ptr<Carriage> carriage;
+    void* owner = nullptr;
     std::size_t peer = 0;
     std::list<Outgoing>::iterator outgoing;
   };
@@ -233,26 +234,22 @@ class MpiNetwork final : public Network {
   }
 
   template <class Post>
-  void post_pieces(std::size_t bytes, void* owner, const Post& post) {
+  void post_chunk(void* owner, const Post& post) {
     const std::lock_guard lock(calls());
     check_running();
-    const auto carriage = std::make_shared<Carriage>(Carriage{owner});
-    std::size_t first = 0;
-    do {
-      MPI_Request request = MPI_REQUEST_NULL;
-      post(first, static_cast<int>(std::min(piece_bytes, bytes - first)), &request);
-      requests_.push_back(request);
-      uses_.push_back({carriage});
-    } while ((first += piece_bytes) < bytes);
+    MPI_Request request = MPI_REQUEST_NULL;
+    post(&request);
+    requests_.push_back(request);
+    uses_.push_back({.owner = owner});
   }
 
-  // Gives the owner of the data whose last piece that was.
+  // Gives the owner, if it was a chunk.
   void* retire(std::size_t index) {
-    const Use use = std::exchange(uses_[index], std::move(uses_.back()));
+    const Use use = std::exchange(uses_[index], uses_.back());
     requests_[index] = requests_.back();
     requests_.pop_back();
     uses_.pop_back();
-    if (use.carriage) return use.carriage.use_count() == 1 ? use.carriage->owner : nullptr;
+    if (use.owner != nullptr) return use.owner;
     Peer& peer = (*peers_)[use.peer];
     --peer.fragments;
     const bool is_posted = peer.unsent.empty() || &peer.unsent.front() != &*use.outgoing;
@@ -280,17 +277,18 @@ class MpiNetwork final : public Network {
   std::size_t burst_ = 0;
 };
 
-std::unique_ptr<Network> join(const int* communicator, double seconds, MpiModule::Fail thrower) {
+std::unique_ptr<Network> join(const MpiModule::Request& request) {
+  if (!start(request)) return nullptr;
   std::unique_lock lock(calls());
-  start(thrower);
-  MPI_Comm given = communicator != nullptr ? MPI_Comm_f2c(*communicator) : MPI_COMM_WORLD;
+  MPI_Comm given =
+      request.communicator != nullptr ? MPI_Comm_f2c(*request.communicator) : MPI_COMM_WORLD;
   int is_between_groups = 0;
   if (given == MPI_COMM_NULL || MPI_Comm_test_inter(given, &is_between_groups) != MPI_SUCCESS ||
       is_between_groups != 0) {
     fail(Code::invalid_argument, "the communicator must be an intracommunicator, and not null");
   }
   lock.unlock();
-  return std::make_unique<MpiNetwork>(duplicate(given, seconds));
+  return std::make_unique<MpiNetwork>(duplicate(given, request.seconds));
 }
 
 }  // namespace

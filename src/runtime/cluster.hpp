@@ -34,6 +34,8 @@ class Cluster {
 
   /// See `Runtime::name_thread`.
   void name_thread(const std::string& /*name*/) {}
+  [[nodiscard]] std::uint64_t thread_id() { return 0; }
+  [[nodiscard]] std::optional<std::uint64_t> known_thread() { return std::nullopt; }
 
   /// The next topic of a kind that all processes come to in one order.
   [[nodiscard]] TopicId next_topic(std::uint64_t scope);

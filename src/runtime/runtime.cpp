@@ -1,5 +1,8 @@
 #include "rondo/runtime.hpp"
 
+#include <algorithm>
+#include <exception>
+
 #include "cluster/launch.hpp"
 #include "core/hash.hpp"
 #include "rondo/function.hpp"
@@ -18,6 +21,15 @@ Runtime::Runtime(const RuntimeOptions& options)
 Runtime::Runtime(std::shared_ptr<Engine> engine) noexcept : engine_(std::move(engine)) {}
 
 Runtime::~Runtime() {
+  Assembly* const assembly = engine_->rendezvous().assembly();
+  // The others hear at once, though a kernel here may take long to end. An exception is not kept
+  // long from its handler, which may end the job.
+  if (assembly != nullptr && engine_->begin_shut_down() && !engine_->scheduler().is_forked()) {
+    const Duration patience = assembly->link().peer_timeout();
+    assembly->begin_closing(std::uncaught_exceptions() > 0
+                                ? std::min<Duration>(patience, std::chrono::seconds(3))
+                                : patience);
+  }
   // A task cannot wait for its own pool. Leaking is then the one way not to hang or crash.
   if (!engine_->shut_down())
     std::ignore = std::make_unique<std::shared_ptr<Engine>>(engine_).release();

@@ -94,6 +94,17 @@ void check_refused_level() {
   expect(false, "a refusal");
 }
 
+void check_refused_silence() {
+  try {
+    const Runtime runtime;
+  } catch (const Error& error) {
+    for (const char* choice : {"communicator", "is_alone"})
+      expect(error.status().message().find(choice) != std::string::npos, error.what());
+    return;
+  }
+  expect(false, "a refusal");
+}
+
 // Rondo starts MPI, and so ends it, before this runtime is destroyed.
 int leave_runtime_alive() {
   static std::optional<Runtime> runtime;
@@ -112,6 +123,8 @@ int main(int count, char** words) try {
                   &level);
   if (what == "funneled") {
     check_refused_level();
+  } else if (what == "silent") {
+    check_refused_silence();
   } else if (what == "traffic") {
     check_traffic();
   } else if (what == "huge") {

@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
-# mpirun.sh CHECK MPIRUN RONDO HOST MAIN_JOB
+# mpirun.sh CHECK MPIRUN RONDO HOST GUEST MAIN_JOB
 # Runs one of the checks below, in which processes talk over shared memory unless it says otherwise.
 set -euo pipefail
-check=$1 mpirun=$2 rondo=$3 host=$4 main_job=$5
+check=$1 mpirun=$2 rondo=$3 host=$4 guest=$5 main_job=$6
 work=$(mktemp -d)
 namespaces=()
 clean_up() {
@@ -226,9 +226,50 @@ END
 
 check_host() {
   local what
-  for what in own traffic funneled lingering; do
+  for what in own traffic funneled silent lingering; do
     [[ $(launch -n 3 "$host" "$what" 2>errors && echo ended) == $'ok\nended' ]] || fail "$what"
   done
+}
+
+check_guest() {
+  local what
+  for what in outlasts forks threads keys; do
+    [[ $(launch -n 2 "$guest" "$what" 2>errors && echo ended) == $'ok\nended' ]] || fail "$what"
+  done
+}
+
+# ends_with STATUS COMMAND...
+ends_with() {
+  local wanted=$1 status=0
+  shift
+  "$@" >out 2>errors || status=$?
+  ((status == wanted)) || fail "$* ended with $status, not $wanted"
+}
+
+# In each, the other process is stuck until the launcher ends it.
+check_exits() {
+  local_only+=(--mca odls_base_sigkill_timeout 0)
+  ends_with 3 launch -n 2 "$guest" throws
+  grep -qF 'caught: no shard' errors || fail "the exception was not caught"
+  ends_with 7 launch -n 2 "$guest" returns
+  ends_with 4 launch --bind-to none -n 2 "$guest" wakes
+  ends_with 2 launch -n 1 "$rondo" run sum.yaml --peer-timeout 0.1 : -n 1 sleep 1000
+  grep -qF 'has not started its runtime after 0.1 s' errors || fail "a late start is not named"
+}
+
+check_launchers() {
+  local signs
+  for signs in 'PMI_SIZE=2 PMI_RANK=0' 'SLURM_STEP_NUM_TASKS=3' 'WORLD_SIZE=2 RANK=1' \
+    'WORLD_SIZE=4 RANK=0 TORCHELASTIC_RUN_ID=a OMPI_COMM_WORLD_SIZE=2'; do
+    # shellcheck disable=SC2086  # One word a variable.
+    ends_with 2 env $signs "$rondo" run sum.yaml
+    grep -q "(${signs%% *}).*--alone" errors || fail "$signs: the launcher is not named"
+    # shellcheck disable=SC2086
+    ends_with 0 env $signs "$rondo" --alone run sum.yaml
+  done
+  # A batch script, and a launcher of one process.
+  ends_with 0 env SLURM_NTASKS=4 SLURM_PROCID=0 "$rondo" run sum.yaml
+  ends_with 0 env PMI_SIZE=1 WORLD_SIZE=1 RANK=0 "$rondo" run sum.yaml
 }
 
 check_bench() {

@@ -11,6 +11,7 @@
 #include "examination.hpp"
 #include "generator.hpp"
 #include "jitter.hpp"
+#include "processes/careless_hosts.hpp"
 #include "program_file.hpp"
 #include "program_trial.hpp"
 #include "replicas/plot_examination.hpp"
@@ -42,7 +43,7 @@ class Campaign {
       if (plays("replicas") && !replicas_pass(seed)) return 1;
       // Reading a program file takes as long as ten of the others.
       if (plays("processes") && (arguments_.subject != "all" || seed % 16 == 0) &&
-          !processes_pass(seed))
+          (!processes_pass(seed) || !hosts_pass(seed)))
         return 1;
       if (elapsed() < reported + seconds_between_reports) continue;
       reported = elapsed();
@@ -101,6 +102,14 @@ class Campaign {
     const std::string replay = announce(violation, seed);
     save(fmt::format("stress-{}.yaml", seed),
          as_comment(violation.what()) + as_comment(replay) + program_text(generate(seed)));
+    return false;
+  }
+
+  bool hosts_pass(std::uint64_t seed) try {
+    check_careless_hosts(mode_for(seed)(mix(seed, 6), Submitters::callbacks), seed, coverage_);
+    return true;
+  } catch (const Violation& violation) {
+    std::ignore = announce(violation, seed);
     return false;
   }
 

@@ -9,9 +9,12 @@ class SimulatedNetwork::End final : public Network {
   End(std::shared_ptr<SimulatedNetwork> whole, std::size_t own)
       : whole_(std::move(whole)), own_(own) {}
   ~End() override {
-    abandon();
     const std::lock_guard lock(whole_->mutex_);
     whole_->processes_[own_].clock = nullptr;
+    whole_->processes_[own_].lanes.clear();
+    for (Process& other : whole_->processes_)
+      std::erase_if(other.lanes, [&](const auto& lane) { return lane.first.first == own_; });
+    whole_->processes_[own_].abandoned_memory.clear();
   }
 
   [[nodiscard]] std::size_t process() const noexcept override { return own_; }
@@ -20,6 +23,7 @@ class SimulatedNetwork::End final : public Network {
   }
   // Few, so that they are used again.
   [[nodiscard]] std::uint32_t tag_count() const noexcept override { return 256; }
+  [[nodiscard]] std::size_t chunk_bytes() const noexcept override { return whole_->chunk_bytes_; }
 
   void send(std::size_t to, std::string_view message) override {
     const std::lock_guard lock(whole_->mutex_);
@@ -29,8 +33,12 @@ class SimulatedNetwork::End final : public Network {
   void send_data(std::size_t to, std::uint32_t tag, std::span<const std::byte> data,
                  void* owner) override {
     const std::lock_guard lock(whole_->mutex_);
-    whole_->processes_[to].lanes[{own_, tag}].sends.push_back(
+    Process& receiver = whole_->processes_[to];
+    Lane& lane = receiver.lanes[{own_, tag}];
+    lane.sends.push_back(
         {whole_->ring(to), {const_cast<std::byte*>(data.data()), data.size()}, owner});
+    // It no longer polls, but a network card needs no help to write.
+    if (receiver.has_abandoned && !lane.receives.empty()) whole_->deliver(lane, own_, to);
   }
   void receive_data(std::size_t from, std::uint32_t tag, std::span<std::byte> data,
                     void* owner) override {
@@ -57,11 +65,10 @@ class SimulatedNetwork::End final : public Network {
     return true;
   }
 
-  void abandon() noexcept override {
+  void abandon(std::vector<std::shared_ptr<void>> memory) noexcept override {
     const std::lock_guard lock(whole_->mutex_);
-    whole_->processes_[own_].lanes.clear();
-    for (Process& other : whole_->processes_)
-      std::erase_if(other.lanes, [&](const auto& lane) { return lane.first.first == own_; });
+    whole_->processes_[own_].has_abandoned = true;
+    whole_->processes_[own_].abandoned_memory = std::move(memory);
   }
 
  private:
@@ -69,8 +76,11 @@ class SimulatedNetwork::End final : public Network {
   std::size_t own_;
 };
 
-SimulatedNetwork::SimulatedNetwork(std::uint64_t seed, std::size_t processes)
-    : random_(seed), processes_(processes) {
+SimulatedNetwork::SimulatedNetwork(std::uint64_t seed, std::size_t processes,
+                                   std::size_t segment_bytes)
+    : random_(seed),
+      chunk_bytes_(std::max<std::size_t>(segment_bytes / random_.pick<std::size_t>({1, 2, 7}), 11)),
+      processes_(processes) {
   for (Process& each : processes_) each.letters.resize(processes);
 }
 
@@ -95,6 +105,18 @@ Instant SimulatedNetwork::ring(std::size_t process) {
   return due;
 }
 
+void* SimulatedNetwork::deliver(Lane& lane, std::size_t from, std::size_t to) {
+  const Carriage sent = lane.sends[0];
+  const Carriage received = lane.receives[0];
+  lane.sends.pop_front();
+  lane.receives.pop_front();
+  if (sent.data.size() != received.data.size() || sent.data.size() > chunk_bytes_)
+    throw Error(Code::internal, "a send and its receive differ in length, or are too long");
+  std::ranges::copy(sent.data, received.data.begin());
+  processes_[from].letters[to].push_back({ring(from), {}, sent.owner});
+  return received.owner;
+}
+
 std::optional<std::pair<std::size_t, SimulatedNetwork::Letter>> SimulatedNetwork::take(
     std::size_t process) {
   Process& own = processes_[process];
@@ -105,15 +127,7 @@ std::optional<std::pair<std::size_t, SimulatedNetwork::Letter>> SimulatedNetwork
         std::max(lane.sends[0].due, lane.receives[0].due) > now) {
       continue;
     }
-    const Carriage sent = lane.sends[0];
-    const Carriage received = lane.receives[0];
-    lane.sends.pop_front();
-    lane.receives.pop_front();
-    if (sent.data.size() != received.data.size())
-      throw Error(Code::internal, "a send and its receive differ in length");
-    std::ranges::copy(sent.data, received.data.begin());
-    processes_[source.first].letters[process].push_back({ring(source.first), {}, sent.owner});
-    return std::pair(source.first, Letter{.owner = received.owner});
+    return std::pair(source.first, Letter{.owner = deliver(lane, source.first, process)});
   }
   for (std::size_t from = 0; from < own.letters.size(); ++from) {
     std::deque<Letter>& letters = own.letters[from];

@@ -1,5 +1,6 @@
 // A network between runtimes of one process. Messages take random times, and keep their order only
 // between two processes. Data is read as late as may be, and its two ends hear of that apart.
+// As with MPI, a send or a receive that was abandoned still meets its partner.
 #pragma once
 
 #include <cstdint>
@@ -19,7 +20,8 @@ namespace rondo::stress {
 /// Safe from any thread.
 class SimulatedNetwork : public std::enable_shared_from_this<SimulatedNetwork> {
  public:
-  SimulatedNetwork(std::uint64_t seed, std::size_t processes);
+  /// Its chunks are some fraction of `segment_bytes`.
+  SimulatedNetwork(std::uint64_t seed, std::size_t processes, std::size_t segment_bytes);
 
   /// One process's end, which is told of news by that clock.
   std::unique_ptr<Network> connect(std::size_t process, Scheduler& clock);
@@ -49,6 +51,8 @@ class SimulatedNetwork : public std::enable_shared_from_this<SimulatedNetwork> {
     Scheduler* clock = nullptr;
     std::function<void()> news;
     bool is_cut_off = false;
+    bool has_abandoned = false;
+    std::vector<std::shared_ptr<void>> abandoned_memory;
     /// By sender.
     std::vector<std::deque<Letter>> letters;
     /// By sender and tag.
@@ -57,6 +61,8 @@ class SimulatedNetwork : public std::enable_shared_from_this<SimulatedNetwork> {
 
   /// Has the process poll a random time from now, and gives when.
   Instant ring(std::size_t process);
+  /// Copies the first send of a lane, which has a receive, and gives the receive's owner.
+  void* deliver(Lane& lane, std::size_t from, std::size_t to);
   /// Gives the sender and the letter, of those that are due.
   std::optional<std::pair<std::size_t, Letter>> take(std::size_t process);
 
@@ -64,6 +70,7 @@ class SimulatedNetwork : public std::enable_shared_from_this<SimulatedNetwork> {
   std::mutex mutex_;
   Random random_;
   std::int64_t slowness_ = random_.pick({100, 5'000, 200'000});
+  const std::size_t chunk_bytes_;
   std::vector<Process> processes_;
 };
 

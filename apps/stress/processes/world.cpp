@@ -1,5 +1,6 @@
 #include "processes/world.hpp"
 
+#include <atomic>
 #include <shared_mutex>
 
 #include "runtime/engine.hpp"
@@ -23,7 +24,10 @@ class World::Share final : public Scheduler {
   void finish() override { whole_->finish(); }
 
   void call_at(Instant when, std::function<void()> callback) override {
-    whole_->call_at(when, while_running(std::move(callback)));
+    whole_->call_at(when, while_running([this, callback = std::move(callback)] {
+                      const Instant waking = stalled_until;
+                      now() < waking ? call_at(waking, callback) : callback();
+                    }));
   }
   void stop_clock() noexcept override {
     const std::lock_guard lock(clock_->mutex);
@@ -34,6 +38,7 @@ class World::Share final : public Scheduler {
   }
 
   std::function<void()> on_idle;
+  std::atomic<Instant> stalled_until{};
 
  private:
   struct Clock {
@@ -56,7 +61,8 @@ World::World(std::uint64_t seed, std::shared_ptr<Scheduler> scheduler,
              const std::vector<RuntimeOptions>& options, const CollectiveTuning& tuning,
              const GpuSetting& gpus)
     : scheduler_(std::move(scheduler)),
-      network_(std::make_shared<SimulatedNetwork>(seed, options.size())) {
+      network_(
+          std::make_shared<SimulatedNetwork>(seed, options.size(), tuning.network_segment_bytes)) {
   // The callbacks are all there before the first task.
   const auto on_idle = std::make_shared<std::vector<std::function<void()>>>();
   scheduler_->when_idle([on_idle] {
@@ -67,6 +73,7 @@ World::World(std::uint64_t seed, std::shared_ptr<Scheduler> scheduler,
     auto engine = std::make_shared<Engine>(own, share, tuning, gpus,
                                            network_->connect(runtimes_.size(), *share));
     on_idle->push_back(share->on_idle);
+    shares_.push_back(share);
     // NOLINTNEXTLINE(modernize-make-unique): that would have to move the Runtime.
     runtimes_.push_back(std::unique_ptr<Runtime>(new Runtime(Engine::wrap(std::move(engine)))));
   }
@@ -79,8 +86,14 @@ World::World(std::uint64_t seed, std::shared_ptr<Scheduler> scheduler,
   throw Error(outcome);
 }
 
+void World::stall(std::size_t process, Duration time) const {
+  shares_[process]->stalled_until = scheduler_->now() + time;
+}
+
 void World::shut_down() {
-  for (const auto& runtime : runtimes_) Engine::of(*runtime).begin_shut_down();
+  for (const auto& runtime : runtimes_) {
+    if (runtime) Engine::of(*runtime).begin_shut_down();
+  }
   runtimes_.clear();
   scheduler_->stop_clock();
 }

@@ -26,7 +26,12 @@ class World {
   [[nodiscard]] Runtime& operator[](std::size_t process) const { return *runtimes_[process]; }
   [[nodiscard]] SimulatedNetwork& network() const noexcept { return *network_; }
 
-  /// All at once, since each waits for the others.
+  /// For that long the process hears nothing, and its clock's callbacks wait, as under SIGSTOP.
+  void stall(std::size_t process, Duration time) const;
+  /// Ends one process's runtime, which must not be used again.
+  void end(std::size_t process) { runtimes_[process].reset(); }
+
+  /// All at once.
   void shut_down();
 
  private:
@@ -34,6 +39,7 @@ class World {
 
   std::shared_ptr<Scheduler> scheduler_;
   std::shared_ptr<SimulatedNetwork> network_;
+  std::vector<std::shared_ptr<Share>> shares_;
   std::vector<std::unique_ptr<Runtime>> runtimes_;
 };
 

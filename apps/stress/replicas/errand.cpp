@@ -79,6 +79,8 @@ std::string Errand::name() const {
 std::byte* Errand::lend(std::span<const std::byte> content, std::size_t bytes) {
   // Any flawed view is then still aligned, and so is refused for its flaw alone.
   const std::size_t alignment = flaw_ == Fault::none ? size_of(given_.dtype()) : 8;
+  // A flawed view is longer than its data, and must not reach into another call's memory.
+  if (flaw_ == Fault::other_dtype || flaw_ == Fault::other_shape) bytes = 8 * bytes + 256;
   std::byte* const data = blocks_.emplace_back(bytes, alignment).bytes().data();
   std::ranges::copy(content, data);
   return data;
@@ -123,7 +125,7 @@ View Errand::placed(const View& view, bool on_card) const {
   return on_card ? view.on_gpu({*card_}) : view;
 }
 
-// A flawed view may reach past its block. It must be refused before it is used.
+// A flawed view may reach past its data. It must be refused before it is used.
 View Errand::view(std::byte* data, std::int64_t rows) const {
   const DType dtype = node_.type.dtype;
   const DType other = dtype == DType::f32 ? DType::f64 : DType::f32;

@@ -2,6 +2,8 @@
 // have all come, it votes with their offer; if the instance fails first, it refuses. The last of
 // the votes counts as one more arrival.
 
+#include <algorithm>
+#include <utility>
 #include "collective/rendezvous.hpp"
 #include "core/hash.hpp"
 
@@ -13,18 +15,53 @@ void Instance::on_trouble(Topic& troubled) noexcept {
 
 void Instance::on_decided(Topic& decided) noexcept { rendezvous->start_relay(*this, decided); }
 
-std::uint64_t Rendezvous::common_scope(const Span& span) const {
-  const auto resets =
-      std::ranges::count_if(resets_, [&](const auto& matches) { return matches(span.meeting); });
-  return mix(span.hash, static_cast<std::uint64_t>(resets));
+std::optional<HostCall> Instance::host_call() const {
+  for (const Member* member : waiting) {
+    if (member == nullptr || member->blocked_thread == nullptr) continue;
+    if (const std::optional<std::uint64_t> thread = member->blocked_thread(*member))
+      return HostCall{*thread,
+                      fmt::format("{} with {}", name_of(member->call->kind), to_string(*meeting))};
+  }
+  return std::nullopt;
 }
 
-void Rendezvous::join(Instance& instance, const std::shared_ptr<const Span>& span, TopicId id) {
+bool Instance::owes_data() const noexcept {
+  return parcel && topic != nullptr && topic->trouble.ok() &&
+         !offers_elements(topic->votes[span->owners[Meeting::sender]].payload);
+}
+
+std::uint64_t Rendezvous::common_scope(const Span& span) const {
+  std::uint64_t resets = 0;
+  for (const Reset& each : resets_) resets += each.matches(span.meeting) ? each.times : 0;
+  return mix(span.hash, resets);
+}
+
+// The search for deadlocks pairs runs by their uses' numbers, also for seats that are elsewhere. No
+// instance holds the channel for those.
+void Rendezvous::keep_counts(const std::shared_ptr<Channel>& channel) {
+  if (std::exchange(channel->is_kept, true)) return;
+  // Sweeping each time that the list has doubled costs a constant for each key.
+  if (kept_channels_.size() >= next_channel_sweep_) {
+    std::erase_if(kept_channels_, [](const std::shared_ptr<Channel>& each) {
+      each->is_kept =
+          each->scope != 0 && std::ranges::min(each->uses) != std::ranges::max(each->uses);
+      return !each->is_kept;
+    });
+    next_channel_sweep_ = 2 * kept_channels_.size() + 16;
+  }
+  kept_channels_.push_back(channel);
+}
+
+void Rendezvous::join(Instance& instance, const std::shared_ptr<const Span>& span,
+                      std::optional<TopicId> id) {
   instance.rendezvous = this;
   instance.span = span;
   instance.meeting = &span->meeting;
   instance.expected = span->local_seats.size() + 1;
-  instance.topic = &assembly_->join(id, span->processes, instance);
+  instance.topic = id ? &assembly_->join(*id, span->processes, instance)
+                      : &assembly_->join_next(instance.channel->common_scope, span->meeting.team,
+                                              span->processes, instance);
+  instance.name = mix(channels_.spread().process(), ~instance.topic->serial);
   assembly_->review(*instance.topic);
 }
 
@@ -34,7 +71,8 @@ void Rendezvous::offer(Instance& instance, Member& last) noexcept {
   if (sends) instance.parcel = last.input;
   if (instance.arrived + 1 < instance.expected) return;
   Topic& topic = *instance.topic;
-  write_offer(assembly_->payload(topic), *instance.span, instance.waiting, tuning_.offered_bytes);
+  write_offer(assembly_->payload(topic), instance.name, *instance.span, instance.waiting,
+              tuning_.offered_bytes);
   if (sends && !hold_sender(instance, last)) end_member(instance, last, {});
   assembly_->vote(topic, {});
 }
@@ -55,10 +93,15 @@ void Rendezvous::start_relay(Instance& instance, Topic& topic) noexcept {
   ++instance.arrived;
   if (topic.is_refused) fail_instance(instance, topic.trouble);
   if (instance.failure.ok()) {
+    // A sender has the first seat, and may have gone on under the name that its process gave.
+    instance.name = name_in_offer(topic.votes[instance.span->owners[0]].payload);
+    for (const std::size_t seat : instance.span->local_seats) {
+      if (Member* const member = instance.waiting[seat]) member->passage.instance = instance.name;
+    }
     std::unique_ptr<Relay> relay = relays_.take();
     if (!relay) relay = std::make_unique<Relay>(*assembly_, tuning_, relays_);
-    const Status problem =
-        relay->open(instance.span, topic, instance.waiting, std::move(instance.parcel));
+    const Status problem = relay->open(instance.span, instance.name, topic, instance.waiting,
+                                       std::move(instance.parcel));
     if (problem.ok()) {
       instance.has_met = true;
       note_met(instance);

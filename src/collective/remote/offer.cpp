@@ -40,8 +40,8 @@ void write_member(WireWriter& writer, const Member& member, bool with_elements) 
 
 }  // namespace
 
-void write_offer(std::string& offer, const Span& span, std::span<Member* const> members,
-                 std::size_t most_bytes) {
+void write_offer(std::string& offer, std::uint64_t name, const Span& span,
+                 std::span<Member* const> members, std::size_t most_bytes) {
   std::size_t bytes = 0;
   bool is_on_host = true;
   for (const std::size_t seat : span.local_seats) {
@@ -56,6 +56,13 @@ void write_offer(std::string& offer, const Span& span, std::span<Member* const> 
   writer.put(with_elements);
   for (const std::size_t seat : span.local_seats)
     write_member(writer, *members[seat], with_elements);
+  writer.put(name);
+}
+
+bool offers_elements(std::string_view offer) noexcept { return !offer.empty() && offer[0] != 0; }
+
+std::uint64_t name_in_offer(std::string_view offer) {
+  return WireReader(offer.substr(offer.size() - sizeof(std::uint64_t))).take<std::uint64_t>();
 }
 
 void Roll::read(const Span& span, const std::vector<Vote>& votes, std::span<Member* const> local) {
@@ -99,7 +106,7 @@ void Roll::read(const Span& span, const std::vector<Vote>& votes, std::span<Memb
     proxy.pieces.resize(head.has_pieces ? reader.take<std::size_t>() : 0);
     for (Member::Piece& piece : proxy.pieces) piece.count = reader.take<std::int64_t>();
     member.pieces = proxy.pieces;
-    if (votes[span.owners[seat]].payload[0] != 0 && member.gives_elements()) {
+    if (offers_elements(votes[span.owners[seat]].payload) && member.gives_elements()) {
       reader.align();
       elements_[seat] = reader.take_bytes(members_[seat]->input.bytes());
     }

@@ -14,8 +14,11 @@
 namespace rondo {
 
 /// `members` is by seat. Elements go with it if there are up to `most_bytes` of them, on the host.
-void write_offer(std::string& offer, const Span& span, std::span<Member* const> members,
-                 std::size_t most_bytes);
+void write_offer(std::string& offer, std::uint64_t name, const Span& span,
+                 std::span<Member* const> members, std::size_t most_bytes);
+[[nodiscard]] bool offers_elements(std::string_view offer) noexcept;
+/// What the process that wrote it calls the instance.
+[[nodiscard]] std::uint64_t name_in_offer(std::string_view offer);
 
 /// An instance's members, from all its offers. It points into the votes, and into itself.
 class Roll {

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "actor/float_mode.hpp"
-#include "core/hash.hpp"
 #include "core/split.hpp"
 #include "gpu/copy.hpp"
 
@@ -51,10 +50,10 @@ void compute_result(Member& member, const Roll& roll, const Arrangement& arrange
 
 }  // namespace
 
-Status Relay::open(std::shared_ptr<const Span> span, Topic& topic, std::span<Member* const> local,
-                   Tensor parcel) {
+Status Relay::open(std::shared_ptr<const Span> span, std::uint64_t name, Topic& topic,
+                   std::span<Member* const> local, Tensor parcel) {
   span_ = std::move(span);
-  ready_topic_ = {mix(topic.id.scope, 0), topic.id.number | TopicId::certain};
+  ready_topic_ = {name, TopicId::certain};
   offers_.resize(topic.votes.size());
   offers_.swap(topic.votes);
   parcel_ = std::move(parcel);
@@ -89,6 +88,7 @@ void Relay::start(std::unique_ptr<Relay> relay) noexcept {
     return self.scheduler_.spawn(
         self, [](Task& task) noexcept { static_cast<Relay&>(task).take_from_offers(); });
   }
+  self.assembly_.begin_transfer();
   self.run = [](Task& task) noexcept {
     auto& started = static_cast<Relay&>(task);
     std::optional<Future<void>> work;
@@ -104,7 +104,7 @@ void Relay::start(std::unique_ptr<Relay> relay) noexcept {
       started.vote_ready();
     });
   };
-  self.assembly_.link().carry(self, {}, {});
+  self.assembly_.link().resume(self);
 }
 
 void Relay::take_from_offers() noexcept {
@@ -177,7 +177,7 @@ void Relay::on_decided(Topic& topic) noexcept {
   for (const std::size_t process : span_->processes)
     tags_[process] = WireReader(topic.votes[process].payload).take<std::uint32_t>();
   run = [](Task& task) noexcept { static_cast<Relay&>(task).advance(); };
-  assembly_.link().carry(*this, {}, {});
+  assembly_.link().resume(*this);
 }
 
 void Relay::advance() noexcept {
@@ -187,7 +187,7 @@ void Relay::advance() noexcept {
     }
     if (begun_ == route_.stages.size()) break;
     const std::vector<Leg>& legs = route_.stages[begun_++].legs;
-    if (!legs.empty()) return assembly_.link().carry(*this, legs, tags_);
+    if (!legs.empty()) return assembly_.link().carry(*this, legs, tags_, route_.scratch);
   }
   finish();
 }
@@ -223,6 +223,7 @@ void Relay::end_members() noexcept {
     member->end();
   }
   if (!tags_.empty()) assembly_.link().give_back(tags_[assembly_.spread().process()]);
+  if (!roll_.has_elements()) assembly_.end_transfer();
   discard(std::unique_ptr<Relay>(this));
 }
 

@@ -23,9 +23,10 @@ class Relay final : Flow, Voter {
         tuning_(tuning),
         home_(home) {}
 
-  /// In the actor. It takes the topic's votes. `local` are the members here, by seat, and `parcel`
-  /// is what one of them has sent. Gives why they cannot go on, which the caller ends them with.
-  [[nodiscard]] Status open(std::shared_ptr<const Span> span, Topic& topic,
+  /// In the actor. It takes the topic's votes. `name` is the instance's, `local` are the members
+  /// here, by seat, and `parcel` is what one of them has sent. Gives why they cannot go on, which
+  /// the caller ends them with.
+  [[nodiscard]] Status open(std::shared_ptr<const Span> span, std::uint64_t name, Topic& topic,
                             std::span<Member* const> local, Tensor parcel);
   /// Runs, and then ends the members.
   static void start(std::unique_ptr<Relay> relay) noexcept;

@@ -33,7 +33,13 @@ Call::Call(std::shared_ptr<Team> team, std::size_t rank, std::shared_ptr<Channel
   gpu = team_->actor(rank).gpu();
   rendezvous = &team_->engine().rendezvous();
   ended = on_end;
-  if (!team_->is_closed()) return;
+  if (!team_->is_closed()) {
+    blocked_thread = [](const Member& member) {
+      const auto& self = static_cast<const Call&>(member);
+      return self.team_->thread_blocked_on(self);
+    };
+    return;
+  }
   idle_work = &team_->engine().teams().carriers().idle_work();
   lane = team_->fiber(rank).lane();
 }
@@ -63,14 +69,31 @@ Tensor Call::lend(Loan& loan, const ConstView& view, const TensorType& type) noe
                     type);
 }
 
+void Call::add_claim(const void* data, std::size_t bytes, bool is_written) {
+  if (bytes == 0) return;
+  const auto begin = reinterpret_cast<std::uintptr_t>(data);
+  // A call in place writes what it reads.
+  if (claims_.empty() || claims_.back().begin != begin || claims_.back().bytes != bytes)
+    claims_.push_back({{}, begin, bytes, this});
+  claims_.back().is_written = is_written;
+}
+
+void Call::claim_memory() noexcept {
+  if (claims_.empty() || !status.ok()) return;
+  status = rendezvous->claims().take({claims_.data(), claims_.size()});
+  has_claimed_ = status.ok();
+}
+
 void Call::read_from(const ConstView& view) {
   accept(view);
   input = lend(input_loan_, view, view.type());
+  add_claim(view.data(), input.bytes(), false);
 }
 
 void Call::write_to(const View& view) {
   accept(view);
   destination = lend(output_loan_, view, view.type());
+  add_claim(view.data(), destination.bytes(), !is_root());
   if (what_.kind == CollectiveKind::receive) expected = &destination.type();
 }
 
@@ -89,6 +112,8 @@ void Call::update_parts(std::span<const View> parts) {
     check_size(whole);
     pieces_.push_back({static_cast<std::byte*>(const_cast<void*>(part.data())),
                        part.type().shape.count(), whole.shape[0]});
+    add_claim(part.data(), static_cast<std::size_t>(pieces_.back().count) * size_of(whole.dtype),
+              true);
   }
   pieces = pieces_;
   const ConstView first = parts.empty() ? View(std::span<float>()) : parts[0];
@@ -103,6 +128,7 @@ void Call::exchange_lengths(std::span<const std::int64_t> given, std::span<std::
   }
   lengths = Tensor::of<std::int64_t>({static_cast<std::int64_t>(given.size())}, given);
   received_ = received;
+  add_claim(received.data(), received.size_bytes(), true);
 }
 
 Future<void> Call::start(std::shared_ptr<Call> call) {
@@ -173,6 +199,7 @@ void Call::take_results() noexcept {
 void Call::let_go() noexcept {
   // Pairs with itself: every use of the memory comes before the future settles.
   if (holds_.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
+  if (has_claimed_) rendezvous->claims().give_back({claims_.data(), claims_.size()});
   listeners_due_ = publish(status);
   if (listeners_due_ == nullptr) return finish();
   // They are the host's code, which must not run in a handler.

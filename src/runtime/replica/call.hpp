@@ -2,12 +2,14 @@
 #pragma once
 
 #include <atomic>
+#include <boost/container/small_vector.hpp>
 #include <boost/intrusive/list.hpp>
 #include <cstdint>
 #include <memory>
 #include <span>
 #include <vector>
 
+#include "collective/claims.hpp"
 #include "collective/member.hpp"
 #include "rondo/future.hpp"
 #include "rondo/view.hpp"
@@ -28,6 +30,9 @@ class Call final : public detail::FutureState<void>, public Member {
   void update_parts(std::span<const View> parts);
   void exchange_lengths(std::span<const std::int64_t> given, std::span<std::int64_t> received);
 
+  /// In the rendezvous, once it is enrolled. It fails if another call in flight has its memory.
+  void claim_memory() noexcept;
+
   /// The caller has entered the team's gate, which the call leaves at its end.
   static Future<void> start(std::shared_ptr<Call> call);
 
@@ -47,6 +52,7 @@ class Call final : public detail::FutureState<void>, public Member {
   /// Checks the view, and makes the device wait for the stream that writes it.
   void accept(const ConstView& view);
   Tensor lend(Loan& loan, const ConstView& view, const TensorType& type) noexcept;
+  void add_claim(const void* data, std::size_t bytes, bool is_written);
   void ask_to_stop();
   static void on_end(Member& member) noexcept;
   void take_parcel() noexcept;
@@ -59,6 +65,8 @@ class Call final : public detail::FutureState<void>, public Member {
   CollectiveCall what_;
   std::vector<Piece> pieces_;
   std::span<std::int64_t> received_;
+  boost::container::small_vector<MemoryClaim, 2> claims_;
+  bool has_claimed_ = false;
   Loan input_loan_{*this};
   Loan output_loan_{*this};
   /// One until the member has ended, and one for each loan and each cancel under way.

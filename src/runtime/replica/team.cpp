@@ -10,6 +10,7 @@
 namespace rondo {
 namespace {
 
+constexpr std::size_t channels_always_kept = 32;
 constexpr std::size_t most_known_channels = 4096;
 
 std::optional<std::size_t> seat_of(const Meeting& meeting, Device device, std::size_t other_seat) {
@@ -20,10 +21,11 @@ std::optional<std::size_t> seat_of(const Meeting& meeting, Device device, std::s
 
 }  // namespace
 
-Team::Team(std::shared_ptr<Engine> engine, Group group, bool is_closed)
+Team::Team(std::shared_ptr<Engine> engine, Group group,
+           std::optional<FunctionRef<std::uint64_t()>> body)
     : engine_(std::move(engine)),
       group_(std::move(group)),
-      is_closed_(is_closed),
+      is_closed_(body.has_value()),
       id_(engine_->rendezvous().new_scope()),
       seats_(group_.size()) {
   for (std::size_t rank = 0; rank < seats_.size(); ++rank) {
@@ -36,20 +38,35 @@ Team::Team(std::shared_ptr<Engine> engine, Group group, bool is_closed)
   running_ = local_ranks_.size();
   const auto span = Span::of({.group = group_}, engine_->spread());
   if (!span || local_ranks_.empty()) return;
-  const std::uint64_t scope = mix(span->hash, is_closed ? 1 : 2);
-  ballot_ = {is_closed ? engine_->cluster().next_topic(scope) : TopicId{scope}, span->processes};
-  if (is_closed) id_ = mix(scope, ballot_->topic.number) | 1;
+  if (!body) {
+    ballot_ = {TopicId{mix(span->hash, 2)}, span->processes};
+    return;
+  }
+  // Keys tell calls apart only within a team, so teams that differ must not meet.
+  host_thread_ = engine_->cluster().thread_id();
+  ballot_ = {engine_->cluster().next_topic(mix(span->hash, (*body)())), span->processes};
+  id_ = mix(ballot_->topic.scope, ballot_->topic.number) | 1;
 }
 
-bool Team::is_private(const Meeting& meeting) const {
-  if (meeting.group == group_) return is_closed_;
-  bool is_inside = is_closed_;
+bool Team::has_all_parties(const Meeting& meeting) const {
+  if (meeting.group == group_) return true;
+  bool is_inside = true;
   for (std::size_t seat = 0; seat < meeting.seats(); ++seat) {
     // A partner that this runtime lacks could never come.
     engine_->actor(meeting.device(seat));
     is_inside = is_inside && group_.rank_of(meeting.device(seat));
   }
   return is_inside;
+}
+
+// Keys that hold a step's number are used once, and would fill the cache. So beyond a few, a key is
+// kept only when it comes again. The caller holds the seat's lock.
+bool Team::is_worth_keeping(Seat& seat, std::uint64_t key_hash) {
+  if (seat.channels.size() < channels_always_kept) return true;
+  seat.seen_keys.resize(2 * most_known_channels);
+  const std::uint64_t bits = mix(key_hash, 0);
+  const auto mark = static_cast<std::uint16_t>(bits >> 48);
+  return std::exchange(seat.seen_keys[bits % seat.seen_keys.size()], mark) == mark;
 }
 
 std::shared_ptr<Channel> Team::channel(std::size_t rank, std::string_view key, const Group* group,
@@ -70,12 +87,20 @@ std::shared_ptr<Channel> Team::channel(std::size_t rank, std::string_view key, c
   }
   Meeting meeting{.key = std::string(key), .from = from, .to = to};
   if (group != nullptr) meeting.group = *group;
-  if (is_private(meeting)) meeting.team = id_;
+  if (has_all_parties(meeting) && is_closed_) meeting.team = id_;
   std::shared_ptr<Channel> found =
       counted_apart(engine_->rendezvous().channels().channel_for(meeting));
   const std::lock_guard lock(seat.lock);
+  if (!is_worth_keeping(seat, place)) return found;
   if (seat.channels.size() == most_known_channels) seat.channels.clear();
   return seat.channels[place] = std::move(found);
+}
+
+void Team::begin_call(std::size_t rank) noexcept {
+  ++seats_[rank].calls;
+  // Relaxed: a thread only compares it with itself.
+  if (ballot_ && !is_closed_ && !locals().waits_refused)
+    seats_[rank].caller.store(std::this_thread::get_id(), std::memory_order_relaxed);
 }
 
 void Team::admit(Call& call) noexcept {
@@ -91,6 +116,7 @@ void Team::admit(Call& call) noexcept {
   rendezvous.enrol(call);
   if (!is_closed_) call.channel->last_team = id_;
   if (left_ > 0 && call.status.ok()) call.status = miss_any(call);
+  call.claim_memory();
   seat.waiting.push_back(call);
   rendezvous.admit(call);
 }
@@ -145,7 +171,8 @@ void Team::leave(std::size_t rank, std::function<void(const Status&)> done) {
 }
 
 void Team::end_if_over() {
-  if (!done_ || (ballot_ && !verdict_)) return;
+  if (!done_) return;
+  if (ballot_ && !verdict_) return bound_wait_for_verdict();
   // Markers of failure would otherwise wait for ever for the members that never came.
   if (has_failures_ || ballot_) reset_keys({Code::cancelled, "the replicas have returned"});
   std::exchange(done_, nullptr)(verdict_.value_or(outcome_));
@@ -174,10 +201,12 @@ void Team::on_stop(const Status& cause) noexcept {
   for (const std::size_t rank : local_ranks_) rouse(seats_[rank]);
   if (!is_closed_) reset_keys(cause);
   tell_of_stop(cause);
+  if (ballot_) bound_wait_for_verdict();
 }
 
 void Team::reset_keys(const Status& cause) {
-  if (ballot_ && !is_closed_) return engine_->rendezvous().reset_everywhere(keys_of(group_), cause);
+  if (ballot_ && !is_closed_)
+    return engine_->rendezvous().reset_everywhere(keys_of(group_), cause, ballot_->topic.scope);
   engine_->rendezvous().reset(
       [&](const Channel& each) {
         return is_closed_ ? each.meeting.team == id_ : each.last_team == id_;

@@ -1,7 +1,7 @@
 // The replicas of one `replicate`, or the threads that are attached to one group. team.cpp takes
 // their calls to the rendezvous and stops them, parking.cpp makes their fibers wait,
-// team_deadlock.cpp finds the waits that can never end, and team_ballot.cpp deals with members in
-// other processes.
+// team_deadlock.cpp finds the waits that can never end, team_ballot.cpp deals with members in other
+// processes, and team_attached.cpp tells that what attached threads are blocked on.
 //
 // A team of fibers is *closed*: a key whose parties are all in it is private to it, so a member
 // that has returned will never come. Attached threads share their keys with everything else.
@@ -12,7 +12,9 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "actor/fibers.hpp"
@@ -29,12 +31,13 @@ class Engine;
 /// Safe from any thread, except where a call says otherwise.
 class Team : public std::enable_shared_from_this<Team> {
  public:
+  /// A team of fibers has a `body`, which gives the identity of their code, equal in all processes.
   /// Throws `not_found` if the runtime lacks a member.
-  Team(std::shared_ptr<Engine> engine, Group group, bool is_closed);
-  /// Call it once, first.
+  Team(std::shared_ptr<Engine> engine, Group group,
+       std::optional<FunctionRef<std::uint64_t()>> body);
+  /// Call one of these once, first. The second is for a team that cannot start.
   void join_ballot();
-  /// For a team of fibers with members in other processes. Call it once.
-  void watch_for_deadlock();
+  void refuse_ballot(const Status& cause);
 
   [[nodiscard]] Engine& engine() const noexcept { return *engine_; }
   [[nodiscard]] const Group& group() const noexcept { return group_; }
@@ -57,11 +60,12 @@ class Team : public std::enable_shared_from_this<Team> {
   /// The channel of a key among `group`, or without one, between two devices.
   std::shared_ptr<Channel> channel(std::size_t rank, std::string_view key, const Group* group,
                                    Device from, Device to);
-  void begin_call(std::size_t rank) noexcept { ++seats_[rank].calls; }
+  void begin_call(std::size_t rank) noexcept;
   void end_call(std::size_t rank) noexcept;
-  /// These two run in the rendezvous.
+  /// These three run in the rendezvous.
   void admit(Call& call) noexcept;
   void note_failure() noexcept { has_failures_ = true; }
+  [[nodiscard]] std::optional<std::uint64_t> thread_blocked_on(const Call& call);
 
   /// Fails the members' pending and later calls, and breaks off their fibers' waits.
   void stop(const Status& cause);
@@ -79,6 +83,7 @@ class Team : public std::enable_shared_from_this<Team> {
 
  private:
   class Delegate;
+  class Observer;
 
   struct alignas(Buffer::alignment) Seat {
     std::string label;
@@ -86,12 +91,19 @@ class Team : public std::enable_shared_from_this<Team> {
     std::shared_ptr<detail::Waiter> waiter;
     std::atomic<bool> has_heard = false;
 
-    /// Guards the four below.
+    /// For an attached member: the thread that made its last call outside a callback.
+    std::atomic<std::thread::id> caller;
+
+    /// Guards the rest of this paragraph.
     SpinLock lock;
     /// By a hash of their meetings.
     boost::unordered_flat_map<std::uint64_t, std::shared_ptr<Channel>> channels;
-    /// What its fiber is waiting for, if that wait has no limit.
+    /// Once it has many channels: bits of the hashes of keys that it has used, and not kept.
+    std::vector<std::uint16_t> seen_keys;
+    /// What its fiber is waiting for, if that wait has no limit, or its attached thread is.
     detail::FutureCore* awaited = nullptr;
+    Instant awaited_since;
+    std::optional<std::uint64_t> awaiting_thread;
     /// The chains and coroutines that its fiber has made, of which some may have settled.
     std::vector<std::weak_ptr<detail::FutureCore>> links;
     std::size_t next_sweep = 0;
@@ -109,7 +121,8 @@ class Team : public std::enable_shared_from_this<Team> {
   };
 
   // team.cpp
-  [[nodiscard]] bool is_private(const Meeting& meeting) const;
+  [[nodiscard]] bool has_all_parties(const Meeting& meeting) const;
+  [[nodiscard]] static bool is_worth_keeping(Seat& seat, std::uint64_t key_hash);
   /// The error for a call that needs a member which has returned, or ok.
   [[nodiscard]] Status miss(const Member& call, std::size_t rank) const;
   [[nodiscard]] Status miss_any(const Member& call) const;
@@ -132,10 +145,16 @@ class Team : public std::enable_shared_from_this<Team> {
   void break_deadlocks();
 
   // team_ballot.cpp
+  void watch_for_deadlock();
+  void bound_wait_for_verdict();
   void tell_of_stop(const Status& cause);
   void vote();
   [[nodiscard]] bool is_passive();
   void fail_waiting_calls(const Status& cause);
+
+  // team_attached.cpp
+  void observe_waits();
+  [[nodiscard]] bool is_long_blocked(const Seat& seat) const;
 
   std::shared_ptr<Engine> engine_;
   Group group_;
@@ -143,6 +162,8 @@ class Team : public std::enable_shared_from_this<Team> {
   std::vector<std::size_t> local_ranks_;
   /// If it has members here and in other processes.
   std::optional<Ballot> ballot_;
+  /// With a ballot, for fibers: the `HostCall::thread` that started them.
+  std::uint64_t host_thread_ = 0;
   /// With a ballot, it is the same in all of them.
   std::uint64_t id_;
   std::vector<Seat> seats_;
@@ -159,6 +180,7 @@ class Team : public std::enable_shared_from_this<Team> {
   std::size_t left_ = 0;
   bool has_failures_ = false;
   bool is_look_due_ = false;
+  bool is_wait_bounded_ = false;
   std::function<void(const Status&)> done_;
   /// Until the ballot is decided, and then what came of it.
   Delegate* delegate_ = nullptr;

@@ -4,12 +4,14 @@
 // Deadlocks are found by *reports*. A process whose members all wait, or have returned, tells the
 // others what they wait for, with the number of its last activity and that of each report that it
 // has. Messages keep their order. So once all give the same numbers, no vote is on its way, and
-// nobody will ever move.
+// nobody will ever move. An attached thread counts as waiting once it has been blocked for
+// `stall_after`, since the host could still make its partner's call from elsewhere.
 
 #include <algorithm>
 #include <map>
 #include <set>
 
+#include "cluster/gathering.hpp"
 #include "cluster/wire.hpp"
 #include "core/fail.hpp"
 #include "runtime/engine.hpp"
@@ -19,6 +21,7 @@ namespace rondo {
 namespace {
 
 constexpr std::chrono::milliseconds time_between_reports{20};
+constexpr std::chrono::seconds time_for_verdict_on_failure{2};
 
 }  // namespace
 
@@ -26,7 +29,10 @@ constexpr std::chrono::milliseconds time_between_reports{20};
 class Team::Delegate final : public Voter {
  public:
   Delegate(const std::shared_ptr<Team>& team, Assembly& assembly)
-      : team_(team), assembly_(assembly), reports_(assembly.spread().processes()) {}
+      : team_(team),
+        team_id_(team->id_),
+        assembly_(assembly),
+        reports_(assembly.spread().processes()) {}
 
   Topic* topic = nullptr;
 
@@ -39,6 +45,8 @@ class Team::Delegate final : public Voter {
 
   void on_decided(Topic& decided) noexcept override {
     const std::unique_ptr<Delegate> self(this);
+    // Calls that only other processes made would otherwise be remembered for ever.
+    if (!decided.is_for_trouble) assembly_.retire(team_id_);
     const std::shared_ptr<Team> team = team_.lock();
     if (!team) return;
     team->delegate_ = nullptr;
@@ -49,6 +57,14 @@ class Team::Delegate final : public Voter {
   void on_notice(std::size_t from, std::string_view notice) noexcept override {
     reports_[from] = notice;
     look();
+  }
+
+  [[nodiscard]] std::optional<HostCall> host_call() const override {
+    const std::shared_ptr<Team> team = team_.lock();
+    if (!team || !team->is_closed_) return std::nullopt;
+    return HostCall{team->host_thread_,
+                    fmt::format("replicate on group \"{}\" (body and turn {:04x})",
+                                team->group_.name(), team_id_ >> 48)};
   }
 
   // Reports, if there is anything new to say, and then judges.
@@ -142,6 +158,7 @@ class Team::Delegate final : public Voter {
   }
 
   std::weak_ptr<Team> team_;
+  std::uint64_t team_id_;
   Assembly& assembly_;
   /// By process: the latest.
   std::vector<std::string> reports_;
@@ -149,13 +166,37 @@ class Team::Delegate final : public Voter {
 
 void Team::join_ballot() {
   if (!ballot_) return;
+  if (!is_closed_) observe_waits();
   engine_->rendezvous().call([this, self = shared_from_this()] {
     Assembly& assembly = *engine_->rendezvous().assembly();
     // An abort ends the topic of attached threads, and those that attach next have another.
     if (!is_closed_) ballot_->topic.number = engine_->teams().aborts_of(ballot_->topic.scope);
     delegate_ = std::make_unique<Delegate>(self, assembly).release();
     delegate_->topic = &assembly.join(ballot_->topic, ballot_->processes, *delegate_);
+    delegate_->topic->is_for_trouble = !is_closed_;
+    watch_for_deadlock();
     assembly.review(*delegate_->topic);
+  });
+}
+
+void Team::refuse_ballot(const Status& cause) {
+  if (!ballot_) return;
+  std::ignore = gather(*engine_->rendezvous().assembly(), ballot_->topic, ballot_->processes,
+                       {.status = cause});
+}
+
+// A replica in another process may be too busy to notice a failure for hours. It has none of this
+// process's memory, and the host here may want to end the job.
+void Team::bound_wait_for_verdict() {
+  if (!done_ || outcome_.ok() || std::exchange(is_wait_bounded_, true)) return;
+  Scheduler& scheduler = engine_->scheduler();
+  scheduler.call_at(scheduler.now() + time_for_verdict_on_failure, [weak = weak_from_this()] {
+    const std::shared_ptr<Team> self = weak.lock();
+    if (!self) return;
+    self->engine_->rendezvous().call([self] {
+      if (!self->verdict_) self->verdict_ = self->outcome_;
+      self->end_if_over();
+    });
   });
 }
 
@@ -172,8 +213,11 @@ void Team::vote() {
 }
 
 bool Team::is_passive() {
+  // A graph that is running may supply a member of an attached thread's call.
   return std::ranges::all_of(
-      local_ranks_, [&](std::size_t rank) { return waits_only_for_teammates(seats_[rank]); });
+             local_ranks_,
+             [&](std::size_t rank) { return waits_only_for_teammates(seats_[rank]); }) &&
+         (is_closed_ || !engine_->rendezvous().expects_members());
 }
 
 void Team::fail_waiting_calls(const Status& cause) {
@@ -185,7 +229,9 @@ void Team::fail_waiting_calls(const Status& cause) {
 // By the clock, so that members that are only quick to wait send nothing.
 void Team::watch_for_deadlock() {
   Scheduler& scheduler = engine_->scheduler();
-  scheduler.call_at(scheduler.now() + time_between_reports, [weak = weak_from_this()] {
+  const Duration pause = std::max<Duration>(
+      time_between_reports, is_closed_ ? Duration() : engine_->rendezvous().stall_after() / 8);
+  scheduler.call_at(scheduler.now() + pause, [weak = weak_from_this()] {
     const std::shared_ptr<Team> self = weak.lock();
     if (!self) return;
     self->engine_->rendezvous().call([self] {

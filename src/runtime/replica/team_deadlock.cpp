@@ -92,7 +92,8 @@ bool Team::waits_only_for_teammates(Seat& seat) const {
   boost::unordered_flat_set<const detail::FutureCore*> sources;
   {
     const std::lock_guard lock(seat.lock);
-    if (seat.awaited == nullptr && !seat.has_left) return false;
+    if (is_closed_ ? seat.awaited == nullptr && !seat.has_left : !is_long_blocked(seat))
+      return false;
     detail::FutureCores pending;
     if (seat.awaited != nullptr) pending.push_back(seat.awaited->unowned());
     for (const auto& link : seat.links) {
@@ -104,7 +105,9 @@ bool Team::waits_only_for_teammates(Seat& seat) const {
   std::size_t waiting = 0;
   for (const Member& member : seat.waiting) {
     const auto& call = static_cast<const Call&>(member);
-    if (call.meeting->team == 0 || call.ends_anyway()) return false;
+    const bool is_among_members =
+        is_closed_ ? call.meeting->team != 0 : has_all_parties(*call.meeting);
+    if (!is_among_members || call.ends_anyway()) return false;
     sources.erase(&call);
     ++waiting;
   }

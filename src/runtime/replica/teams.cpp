@@ -1,8 +1,12 @@
 #include "runtime/replica/teams.hpp"
 
+#include <dlfcn.h>
+
 #include <algorithm>
 
 #include "core/fail.hpp"
+#include "core/failure_log.hpp"
+#include "core/hash.hpp"
 #include "runtime/engine.hpp"
 #include "runtime/replica/team.hpp"
 
@@ -30,7 +34,6 @@ class Crew final : public detail::FutureState<void>, Task {
     // The last fiber may end before this loop does.
     const std::shared_ptr<Team> team = self.team_;
     if (team->local_ranks().empty()) return self.end({});
-    if (team->spans()) team->watch_for_deadlock();
     for (const std::size_t rank : team->local_ranks()) {
       team->fiber(rank).start([&self, rank] { self.run_replica(rank); },
                               [&self, rank] {
@@ -62,6 +65,8 @@ class Crew final : public detail::FutureState<void>, Task {
       body_(replica);
     } catch (...) {
       const Status cause = caught_status();
+      // The future of `replicate` tells of it, so the calls that it fails need not.
+      note_read(cause);
       // Most messages name a replica already, and those that a peer has passed on name the right
       // one.
       team_->stop(cause.message().starts_with("replica ")
@@ -73,7 +78,8 @@ class Crew final : public detail::FutureState<void>, Task {
 
   // The body's destructor and the callbacks are the host's code, which must not run in a handler.
   void end(const Status& outcome) noexcept {
-    outcome_ = outcome;
+    // A failure of its own, which is logged if unread even though a replica has seen its cause.
+    if (!outcome.ok()) outcome_ = {outcome.code(), outcome.message()};
     team_->engine().scheduler().spawn(*this, [](Task& task) noexcept {
       const std::shared_ptr<Crew> self = std::move(static_cast<Crew&>(task).self_);
       const std::shared_ptr<Team> team = std::move(self->team_);
@@ -91,6 +97,17 @@ class Crew final : public detail::FutureState<void>, Task {
   std::shared_ptr<Crew> self_;
 };
 
+// The same in every process of one program, wherever that was loaded.
+std::uint64_t identity_of(const std::function<void(Replica&)>& body, const void* function) {
+  if (const auto* const plain = body.target<void (*)(Replica&)>())
+    function = reinterpret_cast<const void*>(*plain);
+  Dl_info file{};
+  if (function == nullptr || dladdr(function, &file) == 0)
+    return hash_text(body.target_type().name());
+  return reinterpret_cast<std::uintptr_t>(function) -
+         reinterpret_cast<std::uintptr_t>(file.dli_fbase);
+}
+
 std::size_t count_heard(const Team& team) {
   std::size_t heard = 0;
   for (std::size_t rank = 0; rank < team.group().size(); ++rank) heard += team.has_heard(rank);
@@ -100,24 +117,28 @@ std::size_t count_heard(const Team& team) {
 }  // namespace
 
 // The caller holds the mutex. A team is listed before it enters the gate, so that `close` finds it.
-std::shared_ptr<Team> Teams::make_team(const Group& group, bool is_closed) {
+std::shared_ptr<Team> Teams::make_team(const Group& group,
+                                       std::optional<FunctionRef<std::uint64_t()>> body) {
   // Sweeping each time that the list has doubled costs a constant for each team.
   if (teams_.size() >= next_sweep_) {
     std::erase_if(teams_, [](const auto& team) { return team.expired(); });
     next_sweep_ = 2 * teams_.size() + 16;
   }
-  auto team = std::make_shared<Team>(engine_.shared_from_this(), group, is_closed);
+  auto team = std::make_shared<Team>(engine_.shared_from_this(), group, body);
   teams_.push_back(team);
   return team;
 }
 
-Future<void> Teams::replicate(const Group& group, std::function<void(Replica&)> body) {
+Future<void> Teams::replicate(const Group& group, std::function<void(Replica&)> body,
+                              const void* function) {
   bool is_inside = false;
+  std::shared_ptr<Team> team;
   try {
     if (!body) refuse("replicate needs a function to call");
     if (engine_.scheduler().is_forked()) throw Error(forked_child());
+    const auto identity = [&] { return identity_of(body, function); };
     std::unique_lock lock(mutex_);
-    const std::shared_ptr<Team> team = make_team(group, true);
+    team = make_team(group, identity);
     lock.unlock();
     is_inside = gate_.enter();
     if (!is_inside) fail(Code::cancelled, "the runtime is shutting down");
@@ -128,8 +149,12 @@ Future<void> Teams::replicate(const Group& group, std::function<void(Replica&)> 
     Crew::start(crew);
     return detail::FutureAccess::future<void>(crew);
   } catch (...) {
-    if (is_inside) gate_.leave();
-    return failed_future<void>(caught_status());
+    const Status cause = caught_status();
+    if (is_inside) {
+      team->refuse_ballot(cause);
+      gate_.leave();
+    }
+    return failed_future<void>(cause);
   }
 }
 
@@ -155,7 +180,7 @@ Replica Teams::attach(const Group& group, std::size_t rank) {
     if (chosen == nullptr && !each.is_forgotten && !each.team->has_heard(rank)) chosen = &each;
   }
   if (chosen == nullptr) {
-    attachments_.push_back({make_team(group, false), std::vector<bool>(group.size())});
+    attachments_.push_back({make_team(group, std::nullopt), std::vector<bool>(group.size())});
     chosen = &attachments_.back();
     chosen->team->join_ballot();
   }

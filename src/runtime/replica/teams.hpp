@@ -5,10 +5,12 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "actor/fibers.hpp"
 #include "actor/gate.hpp"
+#include "rondo/function_ref.hpp"
 #include "rondo/replica.hpp"
 
 namespace rondo {
@@ -25,7 +27,9 @@ class Teams {
   [[nodiscard]] Gate& gate() noexcept { return gate_; }
   [[nodiscard]] Carriers& carriers() noexcept { return carriers_; }
 
-  Future<void> replicate(const Group& group, std::function<void(Replica&)> body);
+  /// `function` is the host's, if `body` only calls that.
+  Future<void> replicate(const Group& group, std::function<void(Replica&)> body,
+                         const void* function = nullptr);
 
   Replica attach(const Group& group, std::size_t rank);
   void detach(const Team& team, std::size_t rank) noexcept;
@@ -48,7 +52,8 @@ class Teams {
     bool is_forgotten = false;
   };
 
-  std::shared_ptr<Team> make_team(const Group& group, bool is_closed);
+  std::shared_ptr<Team> make_team(const Group& group,
+                                  std::optional<FunctionRef<std::uint64_t()>> body);
   void drop_idle_attachments() noexcept;
 
   Engine& engine_;

@@ -1,0 +1,88 @@
+// How a process leaves. It cannot know whether its host is about to exit with a failure, which must
+// end the job, so it does not wait for the other hosts. It stays only to finish its transfers, to
+// send what it owes, and to hear each process answer its farewell.
+
+#include <algorithm>
+#include <utility>
+
+#include "cluster/assembly.hpp"
+#include "core/text.hpp"
+
+namespace rondo {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Work that was cancelled gets this long to be voted on. A peer's kernel may hold its vote up.
+constexpr Duration time_for_votes = 1s;
+
+}  // namespace
+
+Status Assembly::departure_of(std::size_t process) const {
+  return {Code::unavailable, spread_.name_of(process) + " has ended its runtime"};
+}
+
+void Assembly::begin_closing(Duration patience) {
+  mailbox_.call([this, patience] {
+    patience_ = std::min(patience_, patience);
+    if (std::exchange(is_closing_, true)) return;
+    waiting_since_ = scheduler_->now();
+    review_all();
+    close_by_clock();
+  });
+}
+
+Future<void> Assembly::close() {
+  const auto closed = std::make_shared<Promise<void>>([] {}, scheduler_);
+  Future<void> future = closed->future();
+  begin_closing(link_.peer_timeout());
+  mailbox_.call([this, closed] {
+    closed_ = closed;
+    go_on_closing();
+  });
+  return future;
+}
+
+void Assembly::close_by_clock() {
+  const Instant now = scheduler_->now();
+  scheduler_->call_at(now + std::clamp<Duration>((now - waiting_since_) / 8, 1ms, 20ms), [this] {
+    mailbox_.call([this] {
+      go_on_closing();
+      if (!is_closed_) close_by_clock();
+    });
+  });
+}
+
+void Assembly::go_on_closing() {
+  if (!is_closing_ || is_closed_) return;
+  const Duration waited = scheduler_->now() - waiting_since_;
+  const bool is_overdue = waited >= patience_;
+  if (transfers_ > 0 || (!loss_.ok() && !link_.is_over())) {
+    if (is_overdue) link_.lose(departure_of(spread_.process()));
+    return;
+  }
+  if (loss_.ok()) {
+    const auto owed = std::ranges::count_if(topics_, [](const auto& entry) {
+      return entry.second->voter != nullptr && entry.second->voter->owes_data();
+    });
+    if (!is_overdue && (owed > 0 || (!closed_ && waited < time_for_votes))) return;
+    if (owed > 0 && logger_ != nullptr) {
+      logger_->write(
+          LogLevel::warning,
+          "process {} has waited {} s for others to receive {} that it sent, and ends its "
+          "runtime; if they are only slow, raise --peer-timeout (in C++, peer_timeout)",
+          spread_.process(), to_seconds(patience_),
+          counted(static_cast<std::size_t>(owed), "value"));
+    }
+    link_.leave();
+    waiting_since_ = scheduler_->now();
+    loss_ = {Code::cancelled, "the runtime is shutting down"};
+    review_all();
+  }
+  if (!closed_ || !link_.is_over()) return;
+  is_closed_ = true;
+  link_.stop();
+  closed_->set_value();
+}
+
+}  // namespace rondo
