@@ -1,6 +1,6 @@
 // TBB schedules the tasks, but none of its workers runs them. Those belong to the whole process:
 // they take the host's signals, end the process if one of them cannot start, and are missing from a
-// forked child. So every slot of the arena is reserved, and the pool's own threads wait in them.
+// forked child. So every slot of the arena is reserved, and the pool's own threads fill them.
 //
 // Tasks are made as TBB's own algorithms make them, since its higher calls do not serve. `enqueue`
 // starts a worker if the process is limited to one thread, and in oneTBB 2022.0 to 2022.2 the task
@@ -24,6 +24,7 @@
 #include "actor/caller_slot.hpp"
 #include "actor/cores.hpp"
 #include "actor/own_threads.hpp"
+#include "actor/sleepers.hpp"
 #include "actor/timers.hpp"
 #include "core/fail.hpp"
 
@@ -64,33 +65,6 @@ class InsideTbb {
   static inline std::atomic<std::size_t> forks = 0;
 };
 
-// Threads that run an arena's tasks, and sleep in it while it has none.
-class Workers {
- public:
-  Workers(std::size_t count, tbb::task_arena& arena, tbb::task_group_context& context) {
-    // A thread with less of a stack than TBB expects would never steal.
-    const std::size_t stack_bytes =
-        std::max(OwnThread::usual_stack_bytes,
-                 tbb::global_control::active_value(tbb::global_control::thread_stack_size));
-    const auto work = [this, &arena, &context] {
-      arena.execute([&] { tasking::wait(until_stop_, context); });
-    };
-    try {
-      while (threads_.size() < count) threads_.emplace_back("rondo-pool", work, stack_bytes);
-    } catch (...) {
-      until_stop_.release();
-      throw;
-    }
-  }
-  Workers(const Workers&) = delete;
-  Workers& operator=(const Workers&) = delete;
-  ~Workers() { until_stop_.release(); }
-
- private:
-  tasking::wait_context until_stop_{1};
-  std::deque<OwnThread> threads_;
-};
-
 class Pool final : public Scheduler {
  public:
   explicit Pool(std::size_t threads)
@@ -106,20 +80,20 @@ class Pool final : public Scheduler {
     outside_.initialize();
     std::fesetenv(&hosts_mode);
     // One slot is kept for a waiting caller, unless it is the only one.
-    workers_.emplace(has_one_thread_ ? 1 : threads - 1, arena_, context_);
+    start_workers(has_one_thread_ ? 1 : threads - 1);
   }
   ~Pool() noexcept override {
     timers_.stop();
-    Pool::finish();
+    Pool::end_threads();
   }
 
   void spawn(Task& task) noexcept override {
-    is_inside() ? tasking::spawn(make_job(&task), context_) : spawn_behind(task);
+    is_inside() ? tasking::spawn(make_job(task), context_) : spawn_behind(task);
   }
   void spawn_behind(Task& task) noexcept override {
     if (is_forked()) return;
     // TBB puts a task in the arena's queue only for a thread that is not in that arena.
-    is_inside() ? outside_.execute([&] { queue(&task); }) : queue(&task);
+    is_inside() ? outside_.execute([&] { queue(task); }) : queue(task);
   }
 
   void for_each(std::int64_t count, FunctionRef<void(std::int64_t)> body) override {
@@ -150,7 +124,7 @@ class Pool final : public Scheduler {
     caller_slot_.leave();
     // TBB may miss the wake-up for a spawned task, trusting that its spawner is still there to run
     // it. This caller no longer is, and a queued task always wakes the workers.
-    if (unfinished_.load(std::memory_order_relaxed) != 0) queue(nullptr);
+    if (unfinished_.load(std::memory_order_relaxed) != 0) queue(nothing_);
   }
 
   [[nodiscard]] Instant now() const noexcept override { return std::chrono::steady_clock::now(); }
@@ -162,52 +136,75 @@ class Pool final : public Scheduler {
   void when_idle(std::function<void()> callback) override { on_idle_ = std::move(callback); }
 
   void finish() override {
-    (workers_ ? outside_ : arena_).execute([&] { tasking::wait(jobs_, context_); });
+    (workers_.empty() ? arena_ : outside_).execute([&] { tasking::wait(jobs_, context_); });
   }
   void end_threads() override {
     finish();
-    workers_.reset();
+    stop_workers();
     inside_tbb_.reset();
   }
 
  private:
-  // A task as TBB holds it. One without a task only wakes the workers.
+  // A task as TBB holds it.
   struct Job final : tasking::task {
-    Job(Pool& owner, Task* its_work, const tasking::small_object_allocator& source) noexcept
+    Job(Pool& owner, Task& its_work, const tasking::small_object_allocator& source) noexcept
         : pool(owner), work(its_work), allocator(source) {}
 
     tasking::task* execute(tasking::execution_data& data) override {
       Pool& owner = pool;
-      Task* const due = work;
+      Task& due = work;
       allocator.delete_object(this, data);
-      if (due != nullptr) owner.run(*due);
+      owner.run(due);
       owner.jobs_.release();
       return nullptr;
     }
     tasking::task* cancel(tasking::execution_data& data) override { return execute(data); }
 
     Pool& pool;
-    Task* work;
+    Task& work;
     tasking::small_object_allocator allocator;
   };
 
-  Job& make_job(Task* task) noexcept {
-    // Relaxed: the spawn itself publishes the task.
-    if (task != nullptr) unfinished_.fetch_add(1, std::memory_order_relaxed);
+  void start_workers(std::size_t count) try {
+    // A thread with less of a stack than TBB expects would never steal.
+    const std::size_t stack_bytes =
+        std::max(OwnThread::usual_stack_bytes,
+                 tbb::global_control::active_value(tbb::global_control::thread_stack_size));
+    const auto work = [this] {
+      while (!is_stopping_) {
+        tasking::wait(jobs_, context_);
+        sleepers_.rest_until([this] { return unfinished_ != 0 || is_stopping_; });
+      }
+    };
+    while (workers_.size() < count)
+      workers_.emplace_back("rondo-pool", [this, work] { arena_.execute(work); }, stack_bytes);
+  } catch (...) {
+    stop_workers();
+    throw;
+  }
+
+  void stop_workers() noexcept {
+    is_stopping_ = true;
+    sleepers_.wake();
+    workers_.clear();
+  }
+
+  Job& make_job(Task& task) noexcept {
     jobs_.reserve();
+    if (unfinished_++ == 0) sleepers_.wake();
     tasking::small_object_allocator allocator;
     return *allocator.new_object<Job>(*this, task, allocator);
   }
 
-  void queue(Task* task) noexcept { submit(make_job(task), arena_, context_, false); }
+  void queue(Task& task) noexcept { submit(make_job(task), arena_, context_, false); }
 
   void run(Task& task) noexcept {
     const NoWaiting no_waiting;
     const Scheduler* const outer = std::exchange(running_pool, this);
     task.run(task);
     running_pool = outer;
-    // Pairs with itself: the callback sees all that the tasks did.
-    if (unfinished_.fetch_sub(1, std::memory_order_acq_rel) == 1 && on_idle_) on_idle_();
+    // The callback sees all that the tasks did.
+    if (--unfinished_ == 0 && on_idle_) on_idle_();
   }
 
   // Steals work, and then sleeps, until the future is ready.
@@ -228,13 +225,18 @@ class Pool final : public Scheduler {
   tbb::task_arena outside_;
   // Isolated, so that a host that cancels its own TBB work cancels none of this.
   tbb::task_group_context context_{tbb::task_group_context::isolated};
+  // Both count tasks, but `jobs_` also covers the call of `on_idle_`.
   tasking::wait_context jobs_{0};
+  // These two are sequentially consistent, for the sleepers.
   std::atomic<std::size_t> unfinished_ = 0;
+  std::atomic<bool> is_stopping_ = false;
+  Sleepers sleepers_;
+  Task nothing_{.run = [](Task&) noexcept {}};
   bool has_one_thread_;
   CallerSlot caller_slot_;
   std::function<void()> on_idle_;
   Timers timers_;
-  std::optional<Workers> workers_;
+  std::deque<OwnThread> workers_;
 };
 
 }  // namespace
