@@ -103,8 +103,8 @@ Watch::~Watch() {
 
 }  // namespace
 
-FailureLog::FailureLog(const Logger& logger, const detail::Waiter& waiter)
-    : outlet_(std::make_shared<Outlet>(logger, &waiter)) {
+FailureLog::FailureLog(const Logger& logger, const detail::Waiter* waiter)
+    : outlet_(std::make_shared<Outlet>(logger, waiter)) {
   OutletRegistry& registry = OutletRegistry::get();
   const std::lock_guard lock(registry.mutex);
   registry.open.push_back(outlet_);

@@ -13,7 +13,9 @@ namespace rondo {
 /// that have no runtime; without any log, those go to standard error. Safe from any thread.
 class FailureLog {
  public:
-  FailureLog(const Logger& logger, const detail::Waiter& waiter);
+  FailureLog(const Logger& logger, const detail::Waiter& waiter) : FailureLog(logger, &waiter) {}
+  /// Takes the failures of the futures that have no runtime, in place of the newest log.
+  explicit FailureLog(const Logger& logger) : FailureLog(logger, nullptr) {}
   FailureLog(const FailureLog&) = delete;
   FailureLog& operator=(const FailureLog&) = delete;
   ~FailureLog() { close(); }
@@ -24,6 +26,8 @@ class FailureLog {
   struct Outlet;
 
  private:
+  FailureLog(const Logger& logger, const detail::Waiter* waiter);
+
   std::shared_ptr<Outlet> outlet_;
 };
 
