@@ -58,6 +58,8 @@ std::vector<OpCase> op_cases(DType dtype, std::int64_t rows, std::int64_t column
       {"Sqrt", {plus}},
       {"ParAdd", {x, y}},
       {"ReluGrad", {x, y}},
+      {"MulGrad", {x, y}},
+      {"DivGrad", {x, plus}},
       {"Where", {random.tensor(DType::boolean, {columns}), x, y}},
       {"Softmax", {x}, {}, 32},
       {"Softmax", {x}, axis(0), 32},
