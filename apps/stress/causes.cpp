@@ -59,6 +59,10 @@ std::vector<Causes> possible_causes(const Ledger& ledger, const Evaluation& eval
       own.push_back({"uneven variable", Code::failed_precondition,
                      variable_name(node.variable) + "\" was updated on only some"});
     }
+    if (evaluation.finds_torn[index]) {
+      own.push_back({"torn variable", Code::failed_precondition,
+                     variable_name(node.variable) + "\" was updated by a run that failed before"});
+    }
     if (node.key) add_instances_causes(ledger, evaluation, cell, own);
   }
   return causes;

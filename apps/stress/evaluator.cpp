@@ -5,9 +5,9 @@
 namespace rondo::stress {
 namespace {
 
-enum class Effect : std::uint8_t { none, uneven, whole };
+enum class Effect : std::uint8_t { none, uneven, torn, whole };
 
-Effect effect_of(const RunEntry& run, std::size_t variable) {
+Effect reported_effect(const RunEntry& run, std::size_t variable) {
   if (!run.has_failed()) return Effect::whole;
   const std::string& message = run.outcome->status.message();
   const std::string name = '"' + variable_name(variable) + '"';
@@ -17,6 +17,17 @@ Effect effect_of(const RunEntry& run, std::size_t variable) {
                                                                           : Effect::whole;
 }
 
+// A write that was made is of no use if another write of its run was not.
+Effect effect_of(const Ledger& ledger, std::size_t index, std::size_t variable) {
+  const RunEntry& run = ledger.runs()[index];
+  const Effect effect = reported_effect(run, variable);
+  const auto is_unmade = [&](const Operation& node) {
+    return is_write(node.op) && reported_effect(run, node.variable) != Effect::whole;
+  };
+  const Operations& graph = ledger.scenario().graphs[run.submission.graph];
+  return effect == Effect::whole && std::ranges::any_of(graph, is_unmade) ? Effect::torn : effect;
+}
+
 class Evaluator {
  public:
   explicit Evaluator(const Ledger& ledger)
@@ -24,6 +35,7 @@ class Evaluator {
         cells_(ledger.cells()),
         result_{.values = std::vector<std::optional<Value>>(cells_.size()),
                 .finds_uneven = std::vector<bool>(cells_.size()),
+                .finds_torn = std::vector<bool>(cells_.size()),
                 .mismatched = std::vector<bool>(ledger.instances().size())} {}
 
   Evaluation evaluate() && {
@@ -91,9 +103,10 @@ class Evaluator {
       if (!is_write(other.node->op)) continue;
       const Effect effect = other.run == cell.run
                                 ? Effect::whole
-                                : effect_of(ledger_.runs()[other.run], cell.node->variable);
+                                : effect_of(ledger_, other.run, cell.node->variable);
       if (effect == Effect::none) continue;
       result_.finds_uneven[index] = effect == Effect::uneven;
+      result_.finds_torn[index] = effect == Effect::torn;
       return effect == Effect::whole ? result_.values[*earlier] : std::nullopt;
     }
     return filled(ledger_.scenario().variables[cell.node->variable].type,

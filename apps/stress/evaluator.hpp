@@ -18,6 +18,8 @@ struct Evaluation {
   std::vector<std::optional<Value>> values;
   /// By cell: whether it meets a variable that only some members updated.
   std::vector<bool> finds_uneven;
+  /// By cell: whether it meets a variable whose last writer made only some of its writes.
+  std::vector<bool> finds_torn;
   /// By instance: whether its members all come, and disagree.
   std::vector<bool> mismatched;
 };

@@ -81,7 +81,8 @@ void Ledger::seat(Cell& cell) {
   if (node.op == Op::send && number >= capacity) cell.behind = uses.instances[number - capacity];
 }
 
-// A run that is ahead at this copy keeps it until it has finished with all the copies that it uses.
+// A run that is ahead at this copy keeps it until it has finished with all the copies that it uses,
+// and if it writes to them, until it has made its writes to other variables too.
 void Ledger::queue_at_variable(Cell& cell) const {
   const std::vector<std::size_t>& users = users_[cell.node->variable];
   std::vector<bool> is_ahead(runs_.size() + 1);
@@ -92,7 +93,13 @@ void Ledger::queue_at_variable(Cell& cell) const {
   }
   if (is_ahead[cell.run]) return cell.needs.push_back(*cell.previous);
   for (const std::size_t user : users) {
-    if (is_ahead[cells_[user].run]) cell.ahead.push_back(user);
+    const Cell& other = cells_[user];
+    if (!is_ahead[other.run]) continue;
+    cell.ahead.push_back(user);
+    if (!is_write(other.node->op) || other.rank > 0) continue;
+    for (std::size_t each = runs_[other.run].first_cell; each < runs_[other.run].end_cell; ++each) {
+      if (is_write(cells_[each].node->op)) cell.ahead.push_back(each);
+    }
   }
 }
 

@@ -147,7 +147,8 @@ Lowering::Lowering(const Scenario& scenario) : scenario_(scenario) {
     VariableOptions options{.name = variable_name(variables_.size()),
                             .placement = placement(place),
                             .dtype = type.dtype,
-                            .shapes = {{type.rows, type.width}}};
+                            .shapes = {{type.rows, type.width}},
+                            .copies = VariableCopies::per_rank};
     // Scalars, so that the runtime allocates as it plans, and may fail to.
     for (const Device device : options.placement.devices())
       options.values.push_back(

@@ -104,8 +104,8 @@ class RONDO_API Runtime {
   Runtime(const Runtime&) = delete;
   Runtime& operator=(const Runtime&) = delete;
   /// Cancels what is pending, and returns when every future has settled. It must not run in a
-  /// kernel, a callback or a replica. It also waits for the other processes to end theirs, for at
-  /// most `peer_timeout`.
+  /// kernel, a callback or a replica. It waits at most `peer_timeout` for other processes to
+  /// receive what it has sent.
   ~Runtime();
 
   [[nodiscard]] const Group& devices() const noexcept;
@@ -120,7 +120,8 @@ class RONDO_API Runtime {
   /// does the host's only other thread. Throws `failed_precondition` while another thread has it.
   void name_thread(const std::string& name);
 
-  /// Every process calls it. All then fail with the first failure that any of them gave.
+  /// Every process calls it. All then fail with the first failure that any of them gave. The
+  /// thread counts its calls afresh from here, so processes that a throw has put out of step go on.
   Future<void> agree(const Status& outcome);
 
   /// Starts a run, which may overlap others, and returns at once; one that needs only a few
@@ -183,8 +184,7 @@ class RONDO_API Runtime {
 
   /// Cancels the pending instances of the group's keys, or of one, and counts their uses afresh
   /// from the next run. That takes in sends between its members: values not yet received are
-  /// dropped. Without a key, threads that attach from now on are not told of an earlier abort, and
-  /// processes that a throw has put out of step count their calls afresh.
+  /// dropped. Without a key, threads that attach from now on are not told of an earlier abort.
   void reset(const Group& group, const std::optional<std::string>& key = {});
 
   /// Text for people: the runs in flight, who waits for whom, and each device's last few

@@ -73,10 +73,15 @@ class Buffer {
   /// False if the other side holds it.
   [[nodiscard]] static bool claim(const Tensor& tensor, Holder holder) noexcept {
     Holder present = holder_of(tensor);
-    if (!tensor || present != Holder::none) return !tensor || present == holder;
-    return tensor.buffer_->holder_.compare_exchange_strong(present, holder,
-                                                           std::memory_order_relaxed) ||
-           present == holder;
+    if (!tensor || present == holder) return true;
+    std::atomic<Holder>& mark = tensor.buffer_->holder_;
+    if (!tensor.is_unique()) {
+      return present == Holder::none &&
+             (mark.compare_exchange_strong(present, holder, std::memory_order_relaxed) ||
+              present == holder);
+    }
+    mark.store(holder, std::memory_order_relaxed);
+    return true;
   }
   /// For a tensor that `is_unique`, and so has no other holder left.
   static void disclaim(const Tensor& tensor) noexcept {

@@ -11,18 +11,9 @@ Tensor copy_of(const Tensor& tensor) {
   return copy;
 }
 
-Tensor for_host(Tensor tensor) {
-  if (tensor.is_unique()) Buffer::disclaim(tensor);
-  if (Buffer::claim(tensor, Holder::host)) return tensor;
-  tensor = copy_of(tensor);
-  note_fed(tensor);
-  return tensor;
-}
-
 Tensor for_state(Tensor tensor) {
   if (!tensor || tensor.card() || Buffer::holder_of(tensor) == Holder::state) return tensor;
   if (!tensor.is_unique()) tensor = copy_of(tensor);
-  Buffer::disclaim(tensor);
   std::ignore = Buffer::claim(tensor, Holder::state);
   return tensor;
 }

@@ -1,15 +1,64 @@
 #include "rondo/variable.hpp"
 
-#include "core/buffer.hpp"
+#include <algorithm>
+
 #include "core/fail.hpp"
+#include "core/holder.hpp"
+#include "core/same_bits.hpp"
 #include "core/text.hpp"
+#include "core/variable_lifetime.hpp"
 
 namespace rondo {
 namespace {
 
+struct Declaration : VariableOptions, std::enable_shared_from_this<Declaration> {
+  explicit Declaration(VariableOptions options) : VariableOptions(std::move(options)) {}
+
+  static const Declaration& of(const Variable& variable) noexcept {
+    return static_cast<const Declaration&>(variable.options());
+  }
+
+  std::weak_ptr<const DropNotice> on_last_held;
+  DropNotice on_last;
+};
+
+// What the held copies of a variable share.
+struct Holding {
+  std::shared_ptr<Declaration> declaration;
+  DropNotice on_last_held;
+};
+
+std::shared_ptr<const VariableOptions> declare(VariableOptions options) {
+  for (Tensor& value : options.values) {
+    // Members that were given one tensor go on sharing it.
+    const Tensor* const first = options.values.data();
+    value = &value != first && value && !value.card() && !first->card() && same_bits(value, *first)
+                ? *first
+                : for_state(std::move(value));
+  }
+  const auto holding = std::make_shared<Holding>();
+  holding->declaration = std::make_shared<Declaration>(std::move(options));
+  holding->declaration->on_last_held =
+      std::shared_ptr<const DropNotice>(holding, &holding->on_last_held);
+  return {holding, holding->declaration.get()};
+}
+
+void check_replicas(const VariableOptions& options) {
+  const bool has_one_shape =
+      std::ranges::count(options.shapes, options.shapes[0]) == std::ssize(options.shapes);
+  if (options.copies == VariableCopies::replicated &&
+      (!has_one_shape || !all_same_bits(options.values))) {
+    refuse(
+        "it is declared replicated, but its members' {} differ; give it one, or declare it "
+        "per_rank",
+        has_one_shape ? "values" : "shapes");
+  }
+}
+
 void check(const Variable& variable) {
   const VariableOptions& options = variable.options();
   const std::size_t members = options.placement.size();
+  check_enum(options.copies, 3, "VariableCopies");
   if (options.shapes.size() != 1 && options.shapes.size() != members) {
     refuse("it has {} for {}", counted(options.shapes.size(), "shape"), counted(members, "member"));
   }
@@ -27,12 +76,12 @@ void check(const Variable& variable) {
       refuse("it is {}, but its value is {}", to_string(type), to_string(value.type()));
     }
   }
+  check_replicas(options);
 }
 
 }  // namespace
 
-Variable::Variable(VariableOptions options)
-    : options_(std::make_shared<const VariableOptions>(std::move(options))) {
+Variable::Variable(VariableOptions options) : options_(declare(std::move(options))) {
   try {
     check(*this);
   } catch (const Error& error) {
@@ -42,6 +91,20 @@ Variable::Variable(VariableOptions options)
 
 const Shape& Variable::shape(std::size_t rank) const noexcept {
   return options_->shapes[rank % options_->shapes.size()];
+}
+
+Variable VariableLifetime::unheld(const Variable& variable) {
+  Variable copy = variable;
+  copy.options_ = Declaration::of(variable).shared_from_this();
+  return copy;
+}
+
+std::shared_ptr<const DropNotice> VariableLifetime::on_last_held(const Variable& variable) {
+  return Declaration::of(variable).on_last_held.lock();
+}
+
+const DropNotice& VariableLifetime::on_last(const Variable& variable) noexcept {
+  return Declaration::of(variable).on_last;
 }
 
 }  // namespace rondo

@@ -1,4 +1,7 @@
+#include <algorithm>
+
 #include "core/fail.hpp"
+#include "core/holder.hpp"
 #include "graph/builder_state.hpp"
 #include "graph/inference.hpp"
 #include "graph/placement.hpp"
@@ -13,10 +16,24 @@ const std::shared_ptr<const OpDefinition>& task_op() {
   return op;
 }
 
+// The host may write to its tensors once the node has been added.
+Attributes kept_from_host(Attributes attributes) {
+  for (const auto& [name, attribute] : attributes) {
+    if (const auto* const tensor = std::get_if<Tensor>(&attribute)) {
+      attributes.set(name, for_state(Tensor(*tensor)));
+    } else if (const auto* const given = std::get_if<Tensors>(&attribute)) {
+      Tensors tensors = *given;
+      std::ranges::transform(tensors, tensors.begin(), for_state);
+      attributes.set(name, std::move(tensors));
+    }
+  }
+  return attributes;
+}
+
 void complete(const GraphData& graph, Node& node, const NodeOptions& options) {
   if (node.task && (!options.op.empty() || !node.inputs.empty()))
     refuse("a task has no op and no inputs; give what it waits for as \"after\"");
-  node.attributes = checked_attributes(*node.op, options.attributes);
+  node.attributes = kept_from_host(checked_attributes(*node.op, options.attributes));
   for (const ValueRef& input : node.inputs) check_reference(graph, input);
   for (const ValueRef& earlier : node.after) {
     if (!graph.node(earlier.node).task || earlier.component) check_reference(graph, earlier);

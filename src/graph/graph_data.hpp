@@ -9,8 +9,10 @@
 #include <vector>
 
 #include "core/collective.hpp"
+#include "core/drop_notice.hpp"
 #include "graph/wait_graph.hpp"
 #include "rondo/graph.hpp"
+#include "rondo/status.hpp"
 
 namespace rondo {
 
@@ -76,6 +78,8 @@ struct GraphData {
   std::vector<std::size_t> feeds;
   std::vector<ValueRef> outputs;
   WaitGraph waits;
+  /// Set once it is frozen. Last, so that watchers hear while the rest is still there.
+  std::unique_ptr<DropNotice> on_drop;
 
   static const std::shared_ptr<const GraphData>& of(const Graph& graph) noexcept {
     return graph.data_;
@@ -88,7 +92,10 @@ struct GraphData {
 
   /// Throws `out_of_range` past the end.
   [[nodiscard]] const Node& node(std::size_t index) const;
-  Graph freeze() && { return Graph(std::make_shared<const GraphData>(std::move(*this))); }
+  Graph freeze() && {
+    on_drop = std::make_unique<DropNotice>();
+    return Graph(std::make_shared<const GraphData>(std::move(*this)));
+  }
 };
 
 }  // namespace rondo

@@ -58,8 +58,8 @@ void Rehearsal::add_run(std::size_t run) {
 void Rehearsal::add_turns() {
   std::map<std::pair<const VariableOptions*, Device>, std::size_t> last_passed;
   for (std::size_t run = 0; run < runs_.size(); ++run) {
-    if (!runs_[run].is_ordered) continue;
     for (const WaitGraph::Turn& turn : runs_[run].graph->waits.turns) {
+      if (!runs_[run].turns.contains(turn.variable)) continue;
       const std::size_t taken = firsts_[run] + turn.taken;
       const auto [entry, is_first] = last_passed.try_emplace({turn.variable, turn.device});
       if (!is_first) {
@@ -67,7 +67,8 @@ void Rehearsal::add_turns() {
         vertices_[taken].is_held = true;
         vertices_[taken].variable = turn.variable;
       }
-      entry->second = firsts_[run] + turn.passed;
+      entry->second =
+          firsts_[run] + (runs_[run].spans_processes ? turn.passed_if_shared : turn.passed);
     }
   }
 }

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <boost/unordered/unordered_flat_map.hpp>
+#include <boost/unordered/unordered_flat_set.hpp>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -31,8 +32,9 @@ struct RehearsedRun {
   const GraphData* graph = nullptr;
   /// One for each use in the graph's waits.
   std::vector<InstanceName> instances;
-  /// Whether it waits for the ordered runs before it at each variable.
-  bool is_ordered = false;
+  /// The variables at which it waits for the runs before it that do so too.
+  boost::unordered_flat_set<const VariableOptions*> turns{};
+  bool spans_processes = false;
 };
 
 /// What is known of the world outside the rehearsed runs.

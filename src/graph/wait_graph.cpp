@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "graph/graph_data.hpp"
 #include "graph/placement.hpp"
@@ -36,6 +37,9 @@ class Reducer {
         Vertex& latest = latest_op(*node.variable, device);
         before.push_back(latest);
         ends.push_back(latest = join(std::move(before)));
+        if (node.op->variable_access == VariableAccess::reads) continue;
+        writes_.push_back(latest);
+        written_.insert(&node.variable->options());
       } else {
         ends.push_back(join(std::move(before)));
       }
@@ -83,18 +87,34 @@ class Reducer {
     return entry->second;
   }
 
-  // A run passes on all the copies of a variable together.
+  // A run passes on all the copies of a variable together, and those that it writes only after its
+  // last write. Among processes, it learns of the others' writes only as it ends.
   void pass_turns() {
+    const Vertex all_written = join(writes_);
     std::unordered_map<const VariableOptions*, std::size_t> passed;
     for (WaitGraph::Turn& turn : waits_.turns) {
       const auto [entry, is_new] = passed.try_emplace(turn.variable);
       if (is_new) {
         Vertices last_ops;
         for (const auto& [device, vertex] : latest_ops_[turn.variable]) last_ops.push_back(vertex);
+        if (written_.contains(turn.variable)) last_ops.push_back(all_written);
         entry->second = *join(std::move(last_ops));
       }
-      turn.passed = entry->second;
+      turn.passed = turn.passed_if_shared = entry->second;
     }
+    if (!all_written) return;
+    const std::size_t end = *join(last_vertices());
+    for (WaitGraph::Turn& turn : waits_.turns) {
+      if (written_.contains(turn.variable)) turn.passed_if_shared = end;
+    }
+  }
+
+  [[nodiscard]] Vertices last_vertices() const {
+    Vertices last;
+    for (std::size_t vertex = 0; vertex < waits_.successors.size(); ++vertex) {
+      if (waits_.successors[vertex].empty()) last.emplace_back(vertex);
+    }
+    return last;
   }
 
   static Vertices distinct(Vertices vertices) {
@@ -124,6 +144,8 @@ class Reducer {
   std::unordered_map<std::size_t, Vertex> wholes_;
   std::unordered_map<Meeting, std::size_t, Meeting::Hash> meetings_;
   std::unordered_map<const VariableOptions*, std::map<Device, Vertex>> latest_ops_;
+  Vertices writes_;
+  std::unordered_set<const VariableOptions*> written_;
 };
 
 }  // namespace

@@ -24,13 +24,15 @@ struct WaitGraph {
     std::size_t vertex = 0;
   };
 
-  /// An ordered run's turn at one copy of a variable.
+  /// A run's turn at one copy of a variable.
   struct Turn {
     const VariableOptions* variable = nullptr;
     Device device;
     /// The vertex that waits for the turn, and the one after which it is passed on.
     std::size_t taken = 0;
     std::size_t passed = 0;
+    /// The vertex after which a run that spans processes passes it on.
+    std::size_t passed_if_shared = 0;
   };
 
   std::vector<Meeting> meetings;

@@ -1,16 +1,26 @@
 #include "runtime/cluster.hpp"
 
-#include <array>
-
 #include <algorithm>
+#include <array>
 
 #include "actor/pool.hpp"
 #include "cluster/launch.hpp"
 #include "cluster/wire.hpp"
 #include "core/fail.hpp"
 #include "core/hash.hpp"
+#include "core/waiter.hpp"
 
 namespace rondo {
+namespace {
+
+Future<std::vector<Vote>> only_vote(Vote own) {
+  Promise<std::vector<Vote>> promise;
+  Future<std::vector<Vote>> future = promise.future();
+  promise.set_value(1, std::move(own));
+  return future;
+}
+
+}  // namespace
 
 Cluster::Cluster(std::shared_ptr<Scheduler> scheduler, std::unique_ptr<Network> network,
                  const RuntimeOptions& options)
@@ -78,34 +88,39 @@ Future<void> Cluster::greet() {
 }
 
 TopicId Cluster::next_topic(std::uint64_t scope) {
-  const std::lock_guard lock(mutex_);
-  return {scope, topics_[scope]++};
+  return link_ ? callers_.next(scope, 0).topic : TopicId{scope};
 }
 
 Future<std::vector<Vote>> Cluster::gather(std::uint64_t scope, Vote own, bool is_for_first) {
-  if (link_)
-    return Gathering::join(*assembly_, next_topic(scope), spread_.everyone())
-        ->vote(std::move(own), is_for_first);
-  Promise<std::vector<Vote>> promise;
-  Future<std::vector<Vote>> future = promise.future();
-  promise.set_value(1, std::move(own));
-  return future;
+  if (!link_) return only_vote(std::move(own));
+  std::unique_lock lock(mutex_);
+  const TopicId topic{scope, gatherings_[scope]++};
+  lock.unlock();
+  return Gathering::join(*assembly_, topic, spread_.everyone())->vote(std::move(own), is_for_first);
 }
 
-Future<std::vector<Vote>> Cluster::confer(std::uint64_t scope, const Vote& own) {
+Future<std::vector<Vote>> Cluster::confer(std::uint64_t scope, const Vote& own) try {
+  return link_ ? confer(callers_.next(scope, 0), own) : only_vote(own);
+} catch (const Error& error) {
+  return failed_future<std::vector<Vote>>(error.status());
+}
+
+Future<std::vector<Vote>> Cluster::confer(const NumberedCall& call, const Vote& own) {
+  if (!link_) return only_vote(own);
   Vote sealed;
   WireWriter(sealed.payload).put_status(own.status);
   sealed.payload += own.payload;
-  return gather(scope, std::move(sealed)).then([](const std::vector<Vote>& given) {
-    std::vector<Vote> votes = given;
-    for (Vote& vote : votes) {
-      if (!vote.status.ok()) continue;
-      WireReader reader(vote.payload);
-      vote.status = reader.take_status();
-      vote.payload = std::string(reader.rest());
-    }
-    return votes;
-  });
+  return rondo::gather(*assembly_, call.topic, spread_.everyone(), std::move(sealed))
+      .then([](const std::vector<Vote>& given) {
+        std::vector<Vote> votes = given;
+        for (Vote& vote : votes) {
+          if (!vote.status.ok()) continue;
+          WireReader reader(vote.payload);
+          vote.status = reader.take_status();
+          vote.payload = std::string(reader.rest());
+        }
+        return votes;
+      });
 }
 
 void check_votes(const std::vector<Vote>& votes) {

@@ -9,6 +9,7 @@
 
 #include "cluster/gathering.hpp"
 #include "rondo/runtime.hpp"
+#include "runtime/callers.hpp"
 
 namespace rondo {
 
@@ -32,18 +33,23 @@ class Cluster {
   /// Fails alike in every process, unless all have started with one build and one layout.
   [[nodiscard]] Future<void> greet();
 
-  /// See `Runtime::name_thread`.
-  void name_thread(const std::string& /*name*/) {}
-  [[nodiscard]] std::uint64_t thread_id() { return 0; }
-  [[nodiscard]] std::optional<std::uint64_t> known_thread() { return std::nullopt; }
+  [[nodiscard]] Callers& callers() noexcept { return callers_; }
+  /// These three are those of `callers`.
+  void name_thread(const std::string& name) { callers_.name_thread(name); }
+  [[nodiscard]] std::uint64_t thread_id() { return callers_.thread_id(); }
+  [[nodiscard]] std::optional<std::uint64_t> known_thread() { return callers_.known_thread(); }
 
-  /// The next topic of a kind that all processes come to in one order.
+  /// The calling thread's next topic of that scope. Throws for a thread that has no identity.
   [[nodiscard]] TopicId next_topic(std::uint64_t scope);
-  /// Every process's vote, by process. All must make these calls in one order for each scope.
+  /// Every process's vote, by process. All must make these calls in one order for each scope, from
+  /// whichever thread.
   [[nodiscard]] Future<std::vector<Vote>> gather(std::uint64_t scope, Vote own,
                                                  bool is_for_first = false);
-  /// The same, but a failure is no refusal, which a process that is late would merely echo.
+  /// Every process's vote on a call of the host's, which meets that of the same thread. A failure
+  /// is no refusal, which a process that is late would merely echo.
   [[nodiscard]] Future<std::vector<Vote>> confer(std::uint64_t scope, const Vote& own);
+  /// The same, for a call that has been numbered.
+  [[nodiscard]] Future<std::vector<Vote>> confer(const NumberedCall& call, const Vote& own);
 
  private:
   Group choose_devices(const RuntimeOptions& options, std::size_t processes);
@@ -56,8 +62,10 @@ class Cluster {
   Profiling profiling_;
   std::optional<Link> link_;
   Assembly* assembly_ = nullptr;
+  Callers callers_;
   std::mutex mutex_;
-  std::map<std::uint64_t, std::uint64_t> topics_;
+  /// By scope.
+  std::map<std::uint64_t, std::uint64_t> gatherings_;
 };
 
 /// Throws the first failure among the votes.

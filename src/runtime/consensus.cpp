@@ -1,37 +1,31 @@
-#include "runtime/consensus.hpp"
+// How the processes of a run come to one end. Each votes when its own jobs have all fired: with its
+// stamp, and its failure or the outputs that the others want. A failure is also pleaded at once,
+// which ends the others' waits.
 
 #include <algorithm>
 
 #include "cluster/wire.hpp"
-#include "core/hash.hpp"
+#include "core/fail.hpp"
+#include "core/text.hpp"
 #include "runtime/engine.hpp"
 #include "runtime/run.hpp"
 
 namespace rondo {
 
-Processes processes_of(const GraphData& graph, const Spread& spread) {
-  std::vector<bool> has_node(spread.processes());
-  for (const Node& node : graph.nodes) {
-    for (const Device device : node.placement.devices()) has_node[spread.process_of(device)] = true;
+namespace {
+
+// By process, each from after its stamp.
+std::vector<WireReader> readers_of(const std::vector<Vote>& votes) {
+  std::vector<WireReader> readers;
+  readers.reserve(votes.size());
+  for (const Vote& vote : votes) {
+    WireReader& reader = readers.emplace_back(vote.payload);
+    if (!vote.payload.empty()) reader.take<Stamp>();
   }
-  Processes found = spread.everyone();
-  std::erase_if(found, [&](std::uint32_t process) { return !has_node[process]; });
-  return found;
+  return readers;
 }
 
-std::uint64_t fingerprint_of(const GraphData& graph) {
-  std::uint64_t hash = hash_text(graph.name);
-  for (const Node& node : graph.nodes) {
-    hash = mix(mix(hash, hash_text(node.name)), hash_text(node.op->name));
-    for (const Device device : node.placement.devices())
-      hash = mix(hash,
-                 static_cast<std::uint64_t>(device.index) * 2 + (device.kind == DeviceKind::gpu));
-    for (const auto* values : {&node.inputs, &node.after}) {
-      for (const ValueRef& value : *values) hash = mix(mix(hash, value.node), value.result);
-    }
-  }
-  return hash;
-}
+}  // namespace
 
 void Run::join_ballot() noexcept {
   Assembly& assembly = *engine_.rendezvous().assembly();
@@ -53,6 +47,7 @@ void Run::count_last_job() noexcept {
   own_vote_.status = failed() ? cause_ : Status();
   own_vote_.payload.clear();
   WireWriter writer(own_vote_.payload);
+  writer.put(request_->ballot->stamp);
   own_vote_.status.ok() ? write_outputs(writer) : write_updates(writer);
   add_hold();
   engine_.rendezvous().post(voting_, [](Task& message) noexcept {
@@ -71,7 +66,48 @@ void Run::on_decided(Topic& topic) noexcept {
   verdict_ = verdict_of(topic.votes);
   votes_.resize(topic.votes.size());
   votes_.swap(topic.votes);
+  if (const Status difference = compare_stamps(); !difference.ok()) {
+    is_mismatched_ = true;
+    if (verdict_.ok()) verdict_ = difference;
+  }
+  count_write();
   let_go();
+}
+
+std::optional<HostCall> Run::host_call() const {
+  const std::optional<std::uint64_t>& thread = request_->ballot->thread;
+  if (!thread) return std::nullopt;
+  const GraphData& graph = *plan_.graph;
+  const auto node =
+      std::ranges::find_if(graph.nodes, [](const Node& each) { return !each.op->is_feed; });
+  if (request_->is_eager && node != graph.nodes.end()) return HostCall{*thread, describe(*node)};
+  return HostCall{*thread,
+                  fmt::format("a run of {} with {}",
+                              graph.name.empty() ? "a graph" : "graph \"" + graph.name + '"',
+                              counted(graph.nodes.size(), "node"))};
+}
+
+// A process that refused the run unseen has no stamp.
+Status Run::compare_stamps() const {
+  if (!request_->ballot->thread) return {};
+  std::optional<std::size_t> first;
+  const auto stamp_of = [&](std::size_t process) {
+    return WireReader(votes_[process].payload).take<Stamp>();
+  };
+  // One that has thrown is compared with all the others, whichever comes first.
+  for (const std::size_t process : request_->ballot->processes) {
+    if (votes_[process].payload.empty()) continue;
+    if (!first || stamp_of(process).progress.has_thrown) first = process;
+  }
+  for (const std::size_t process : request_->ballot->processes) {
+    if (votes_[process].payload.empty()) continue;
+    const std::string_view difference = stamp_of(*first).difference_from(stamp_of(process));
+    if (difference.empty()) continue;
+    return {Code::failed_precondition,
+            fmt::format("{}: processes {} and {} {}", host_call()->text, std::min(*first, process),
+                        std::max(*first, process), difference)};
+  }
+  return {};
 }
 
 void Run::write_outputs(WireWriter& writer) const {
@@ -86,9 +122,7 @@ void Run::write_outputs(WireWriter& writer) const {
 }
 
 void Run::read_outputs(Outputs& outputs) const {
-  std::vector<WireReader> readers;
-  readers.reserve(votes_.size());
-  for (const Vote& vote : votes_) readers.emplace_back(vote.payload);
+  std::vector<WireReader> readers = readers_of(votes_);
   for (const std::size_t process : request_->ballot->processes) {
     if (readers[process].take<bool>()) request_->lane.ensemble->stop_everywhere.request_stop();
   }
@@ -107,25 +141,23 @@ void Run::write_updates(WireWriter& writer) const {
   }
 }
 
-// A process that voted for the run made all its updates, and one that refused it unseen made none.
-void Run::judge_all_writes() noexcept {
-  std::vector<WireReader> readers;
-  readers.reserve(votes_.size());
-  for (const Vote& vote : votes_) readers.emplace_back(vote.payload);
-  const auto count = [&](const Stretch& jobs) {
-    Updates updates{.members = jobs.count};
+// Another process that voted for the run made all its updates. One that refused it unseen counts as
+// having made none, and marks its own copies if it makes some after all.
+void Run::weigh_writes_everywhere() noexcept {
+  std::vector<WireReader> readers = readers_of(votes_);
+  const std::size_t own = engine_.spread().process();
+  weigh_writes(verdict_, [&](const Stretch& jobs) {
+    Updates updates{std::ranges::count_if(jobs.of(jobs_), &JobState::took_effect), jobs.count};
     for (const Job& job : jobs.of(plan_.jobs))
-      updates.made += votes_[job.device->process()].status.ok() ? 1 : 0;
+      updates.made += !job.device->is_local() && votes_[job.device->process()].status.ok() ? 1 : 0;
     for (std::size_t process = 0; process < votes_.size(); ++process) {
-      if (!votes_[process].status.ok() && !votes_[process].payload.empty())
+      // A process with other ops counts other nodes.
+      const bool has_count = readers[process].rest().size() >= sizeof(std::ptrdiff_t);
+      if (process != own && !votes_[process].status.ok() && has_count)
         updates.made += readers[process].take<std::ptrdiff_t>();
     }
     return updates;
-  };
-  for (Index use = 0; use < variables_.size(); ++use) {
-    weigh_writes(use, verdict_, count);
-    spoil_copies(use);
-  }
+  });
 }
 
 }  // namespace rondo

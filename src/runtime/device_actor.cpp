@@ -1,5 +1,8 @@
 #include "runtime/device_actor.hpp"
 
+#include <algorithm>
+#include <tuple>
+
 #include "core/fail.hpp"
 #include "core/fill.hpp"
 #include "gpu/gpu.hpp"
@@ -30,24 +33,37 @@ Tensor initial_value(const Variable& variable, const DeviceActor& actor) {
 }  // namespace
 
 DeviceActor::DeviceActor(Device device, Scheduler& scheduler, Allocator& host, Gpu* gpu,
-                         const Spread& spread)
+                         const Spread& spread, VariableTable& variables)
     : device_(device),
       process_(spread.process_of(device)),
       is_local_(process_ == spread.process()),
       gpu_(gpu),
       allocator_(gpu != nullptr ? *gpu : host),
       host_(host),
-      mailbox_(scheduler) {}
+      mailbox_(scheduler),
+      variables_(variables) {}
 
 VariableCopy& DeviceActor::copy_of(const Variable& variable) {
-  const std::lock_guard lock(variables_mutex_);
-  auto found = variables_.find(&variable.options());
-  if (found == variables_.end()) {
-    Tensor value = initial_value(variable, *this);
-    found = variables_.try_emplace(&variable.options(), variable).first;
-    found->second.copy.value = std::move(value);
+  VariableRecord& record = variables_.record_of(variable);
+  const std::lock_guard lock(record.mutex);
+  if (const auto found = record.copies.find(device_); found != record.copies.end())
+    return found->second;
+  Tensor value = initial_value(variable, *this);
+  std::ignore = Buffer::claim(value, Holder::state);
+  VariableCopy& copy = record.copies[device_];
+  copy.value = std::move(value);
+  return copy;
+}
+
+Tensor DeviceActor::duplicate(const Tensor& tensor) const {
+  Tensor copy = allocator_.allocate(tensor.type());
+  if (gpu_ != nullptr) {
+    gpu_->compute().copy(copy.mutable_data(), tensor.data(), tensor.bytes());
+  } else {
+    std::copy_n(tensor.data(), tensor.bytes(), copy.mutable_data());
   }
-  return found->second.copy;
+  std::ignore = Buffer::claim(copy, Holder::state);
+  return copy;
 }
 
 }  // namespace rondo

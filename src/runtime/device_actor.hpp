@@ -3,43 +3,17 @@
 // nodes to the executor.
 #pragma once
 
-#include <atomic>
-#include <boost/intrusive/list.hpp>
-#include <mutex>
-#include <unordered_map>
-
 #include "actor/mailbox.hpp"
 #include "cluster/spread.hpp"
 #include "core/buffer.hpp"
-#include "rondo/variable.hpp"
+#include "runtime/variable_table.hpp"
 
 namespace rondo {
 
-/// A place in the line for a variable.
-struct Claim : Task, boost::intrusive::list_base_hook<> {
-  /// Whether a job is held back for it. Only the actor's handlers write it; a description reads it.
-  std::atomic<bool> is_waiting = false;
-  /// A run behind it has spoilt the variable, which the copy is told when this one leaves. Only the
-  /// actor's handlers touch it.
-  Status later_damage;
-};
-
-/// One device's copy of a variable.
-struct VariableCopy {
-  /// Held by the one kernel that is using the two below. No kernel waits while it holds it.
-  std::mutex mutex;
-  /// Empty until it is initialised.
-  Tensor value;
-  /// What a failed run did that makes the value unfit for use until it is replaced, or ok.
-  Status damage;
-
-  /// The line of ordered runs, whose first has the turn. Only the actor's handlers touch it.
-  boost::intrusive::list<Claim> line;
-};
-
 class alignas(Buffer::alignment) DeviceActor {
  public:
-  DeviceActor(Device device, Scheduler& scheduler, Allocator& host, Gpu* gpu, const Spread& spread);
+  DeviceActor(Device device, Scheduler& scheduler, Allocator& host, Gpu* gpu, const Spread& spread,
+              VariableTable& variables);
 
   [[nodiscard]] Device device() const noexcept { return device_; }
   /// One of another process only stands for it in plans.
@@ -54,15 +28,10 @@ class alignas(Buffer::alignment) DeviceActor {
 
   /// This device's copy, which the first call makes. Safe from any thread.
   VariableCopy& copy_of(const Variable& variable);
+  /// For the runtime's state: a copy, in this device's memory, of a tensor that it may read.
+  [[nodiscard]] Tensor duplicate(const Tensor& tensor) const;
 
  private:
-  struct Owned {
-    explicit Owned(Variable declared) : variable(std::move(declared)) {}
-    /// Keeps the map's key from being used again.
-    Variable variable;
-    VariableCopy copy;
-  };
-
   Device device_;
   std::uint32_t process_;
   bool is_local_;
@@ -70,8 +39,7 @@ class alignas(Buffer::alignment) DeviceActor {
   Allocator& allocator_;
   Allocator& host_;
   Mailbox mailbox_;
-  std::mutex variables_mutex_;
-  std::unordered_map<const VariableOptions*, Owned> variables_;
+  VariableTable& variables_;
 };
 
 }  // namespace rondo

@@ -7,7 +7,7 @@
 #include "actor/pool.hpp"
 #include "core/fail.hpp"
 #include "core/hash.hpp"
-#include "graph/replication.hpp"
+#include "core/holder.hpp"
 
 namespace rondo {
 namespace {
@@ -16,6 +16,23 @@ Duration checked_stall_time(const RuntimeOptions& options) {
   const double seconds = options.stall_after.count();
   if (!(seconds >= 0.001)) refuse("stall_after must be at least 0.001 s, not {}", seconds);
   return to_duration(seconds);
+}
+
+Throttle::Load load_of(const Plan& plan) {
+  // About what a pending call takes itself.
+  Throttle::Load load{2048, !plan.graph->waits.uses.empty()};
+  for (const TensorType& feed : plan.feeds)
+    load.bytes += feed.shape.is_known() ? checked_bytes(feed) : 0;
+  return load;
+}
+
+// Only a run that is being started writes these.
+void count_writes(const VariableUse& use) noexcept {
+  const auto add = [](std::atomic<std::uint64_t>& count, std::size_t more) {
+    count.store(count.load(std::memory_order_relaxed) + more, std::memory_order_relaxed);
+  };
+  add(use.record->writes, use.writers.size());
+  add(use.record->assignments, use.assignments);
 }
 
 Status shutdown_cause() { return {Code::cancelled, "the runtime is shutting down"}; }
@@ -35,10 +52,12 @@ Engine::Engine(const RuntimeOptions& options, std::shared_ptr<Scheduler> schedul
       cluster_(scheduler_, std::move(network), options),
       memory_(std::make_shared<Memory>(devices().size(), options.memory_limit)),
       gpus_(*scheduler_),
+      variables_(std::make_shared<VariableTable>(memory_)),
       rendezvous_(*scheduler_, logger_, devices(), spread(), checked_stall_time(options), tuning),
       watchdog_(*scheduler_, rendezvous_, runs_),
       teams_(*this, *scheduler_, pool_threads(options.threads), options.replica_stack_bytes),
-      eager_(options) {
+      eager_(options),
+      throttle_(*memory_, logger_, scheduler_, checked_stall_time(options)) {
   if (options.profiling != Profiling::off)
     rendezvous_.record_to(recorder_.emplace(devices(), options.profiling));
   try {
@@ -48,7 +67,7 @@ Engine::Engine(const RuntimeOptions& options, std::shared_ptr<Scheduler> schedul
   }
   for (const Device device : devices().devices()) {
     actors_.emplace_back(device, *scheduler_, memory_->allocator(actors_.size()),
-                         gpus_.find(device), spread());
+                         gpus_.find(device), spread(), *variables_);
   }
   if (cluster_.link() == nullptr) cluster_.greet().get();
   logger_.write(LogLevel::info, "started with devices: {}, threads: {}", devices().size(),
@@ -67,21 +86,27 @@ DeviceActor& Engine::actor(Device device) {
   return actors_[*index];
 }
 
-bool Engine::is_replicated(const Variable& variable) { return starts_replicated(variable); }
+bool Engine::is_replicated(const Variable& variable) {
+  return variables_->record_of(variable).is_replicated.load(std::memory_order_relaxed);
+}
 
 Future<Outputs> Engine::run(const Graph& graph, std::vector<Tensor> feeds,
                             const RunOptions& options, EnsembleLane lane) {
   RunRequest request = make_request(options);
   request.feeds = std::move(feeds);
   request.lane = std::move(lane);
+  for (const Tensor& feed : request.feeds) note_fed(feed);
   return start(graph, request, [&] { return executable_for(graph, request.feeds); });
 }
 
 Future<Outputs> Engine::run(const Graph& graph, std::shared_ptr<Executable> executable,
-                            std::vector<LateFeed> feeds, const RunOptions& options) {
+                            std::vector<LateFeed> feeds, const RunOptions& options,
+                            std::uint64_t site, std::span<Lineage> results) {
   RunRequest request = make_request(options);
   request.late_feeds = std::move(feeds);
   request.is_eager = true;
+  request.site = site;
+  request.results = results;
   return start(graph, request, [&] { return std::move(executable); });
 }
 
@@ -143,6 +168,10 @@ Future<Outputs> Engine::start(const Graph& graph, RunRequest& request,
     request.executable = plan();
     if (may_run_here(request)) return run_here(request);
     request.graph = GraphData::of(graph);
+    if (request.is_eager) {
+      request.load = load_of(request.executable->plan);
+      throttle_.wait_for_room(request.load);
+    }
     Future<Outputs> future = promise_of(request).future();
     launch(request);
     return future;
@@ -150,6 +179,11 @@ Future<Outputs> Engine::start(const Graph& graph, RunRequest& request,
     const Status cause = caught_status();
     request.graph = GraphData::of(graph);
     forfeit(request, cause);
+    // Nobody need look at an eager call's result.
+    if (request.is_eager && cause.code() != Code::cancelled) {
+      cluster_.callers().note_throw(request.ballot.has_value());
+      throw;
+    }
     return failed_future<Outputs>(cause);
   }
 }
@@ -171,13 +205,14 @@ bool Engine::may_run_here(const RunRequest& request) const noexcept {
            (!source.value || is_on_host((*source.value)[feed.output][feed.component].tensor));
   };
   const Plan& plan = request.executable->plan;
-  return plan.is_brief && plan.processes.size() <= 1 && !request.deadline &&
+  return plan.is_brief && plan.outline.processes.size() <= 1 && !request.deadline &&
          !request.lane.ensemble && !runs_.is_closed() && has_default_float_mode() &&
          std::ranges::all_of(request.feeds, is_on_host) &&
          std::ranges::all_of(request.late_feeds, has_come);
 }
 
-Future<Outputs> Engine::run_here(const RunRequest& request) {
+Future<Outputs> Engine::run_here(RunRequest& request) {
+  if (request.is_eager) follow_equality(request, spread(), nullptr);
   auto result = std::make_shared<detail::FutureState<Outputs>>(nullptr, nullptr);
   std::unique_ptr<Run> run = run_for(request);
   Status outcome = run->run_here(request, result->value.emplace());
@@ -199,23 +234,55 @@ void Engine::launch(RunRequest& request) {
   std::unique_ptr<Run> owned = run_for(request);
   const std::lock_guard in_order(start_mutex_);
   const Plan& plan = request.executable->plan;
-  number_ballot(request, plan.processes, plan.fingerprint);
+  if (spread().processes() > 1) number_ballot(request, plan.outline);
+  owned->plan_turns(request.is_ordered);
+  follow_equality(request, spread(), owned.get());
   const HeldRun run = runs_.add(std::move(owned), request);
+  for (const VariableUse& use : plan.variable_uses) count_writes(use);
+  if (run->request().is_eager) throttle_.add(run->request().load);
   if (run->request().deadline) watchdog_.watch_deadline(*run);
   // Runs that each start the next from a callback would otherwise keep a thread for ever.
   if (runs_.size() > 1 && scheduler_->is_inside()) run->give_way();
   run->start();
 }
 
-void Engine::number_ballot(RunRequest& request, const Processes& processes,
-                           std::uint64_t fingerprint) {
-  if (spread().processes() == 1 || request.is_apart || request.ballot) return;
+void Engine::number_ballot(RunRequest& request, const CallOutline& call) {
+  if (request.is_apart || request.ballot) return;
   // Every process follows a program's schedule, and so needs the outcome of each of its runs.
   if (const Ensemble* const ensemble = request.lane.ensemble.get()) {
-    request.ballot = {{mix(ensemble->scope, fingerprint), request.step}, spread().everyone()};
-  } else if (processes.size() > 1 && std::ranges::binary_search(processes, spread().process())) {
-    request.ballot = {cluster_.next_topic(fingerprint), processes};
+    request.ballot = {{mix(ensemble->scope, call.structure), request.step}, spread().everyone()};
+    return;
   }
+  if (!call.is_shared_by(spread().process())) return;
+  Ballot& ballot = request.ballot.emplace(
+      next_ballot(cluster_.callers(), spread(), call,
+                  request.is_eager ? request.site : call.structure, request.is_ordered));
+  for (const LateFeed& feed : request.late_feeds) {
+    // A process that took no part in an earlier call knows nothing of it.
+    const bool is_known = feed.lineage.processes == call.process_hash;
+    ballot.stamp.inputs = mix(ballot.stamp.inputs, is_known ? feed.lineage.call : 0);
+  }
+  std::uint64_t id = mix(ballot.topic.scope, ballot.topic.number);
+  for (Lineage& result : request.results) result = {.call = id++, .processes = call.process_hash};
+}
+
+void Engine::forfeit_ballot(RunRequest& request, const CallOutline& call, const Status& cause) {
+  try {
+    const std::lock_guard in_order(start_mutex_);
+    number_ballot(request, call);
+  } catch (const Error&) {
+    // Nothing says whom the call of a thread without an identity would have met.
+    return;
+  }
+  if (const auto& ballot = request.ballot)
+    std::ignore =
+        gather(*rendezvous_.assembly(), ballot->topic, ballot->processes, {.status = cause});
+}
+
+void Engine::forfeit_call(const CallOutline& call, std::uint64_t site, const Status& cause) {
+  RunRequest request{.is_eager = true, .site = site};
+  if (!runs_.is_closed()) forfeit_ballot(request, call, cause);
+  cluster_.callers().note_throw(request.ballot.has_value());
 }
 
 void Engine::forfeit(RunRequest& request, const Status& cause) {
@@ -224,10 +291,7 @@ void Engine::forfeit(RunRequest& request, const Status& cause) {
   if (spread().processes() > 1) {
     // Every process refuses such a graph, and none could name its meetings.
     if (!std::ranges::all_of(graph->devices.devices(), is_known)) return;
-    number_ballot(request, processes_of(*graph, spread()), fingerprint_of(*graph));
-    if (const auto& ballot = request.ballot)
-      std::ignore =
-          gather(*rendezvous_.assembly(), ballot->topic, ballot->processes, {.status = cause});
+    forfeit_ballot(request, outline_of(*graph, spread(), *variables_), cause);
   }
   if (graph->waits.uses.empty()) return;
   rendezvous_.call([this, graph, cause] {
@@ -240,8 +304,13 @@ void Engine::forfeit(RunRequest& request, const Status& cause) {
 
 void Engine::prepare(const Graph& graph, std::span<const TensorType> feeds) {
   const auto fits = [&](const Plan& plan) { return std::ranges::equal(plan.feeds, feeds); };
-  if (!plans_.find(*GraphData::of(graph), fits))
-    plans_.insert(GraphData::of(graph), compile(graph, feeds));
+  if (!plans_.find(*GraphData::of(graph), fits)) cache(graph, compile(graph, feeds));
+}
+
+void Engine::cache(const Graph& graph, std::shared_ptr<Executable> executable) {
+  const GraphData& data = *GraphData::of(graph);
+  data.on_drop->watch(weak_from_this(), [this, &data] { plans_.forget(&data); });
+  plans_.insert(data, std::move(executable));
 }
 
 std::shared_ptr<Executable> Engine::executable_for(const Graph& graph,
@@ -255,14 +324,14 @@ std::shared_ptr<Executable> Engine::executable_for(const Graph& graph,
   std::vector<TensorType> types(feeds.size());
   std::ranges::transform(feeds, types.begin(), &Tensor::type);
   auto executable = compile(graph, types);
-  plans_.insert(GraphData::of(graph), executable);
+  cache(graph, executable);
   return executable;
 }
 
 std::shared_ptr<Executable> Engine::compile(const Graph& graph, std::span<const TensorType> feeds) {
   const auto actor_of = [&](Device device) -> DeviceActor& { return actor(device); };
-  auto executable = std::make_shared<Executable>(
-      make_plan(*GraphData::of(graph), feeds, actor_of, rendezvous_.channels(), plan_tuning_));
+  auto executable = std::make_shared<Executable>(make_plan(
+      *GraphData::of(graph), feeds, actor_of, rendezvous_.channels(), *variables_, plan_tuning_));
   logger_.write(LogLevel::debug, "planned graph \"{}\": {} nodes as {} jobs", graph.name(),
                 executable->plan.graph->nodes.size(), executable->plan.jobs.size());
   return executable;
@@ -295,6 +364,7 @@ void Engine::log_end(const RunRequest& request, const Status& outcome) const {
 
 void Engine::forget(const RunRequest& request, const Status& outcome) noexcept {
   log_end(request, outcome);
+  if (request.is_eager) throttle_.remove(request.load);
   runs_.remove(request);
 }
 

@@ -51,10 +51,13 @@ class Engine : public std::enable_shared_from_this<Engine> {
   [[nodiscard]] Watchdog& watchdog() noexcept { return watchdog_; }
   [[nodiscard]] Teams& teams() noexcept { return teams_; }
   [[nodiscard]] Eager& eager() noexcept { return eager_; }
+  [[nodiscard]] VariableTable& variables() noexcept { return *variables_; }
   /// Null unless it profiles.
   [[nodiscard]] Recorder* recorder() noexcept { return recorder_ ? &*recorder_ : nullptr; }
   /// The step of the next run that is given none.
   [[nodiscard]] std::atomic<std::uint64_t>& next_step() noexcept { return next_step_; }
+  /// Keeps other jobs off the host's latest checkpoint; see program/checkpoint_lock.hpp.
+  [[nodiscard]] std::shared_ptr<const void>& checkpoint_lock() noexcept { return checkpoint_lock_; }
   /// Call it before the first plan is made.
   void tune(const PlanTuning& tuning) noexcept { plan_tuning_ = tuning; }
   /// Throws `not_found` for a device that it lacks.
@@ -66,8 +69,12 @@ class Engine : public std::enable_shared_from_this<Engine> {
   Future<Outputs> run(const Graph& graph, std::vector<Tensor> feeds, const RunOptions& options,
                       EnsembleLane lane = {});
   /// For an eager call: a graph that the caller has compiled, and feeds that may not be there yet.
+  /// It writes the `results`, may wait for room, and throws for a mistake.
   Future<Outputs> run(const Graph& graph, std::shared_ptr<Executable> executable,
-                      std::vector<LateFeed> feeds, const RunOptions& options);
+                      std::vector<LateFeed> feeds, const RunOptions& options, std::uint64_t site,
+                      std::span<Lineage> results);
+  /// For an eager call that has thrown before it had a graph: fails it in the other processes too.
+  void forfeit_call(const CallOutline& call, std::uint64_t site, const Status& cause);
   /// For a graph in which nothing passes between processes, and which the others need not start. It
   /// leaves the random numbers where they are.
   Future<Outputs> run_apart(const Graph& graph, std::vector<Tensor> feeds);
@@ -77,6 +84,9 @@ class Engine : public std::enable_shared_from_this<Engine> {
   /// unknown.
   std::shared_ptr<Executable> compile(const Graph& graph, std::span<const TensorType> feeds);
   void prepare(const Graph& graph, std::span<const TensorType> feeds);
+
+  /// See `Runtime::agree`.
+  Future<void> agree(const Status& outcome);
 
   /// Fails what is pending under the keys that `matches` picks, and starts their counts afresh.
   /// Values that were sent under them are dropped, with a warning if `warns`.
@@ -102,20 +112,23 @@ class Engine : public std::enable_shared_from_this<Engine> {
                         FunctionRef<std::shared_ptr<Executable>()> plan);
   Promise<Outputs>& promise_of(RunRequest& request);
   [[nodiscard]] bool may_run_here(const RunRequest& request) const noexcept;
-  Future<Outputs> run_here(const RunRequest& request);
+  Future<Outputs> run_here(RunRequest& request);
   std::unique_ptr<Run> run_for(const RunRequest& request);
   void launch(RunRequest& request);
   void log_end(const RunRequest& request, const Status& outcome) const;
   /// Spends the uses of keys of a run that could not be launched.
   void forfeit(RunRequest& request, const Status& cause);
+  void forfeit_ballot(RunRequest& request, const CallOutline& call, const Status& cause);
   /// Gives the request its ballot, if its graph spans this process and others.
-  void number_ballot(RunRequest& request, const Processes& processes, std::uint64_t fingerprint);
+  void number_ballot(RunRequest& request, const CallOutline& call);
+  void cache(const Graph& graph, std::shared_ptr<Executable> executable);
 
   Logger logger_;
   std::shared_ptr<Scheduler> scheduler_;
   Cluster cluster_;
   std::shared_ptr<Memory> memory_;
   Gpus gpus_;
+  std::shared_ptr<VariableTable> variables_;
   std::deque<DeviceActor> actors_;
   std::optional<Recorder> recorder_;
   Rendezvous rendezvous_;
@@ -125,13 +138,15 @@ class Engine : public std::enable_shared_from_this<Engine> {
   Watchdog watchdog_;
   Teams teams_;
   Eager eager_;
+  Throttle throttle_;
   std::atomic<std::uint64_t> next_id_ = 0;
   std::optional<Future<void>> shutting_down_;
   std::atomic<std::uint64_t> next_step_ = 0;
+  std::shared_ptr<const void> checkpoint_lock_;
   std::mutex task_graphs_mutex_;
   std::map<Device, Graph> task_graphs_;
 
-  /// Held while a run is posted to its actors, so that all of them see runs in one order.
+  /// Held while a run is numbered and posted to its actors, so that all see runs in one order.
   std::mutex start_mutex_;
 };
 

@@ -137,7 +137,7 @@ void Run::perform(Index index, const Job& job) noexcept {
       recorder_ == nullptr ? attempt(index, job) : attempt_and_record(index, job);
   if (job.kind != Job::Kind::state) return;
   jobs_[index].took_effect = succeeded;
-  if (const CopyUse& use = plan_.copy_uses[job.detail]; use.last_job == index) end_copy_use(use);
+  end_state_op(index, job);
 }
 
 bool Run::attempt_and_record(Index index, const Job& job) noexcept {
@@ -171,7 +171,11 @@ bool Run::attempt(Index index, const Job& job) noexcept {
       } else if (job.kind == Job::Kind::fetch) {
         const Tensor& value = slots_[plan_.input_slots[job.inputs.first]].tensor;
         const bool stays = job.detail != 0 && request_->keeps_on_gpu;
-        stays ? void(slots_[job.results.first].tensor = value) : move_to(nullptr, index, value);
+        if (stays && (request_->is_eager || Buffer::claim(value, Holder::host))) {
+          slots_[job.results.first].tensor = value;
+        } else {
+          move_to(stays ? job.device->gpu() : nullptr, index, value);
+        }
       }
       return true;
     }

@@ -92,6 +92,7 @@ Tensor& Run::KernelCall::allocate_result_in_place(std::size_t index) {
   for (const Index slot : job_.inputs.of(run_.plan_.input_slots)) {
     const Tensor& donor = run_.slots_[slot].tensor;
     if (!run_.is_last_reader(slot) || donor.dtype() != type.dtype || !donor.is_unique()) continue;
+    Buffer::disclaim(donor);
     if (donor.shape() == type.shape) return made = donor;
     if (donor.count() == type.shape.count()) return made = donor.view(0, type.shape);
   }
@@ -136,7 +137,12 @@ void* Run::KernelCall::stream() const noexcept {
 
 void Run::KernelCall::launch(const work::Work& work) { job_.device->gpu()->launch(work); }
 
-Tensor Run::KernelCall::upload(const Tensor& tensor) { return job_.device->gpu()->upload(tensor); }
+Tensor Run::KernelCall::upload(const Tensor& tensor) {
+  Tensor copy = job_.device->gpu()->upload(tensor);
+  // A constant keeps its copy for later runs.
+  std::ignore = Buffer::claim(copy, Buffer::holder_of(tensor));
+  return copy;
+}
 
 work::ErrorWord* Run::KernelCall::error_word(std::function<void(const work::ErrorWord&)> complain) {
   check_ = std::make_unique<Check>(

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "core/fail.hpp"
+#include "op/rules.hpp"
 #include "runtime/engine.hpp"
 #include "runtime/run.hpp"
 
@@ -63,7 +64,18 @@ void Run::join_collective(const Job& job) noexcept {
   if (inputs.empty() && member.expected == nullptr) member.input = Tensor(DType::u8, {0});
   if (inputs.size() > 1) member.lengths = slots_[inputs[1]].tensor;
   release_values(job);
+  if (member.channel && member.call->kind == CollectiveKind::send) keep_parcel_from_host(member);
   engine_.rendezvous().arrive(member);
+}
+
+// What is sent may outlive the run, after which the host may write to what it fed or fetched.
+void Run::keep_parcel_from_host(CollectiveMember& member) noexcept try {
+  if (failed() || Buffer::is_borrowed(member.input) || Buffer::claim(member.input, Holder::state))
+    return;
+  member.input = plan_.jobs[member.job].device->duplicate(member.input);
+} catch (...) {
+  fail(member.cite(caught_status()));
+  member.status = cause_;
 }
 
 void Run::collective_ended(Member& member) noexcept {
@@ -84,6 +96,7 @@ void Run::take_results(CollectiveMember& member) noexcept {
   if (!member.status.ok()) fail(member.status);
   try {
     if (member.expected != nullptr && member.output) return take_parcel(member);
+    if (request_->ballot && member.output) check_planned_type(member);
     if (member.gpu != nullptr && member.lengths)
       member.lengths = member.gpu->upload(member.lengths);
   } catch (const Error& error) {
@@ -96,6 +109,18 @@ void Run::take_results(CollectiveMember& member) noexcept {
     if (plan_.slots[slot].readers != 0) slots_[slot].tensor = std::move(value);
   }
   member.output.reset();
+}
+
+// A process plans with the shapes that it was fed itself, and the nodes that follow rely on them.
+void Run::check_planned_type(const CollectiveMember& member) const {
+  const Stretch results = plan_.jobs[member.job].results;
+  if (results.count == 0) return;
+  const TensorType& planned = *plan_.slots[results.first].type;
+  if (compatible(planned.shape, member.output.shape())) return;
+  refuse(
+      "it gives {}, but from this process's feeds it would give {}; feed every process the shapes "
+      "of all the members",
+      to_string(member.output.type()), to_string(planned));
 }
 
 void Run::take_parcel(CollectiveMember& member) {
@@ -112,7 +137,11 @@ void Run::take_parcel(CollectiveMember& member) {
 bool Run::may_wait() const noexcept { return !failed() && (is_enrolled_ || !has_keys()); }
 
 RehearsedRun Run::rehearsed() const {
-  RehearsedRun waits{.graph = plan_.graph, .is_ordered = request_->is_ordered};
+  RehearsedRun waits{.graph = plan_.graph, .spans_processes = request_->ballot.has_value()};
+  for (std::size_t use = 0; use < variables_.size(); ++use) {
+    if (variables_[use].takes_turn)
+      waits.turns.insert(&plan_.variable_uses[use].variable->options());
+  }
   for (const CollectiveMember& member : members_) {
     if (member.channel) waits.instances.push_back({member.key.scope, member.key.number});
   }

@@ -11,6 +11,7 @@
 
 #include "collective/channel.hpp"
 #include "graph/graph_data.hpp"
+#include "runtime/ballot.hpp"
 #include "runtime/device_actor.hpp"
 
 namespace rondo {
@@ -60,6 +61,7 @@ struct Job {
   /// Whether it is sure to end soon, with no pause. Only such jobs are in strands; see strands.hpp.
   bool is_prompt = false;
   bool follows_in_strand = false;
+  bool writes_variable = false;
   /// 0 for none.
   Index next_in_strand = 0;
   /// A strand's first job has the cost of them all.
@@ -102,9 +104,12 @@ struct CopyUse {
 /// The ops of a graph on all copies of a variable.
 struct VariableUse {
   const Variable* variable = nullptr;
+  VariableRecord* record = nullptr;
   std::vector<Index> copy_uses;
   /// The jobs of each node that writes to it.
   std::vector<Stretch> writers;
+  /// How many of those nodes replace its value.
+  Index assignments = 0;
 };
 
 /// A job's place at the rendezvous.
@@ -131,10 +136,9 @@ struct Partition {
 /// It points into its graph, and may be used only while that lives.
 struct Plan {
   const GraphData* graph = nullptr;
-  /// Only in a runtime of several processes; see consensus.hpp. The jobs of the others are in the
-  /// plan too, but have no edges and never fire.
-  Processes processes;
-  std::uint64_t fingerprint = 0;
+  /// Only in a runtime of several processes. The jobs of the others are in the plan too, but have
+  /// no edges and never fire.
+  CallOutline outline;
   std::vector<TensorType> feeds;
   std::vector<NodeTypes> types;
   std::deque<Kernel> kernels;
@@ -150,6 +154,10 @@ struct Plan {
   Index last_jobs = 0;
   /// Whether all its jobs are feeds or prompt, and together take less time than handing them over.
   bool is_brief = false;
+  /// Whether any node is on a group.
+  bool has_group = false;
+  /// The number of this process's jobs that write to a variable.
+  Index writes = 0;
 
   std::vector<Partition> partitions;
   std::vector<CopyUse> copy_uses;
@@ -170,6 +178,6 @@ struct PlanTuning {
 /// `actor_of` throws for a device that the runtime lacks. Makes the graph's variables.
 Plan make_plan(const GraphData& graph, std::span<const TensorType> feeds,
                FunctionRef<DeviceActor&(Device)> actor_of, ChannelTable& channels,
-               const PlanTuning& tuning);
+               VariableTable& variables, const PlanTuning& tuning);
 
 }  // namespace rondo

@@ -1,6 +1,7 @@
 #include "runtime/plan_cache.hpp"
 
 #include <algorithm>
+#include <iterator>
 #include <mutex>
 
 namespace rondo {
@@ -8,7 +9,6 @@ namespace rondo {
 std::shared_ptr<Executable> PlanCache::find(const GraphData& graph,
                                             FunctionRef<bool(const Plan&)> fits) {
   const std::lock_guard lock(lock_);
-  // The weak pointer holds on to the graph's block, so no later graph can have the same address.
   const auto entry = entries_.find(&graph);
   if (entry == entries_.end()) return nullptr;
   auto& plans = entry->second.plans;
@@ -20,33 +20,41 @@ std::shared_ptr<Executable> PlanCache::find(const GraphData& graph,
   return plans.front();
 }
 
-void PlanCache::insert(const std::shared_ptr<const GraphData>& graph,
-                       std::shared_ptr<Executable> executable) {
+// Each of these drops plans outside the lock, since a kernel may hold the last copy of a graph.
+
+void PlanCache::insert(const GraphData& graph, std::shared_ptr<Executable> executable) {
+  std::vector<std::shared_ptr<Executable>> evicted;
   const std::lock_guard lock(lock_);
-  if (!entries_.contains(graph.get())) make_room();
-  Entry& entry = entries_[graph.get()];
-  entry.graph = graph;
+  if (entries_.size() >= most_graphs && !entries_.contains(&graph)) {
+    const std::uint64_t recent = uses_ - most_graphs / 2;
+    boost::unordered::erase_if(entries_, [&](const auto& entry) {
+      if (entry.second.last_use > recent) return false;
+      std::ranges::copy(entry.second.plans, std::back_inserter(evicted));
+      return true;
+    });
+  }
+  Entry& entry = entries_[&graph];
   entry.last_use = ++uses_;
-  if (entry.plans.size() == most_plans_a_graph) entry.plans.pop_back();
+  if (entry.plans.size() == most_plans_a_graph) {
+    evicted.push_back(std::move(entry.plans.back()));
+    entry.plans.pop_back();
+  }
   entry.plans.insert(entry.plans.begin(), std::move(executable));
 }
 
-void PlanCache::make_room() {
-  // Sweeping each time that the cache has doubled costs a constant for each insertion.
-  if (entries_.size() >= std::min(next_sweep_, most_graphs)) {
-    boost::unordered::erase_if(entries_,
-                               [](const auto& entry) { return entry.second.graph.expired(); });
-    next_sweep_ = 2 * entries_.size();
+void PlanCache::forget(const GraphData* graph) noexcept {
+  Entry dropped;
+  const std::lock_guard lock(lock_);
+  if (const auto entry = entries_.find(graph); entry != entries_.end()) {
+    dropped = std::move(entry->second);
+    entries_.erase(entry);
   }
-  if (entries_.size() < most_graphs) return;
-  const std::uint64_t recent = uses_ - most_graphs / 2;
-  boost::unordered::erase_if(entries_,
-                             [&](const auto& entry) { return entry.second.last_use <= recent; });
 }
 
 void PlanCache::clear() {
+  decltype(entries_) dropped;
   const std::lock_guard lock(lock_);
-  entries_.clear();
+  dropped.swap(entries_);
 }
 
 }  // namespace rondo

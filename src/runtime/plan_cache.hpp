@@ -12,8 +12,8 @@
 
 namespace rondo {
 
-/// It keeps no graph alive. Past either bound, what was used longest ago goes. Safe from any
-/// thread.
+/// It keeps no graph alive, and must be told to `forget` one that goes. Past either bound, what was
+/// used longest ago goes. Safe from any thread.
 class PlanCache {
  public:
   static constexpr std::size_t most_graphs = 4096;
@@ -22,25 +22,21 @@ class PlanCache {
   /// Null if there is no plan that `fits`.
   std::shared_ptr<Executable> find(const GraphData& graph, FunctionRef<bool(const Plan&)> fits);
 
-  void insert(const std::shared_ptr<const GraphData>& graph,
-              std::shared_ptr<Executable> executable);
+  void insert(const GraphData& graph, std::shared_ptr<Executable> executable);
 
+  void forget(const GraphData* graph) noexcept;
   void clear();
 
  private:
   struct Entry {
-    std::weak_ptr<const GraphData> graph;
     /// The latest used first.
     std::vector<std::shared_ptr<Executable>> plans;
     std::uint64_t last_use = 0;
   };
 
-  void make_room();
-
   SpinLock lock_;
   boost::unordered_flat_map<const GraphData*, Entry> entries_;
   std::uint64_t uses_ = 0;
-  std::size_t next_sweep_ = 0;
 };
 
 }  // namespace rondo

@@ -8,7 +8,6 @@
 #include "graph/inference.hpp"
 #include "graph/placement.hpp"
 #include "op/rules.hpp"
-#include "runtime/consensus.hpp"
 #include "runtime/plan.hpp"
 #include "runtime/strands.hpp"
 
@@ -60,8 +59,9 @@ bool is_brief(std::span<const Job> jobs, float most_nanoseconds) {
 class Planner {
  public:
   Planner(const GraphData& graph, std::span<const TensorType> feeds,
-          FunctionRef<DeviceActor&(Device)> actor_of, ChannelTable& channels)
-      : graph_(graph), actor_of_(actor_of), spread_(channels.spread()) {
+          FunctionRef<DeviceActor&(Device)> actor_of, ChannelTable& channels,
+          VariableTable& variables)
+      : graph_(graph), actor_of_(actor_of), spread_(channels.spread()), variables_(variables) {
     plan_.graph = &graph;
     plan_.feeds.assign(feeds.begin(), feeds.end());
     plan_.types = infer_graph(graph, feeds);
@@ -82,10 +82,7 @@ class Planner {
     }
     for (const ValueRef& output : graph_.outputs) add_output(output);
     drain_gpus();
-    if (spread_.processes() > 1) {
-      plan_.processes = processes_of(graph_, spread_);
-      plan_.fingerprint = fingerprint_of(graph_);
-    }
+    if (spread_.processes() > 1) plan_.outline = outline_of(graph_, spread_, variables_);
     plan_.is_brief = is_brief(plan_.jobs, tuning.brief_nanoseconds);
     link_jobs(tuning.strand_nanoseconds);
     return std::move(plan_);
@@ -109,8 +106,11 @@ class Planner {
     node_kernels_.clear();
     for (Index rank = 0; rank < jobs.count; ++rank) add_member(node, rank, needs[rank]);
     if (node.variable && node.op->variable_access != VariableAccess::reads) {
-      plan_.variable_uses[variable_use(*node.variable)].writers.push_back(jobs);
+      VariableUse& use = plan_.variable_uses[variable_use(*node.variable)];
+      use.writers.push_back(jobs);
+      if (node.op->variable_access == VariableAccess::replaces) ++use.assignments;
     }
+    plan_.has_group = plan_.has_group || node.placement.group() != nullptr;
     feeds_ += static_cast<Index>(node.feed_count());
     first_jobs_.push_back(jobs.first);
     plan_.name_hashes.push_back(stream_of(node));
@@ -164,8 +164,8 @@ class Planner {
     } else if (job.device->is_local()) {
       choose_kernel(job, node, needs, results);
     }
-    const bool writes = node.variable && node.op->variable_access != VariableAccess::reads;
-    job.awaits_checks = job.is_on_gpu() && (writes || node.call);
+    job.writes_variable = node.variable && node.op->variable_access != VariableAccess::reads;
+    job.awaits_checks = job.is_on_gpu() && (job.writes_variable || node.call);
     const Index added = add_job(job, needs, results);
     if (!node.variable) return;
     // Every process numbers the variables alike.
@@ -361,7 +361,7 @@ class Planner {
   Index variable_use(const Variable& variable) {
     const auto [entry, is_new] =
         variable_uses_.try_emplace(&variable.options(), count_of(plan_.variable_uses));
-    if (is_new) plan_.variable_uses.push_back({.variable = &variable});
+    if (is_new) plan_.variable_uses.push_back({&variable, &variables_.record_of(variable)});
     return entry->second;
   }
 
@@ -372,6 +372,7 @@ class Planner {
     const auto [entry, is_new] = copy_uses_.try_emplace(copy, count_of(plan_.copy_uses));
     job.kind = Job::Kind::state;
     job.detail = entry->second;
+    if (job.writes_variable) ++plan_.writes;
     if (is_new) {
       const Index use = variable_use(variable);
       plan_.copy_uses.push_back({copy, index, index, use});
@@ -423,6 +424,7 @@ class Planner {
   const GraphData& graph_;
   FunctionRef<DeviceActor&(Device)> actor_of_;
   const Spread& spread_;
+  VariableTable& variables_;
   Plan plan_;
   std::shared_ptr<const Span> private_span_;
   Index feeds_ = 0;
@@ -451,8 +453,8 @@ class Planner {
 
 Plan make_plan(const GraphData& graph, std::span<const TensorType> feeds,
                FunctionRef<DeviceActor&(Device)> actor_of, ChannelTable& channels,
-               const PlanTuning& tuning) {
-  return Planner(graph, feeds, actor_of, channels).build(tuning);
+               VariableTable& variables, const PlanTuning& tuning) {
+  return Planner(graph, feeds, actor_of, channels, variables).build(tuning);
 }
 
 }  // namespace rondo

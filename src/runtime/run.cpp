@@ -5,6 +5,7 @@
 
 #include "core/fail.hpp"
 #include "core/hash.hpp"
+#include "core/holder.hpp"
 #include "runtime/engine.hpp"
 
 namespace rondo {
@@ -47,8 +48,11 @@ void Run::open(RunRequest request) noexcept {
   cause_ = {};
   // Relaxed: whoever learns of the run does so through a lock or a mailbox.
   failed_.store(false, std::memory_order_relaxed);
-  holds_.store((ballot ? 2 : 1) + plan_.last_jobs + (request_->is_ordered ? claims_.size() : 0),
-               std::memory_order_relaxed);
+  std::size_t holds = (ballot ? 2 : 1) + plan_.last_jobs;
+  for (std::size_t use = 0; use < variables_.size(); ++use) {
+    if (variables_[use].takes_turn) holds += plan_.variable_uses[use].copy_uses.size();
+  }
+  holds_.store(holds, std::memory_order_relaxed);
 }
 
 void Run::start() noexcept {
@@ -183,6 +187,23 @@ void Run::release_outputs() noexcept {
   }
 }
 
+Status Run::hand_over(Outputs& outputs) const noexcept try {
+  // A program and a checkpoint keep these to themselves, at each step.
+  if (request_->lane.ensemble || request_->is_apart) return {};
+  for (std::vector<Component>& output : outputs) {
+    for (Component& part : output) {
+      if (!request_->is_eager) {
+        part.tensor = for_host(std::move(part.tensor));
+      } else if (!part.tensor.card()) {
+        std::ignore = Buffer::claim(part.tensor, Holder::state);
+      }
+    }
+  }
+  return {};
+} catch (...) {
+  return with_context(name() + ": copying an output", caught_status());
+}
+
 // Jobs lie in an order in which each comes after those that it needs.
 Status Run::run_here(const RunRequest& request, Outputs& outputs) noexcept {
   const NoWaiting no_waiting;
@@ -195,17 +216,17 @@ Status Run::run_here(const RunRequest& request, Outputs& outputs) noexcept {
   }
   if (!failed()) outputs = copy_outputs();
   release_outputs();
-  return failed() ? cause_ : Status();
+  return failed() ? cause_ : hand_over(outputs);
 }
 
 void Run::end() noexcept {
   const bool is_shared = request_->ballot.has_value();
   Status status = is_shared ? verdict_ : failed() ? cause_ : Status();
-  if (is_shared && !status.ok()) judge_all_writes();
-  if (!status.ok()) status = {status.code(), status.message() + describe_changes()};
   Outputs outputs = status.ok() ? copy_outputs() : Outputs();
   if (is_shared && status.ok()) read_outputs(outputs);
   release_outputs();
+  if (status.ok()) status = hand_over(outputs);
+  if (!status.ok()) status = {status.code(), status.message() + describe_changes()};
   RunRequest request = *std::exchange(kept_request_, std::nullopt);
   request.feeds.clear();
   request.late_feeds.clear();
@@ -217,6 +238,9 @@ void Run::end() noexcept {
   Engine& engine = engine_;
   engine.forget(request, status);
   request.executable->spare_runs.give(std::unique_ptr<Run>(this));
+  // A host that drops its graph then frees the variables at once.
+  request.executable.reset();
+  request.graph.reset();
   if (status.ok()) {
     request.promise->set_value(std::move(outputs));
   } else {

@@ -11,16 +11,20 @@
 #include <atomic>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "cluster/assembly.hpp"
 #include "collective/rendezvous.hpp"
 #include "core/recycler.hpp"
 #include "gpu/work/error_word.hpp"
 #include "graph/rehearsal.hpp"
 #include "rondo/runtime.hpp"
-#include "runtime/consensus.hpp"
+#include "runtime/ballot.hpp"
+#include "runtime/eager/throttle.hpp"
 #include "runtime/ensemble.hpp"
+#include "runtime/equality.hpp"
 #include "runtime/plan.hpp"
 
 namespace rondo {
@@ -34,6 +38,7 @@ struct Executable {
 
   const Plan plan;
   Recycler<Run> spare_runs{8};
+  EqualityProofs proofs;
   /// The device on which the last run ended. That thread is likely to start the next.
   std::atomic<const DeviceActor*> last_device = nullptr;
 };
@@ -43,6 +48,7 @@ struct LateFeed {
   Future<Outputs> source;
   std::size_t output = 0;
   std::size_t component = 0;
+  Lineage lineage{};
 };
 
 /// What one use of a Run is given.
@@ -61,6 +67,11 @@ struct RunRequest {
   /// Nobody need look at an eager call's result, so a variable must tell of an update that it
   /// missed.
   bool is_eager = false;
+  /// For an eager call: the hash of its source lines, its outputs' lineages, which are written as
+  /// it starts, and what it holds while it is pending.
+  std::uint64_t site = 0;
+  std::span<Lineage> results;
+  Throttle::Load load;
   bool keeps_on_gpu = false;
   std::optional<Instant> deadline;
   EnsembleLane lane;
@@ -75,6 +86,15 @@ struct RunRequest {
 class Run final : private Task, Voter {
  public:
   Run(Engine& engine, const Plan& plan);
+
+  /// Before `open`: says whether the run takes its turn at every variable, and then at which
+  /// others.
+  void plan_turns(bool is_ordered) noexcept;
+  void take_turn_at(Index variable_use) noexcept { variables_[variable_use].takes_turn = true; }
+  /// Before `open`: later runs count on these writes, so the variable is spoilt if one is missed.
+  void rely_on_writes_to(Index variable_use) noexcept {
+    variables_[variable_use].is_relied_on = true;
+  }
 
   /// Makes it ready for `start`. From here the run owns itself, and ends when its last hold goes;
   /// the caller has one.
@@ -134,7 +154,10 @@ class Run final : private Task, Voter {
     Run* owner = nullptr;
   };
   struct VariableState {
-    std::atomic<Index> ended_copies = 0;
+    /// Counts the copies on which its last op has fired, and the judgement of the run's writes.
+    std::atomic<std::size_t> ended_uses = 0;
+    bool takes_turn = false;
+    bool is_relied_on = false;
     bool changed = false;
     bool uneven = false;
     Status damage;
@@ -158,6 +181,8 @@ class Run final : private Task, Voter {
   void end() noexcept;
   [[nodiscard]] Outputs copy_outputs() const;
   void release_outputs() noexcept;
+  /// Keeps them from sharing the host's memory with the runtime's state.
+  [[nodiscard]] Status hand_over(Outputs& outputs) const noexcept;
 
   // executor.cpp
   /// Counts one of the job's dependencies as ended, and gives whether that was the last.
@@ -188,8 +213,10 @@ class Run final : private Task, Voter {
   void enrol() noexcept;
   void abandon() noexcept;
   void join_collective(const Job& job) noexcept;
+  void keep_parcel_from_host(CollectiveMember& member) noexcept;
   static void collective_ended(Member& member) noexcept;
   void take_results(CollectiveMember& member) noexcept;
+  void check_planned_type(const CollectiveMember& member) const;
   void take_parcel(CollectiveMember& member);
 
   // pauses.cpp
@@ -216,17 +243,20 @@ class Run final : private Task, Voter {
   [[nodiscard]] bool pause_for_checks(Index index) noexcept;
 
   // consensus.cpp
-  /// These four run in the rendezvous.
+  /// These six run in the rendezvous.
   void join_ballot() noexcept;
   void plead() noexcept;
   void on_trouble(Topic& topic) noexcept override;
   void on_decided(Topic& topic) noexcept override;
+  [[nodiscard]] std::optional<HostCall> host_call() const override;
+  /// The first difference among the stamps of the votes, or ok.
+  [[nodiscard]] Status compare_stamps() const;
   /// After the last, this process votes.
   void count_last_job() noexcept;
   void write_outputs(WireWriter& writer) const;
   void read_outputs(Outputs& outputs) const;
   void write_updates(WireWriter& writer) const;
-  void judge_all_writes() noexcept;
+  void weigh_writes_everywhere() noexcept;
 
   // turns.cpp
   /// In the device's actor: gives whether the run may use that copy at once.
@@ -234,11 +264,13 @@ class Run final : private Task, Voter {
   /// In the device's actor: lets the first op on that copy go, if it is held back.
   void stop_waiting(Index copy_use) noexcept;
   void call_with_variable(const Job& job);
-  void end_copy_use(const CopyUse& use) noexcept;
-  void judge_writes(Index variable_use) noexcept;
-  /// For a run that has failed. `count` is called for each node that writes, in order.
-  void weigh_writes(Index variable_use, const Status& cause,
-                    FunctionRef<Updates(const Stretch&)> count) noexcept;
+  void end_state_op(Index index, const Job& job) noexcept;
+  /// After the last write, and the verdict if there is a ballot, it judges the writes.
+  void count_write() noexcept;
+  /// After the last, the run passes on its turn at the variable.
+  void count_use(Index variable_use) noexcept;
+  /// For a run that has failed. `count` is called for each node that writes, variable by variable.
+  void weigh_writes(const Status& cause, FunctionRef<Updates(const Stretch&)> count) noexcept;
   void spoil_copies(Index variable_use) noexcept;
   static void pass_turn(Task& message) noexcept;
   /// What a failed run did to variables, to be added to its message.
@@ -259,6 +291,9 @@ class Run final : private Task, Voter {
   std::vector<Message> stops_;
   std::vector<CopyClaim> claims_;
   std::vector<VariableState> variables_;
+  std::atomic<Index> ended_writes_ = 0;
+  /// Whether it failed with some of its writes made and others not.
+  bool is_torn_ = false;
   std::vector<CollectiveMember> members_;
   Message enrolment_{{}, this};
   Message abandonment_{{}, this};
@@ -273,6 +308,8 @@ class Run final : private Task, Voter {
   Topic* topic_ = nullptr;
   std::vector<Vote> votes_;
   Status verdict_;
+  /// Whether the processes turned out not to have made the same call.
+  bool is_mismatched_ = false;
 
   /// Guards the two below.
   SpinLock checks_lock_;

@@ -47,9 +47,7 @@ std::size_t Runtime::process_of(Device device) const {
 
 void Runtime::name_thread(const std::string& name) { engine_->cluster().name_thread(name); }
 
-Future<void> Runtime::agree(const Status& outcome) {
-  return engine_->cluster().confer(hash_text("agree"), {.status = outcome}).then(check_votes);
-}
+Future<void> Runtime::agree(const Status& outcome) { return engine_->agree(outcome); }
 
 Future<Outputs> Runtime::run(const Graph& graph, std::vector<Tensor> feeds,
                              const RunOptions& options) {

@@ -1,7 +1,8 @@
-// A run's use of variables. An ordered run joins the line at each copy when its partition starts.
-// It leaves all the lines of a variable together, once its last op on every copy has fired, so the
-// next run never sees an update that has reached only some members without being told. A failed
-// run touches no variable, so it does not wait for its turn, and leaves from wherever it stands.
+// A run's use of variables. A run that takes its turn joins the line at each copy when its
+// partition starts. It leaves all the lines of a variable together, once its last op on every copy
+// has fired. It leaves those that it writes only when it knows what became of all its writes, in
+// every process, so the next run never sees some of them without being told. A failed run touches
+// no variable, so it does not wait for its turn, and leaves from wherever it stands.
 
 #include <fmt/ranges.h>
 
@@ -24,8 +25,17 @@ void spoil(VariableCopy& copy, const Status& damage) noexcept {
 
 }  // namespace
 
+void Run::plan_turns(bool is_ordered) noexcept {
+  is_torn_ = is_mismatched_ = false;
+  for (VariableState& state : variables_) {
+    state.takes_turn = is_ordered;
+    state.is_relied_on = state.changed = state.uneven = false;
+    if (!state.damage.ok()) state.damage = {};
+  }
+}
+
 bool Run::claim_turn(Index copy_use) noexcept {
-  if (!request_->is_ordered) return true;
+  if (!variables_[plan_.copy_uses[copy_use].variable].takes_turn) return true;
   auto& line = plan_.copy_uses[copy_use].copy->line;
   line.push_back(claims_[copy_use]);
   const bool waits = line.size() > 1 && !failed();
@@ -53,58 +63,87 @@ void Run::call_with_variable(const Job& job) {
                 node.variable->options().name,
                 copy.damage.ok() ? "is not initialised" : copy.damage.message());
   }
+  Tensor replaced = node.op->variable_access == VariableAccess::replaces ? copy.value : Tensor();
   KernelCall(*this, job, &copy.value).invoke();
+  // If there is no room for the copy, the variable is left as it was.
+  if (job.writes_variable && !Buffer::claim(copy.value, Holder::state))
+    copy.value = job.device->duplicate(std::exchange(copy.value, std::move(replaced)));
   copy.damage = {};
 }
 
-void Run::end_copy_use(const CopyUse& use) noexcept {
-  const VariableUse& variable = plan_.variable_uses[use.variable];
-  VariableState& state = variables_[use.variable];
-  // Pairs with itself: the last to come sees what became of every copy.
-  if (state.ended_copies.fetch_add(1, std::memory_order_acq_rel) + 1 != variable.copy_uses.size()) {
-    return;
+void Run::end_state_op(Index index, const Job& job) noexcept {
+  if (job.writes_variable) count_write();
+  if (const CopyUse& use = plan_.copy_uses[job.detail]; use.last_job == index)
+    count_use(use.variable);
+}
+
+void Run::count_write() noexcept {
+  const bool is_shared = request_->ballot.has_value();
+  // Pairs with itself: the last to come sees what became of every write.
+  if (ended_writes_.fetch_add(1, std::memory_order_acq_rel) + 1 != plan_.writes + is_shared) return;
+  ended_writes_.store(0, std::memory_order_relaxed);
+  const bool is_whole = is_shared ? verdict_.ok() : !failed();
+  if (!is_whole && is_shared) {
+    weigh_writes_everywhere();
+  } else if (!is_whole) {
+    weigh_writes(cause_, [&](const Stretch& writer) {
+      const auto is_here = [](const Job& job) { return job.device->is_local(); };
+      return Updates{std::ranges::count_if(writer.of(jobs_), &JobState::took_effect),
+                     std::ranges::count_if(writer.of(plan_.jobs), is_here)};
+    });
   }
-  state.ended_copies.store(0, std::memory_order_relaxed);
-  judge_writes(use.variable);
-  if (!request_->is_ordered) return;
-  for (const Index each : variable.copy_uses) {
+  for (Index use = 0; use < variables_.size(); ++use) {
+    if (plan_.variable_uses[use].writers.empty()) continue;
+    if (is_whole) variables_[use].changed = true;
+    // A run that takes its turn marks each copy from its place in line, and spares the runs ahead.
+    if (!variables_[use].takes_turn) spoil_copies(use);
+    count_use(use);
+  }
+}
+
+void Run::count_use(Index variable_use) noexcept {
+  const VariableUse& variable = plan_.variable_uses[variable_use];
+  VariableState& state = variables_[variable_use];
+  if (!state.takes_turn) return;
+  const std::size_t uses = variable.copy_uses.size() + (variable.writers.empty() ? 0 : 1);
+  // Pairs with itself: the last to come sees the judgement.
+  if (state.ended_uses.fetch_add(1, std::memory_order_acq_rel) + 1 != uses) return;
+  state.ended_uses.store(0, std::memory_order_relaxed);
+  for (const Index each : variable.copy_uses)
     plan_.jobs[plan_.copy_uses[each].first_job].device->mailbox().post(claims_[each], pass_turn);
-  }
 }
 
-void Run::judge_writes(Index variable_use) noexcept {
-  VariableState& state = variables_[variable_use];
-  state.changed = !plan_.variable_uses[variable_use].writers.empty();
-  state.uneven = false;
-  state.damage = {};
-  if (!failed()) return;
-  weigh_writes(variable_use, cause_, [&](const Stretch& writer) {
-    const auto is_here = [](const Job& job) { return job.device->is_local(); };
-    return Updates{std::ranges::count_if(writer.of(jobs_), &JobState::took_effect),
-                   std::ranges::count_if(writer.of(plan_.jobs), is_here)};
-  });
-  // An ordered run marks each copy from its place in line, which spares the runs ahead of it.
-  if (!request_->is_ordered) spoil_copies(variable_use);
-}
-
-void Run::weigh_writes(Index variable_use, const Status& cause,
-                       FunctionRef<Updates(const Stretch&)> count) noexcept {
-  VariableState& state = variables_[variable_use];
-  state.changed = state.uneven = false;
-  state.damage = {};
-  bool missed = false;
-  for (const Stretch& writer : plan_.variable_uses[variable_use].writers) {
-    const auto [made, members] = count(writer);
-    state.changed = state.changed || made > 0;
-    state.uneven = state.uneven || (made > 0 && made < members);
-    missed = missed || (made == 0 && members > 0);
+void Run::weigh_writes(const Status& cause, FunctionRef<Updates(const Stretch&)> count) noexcept {
+  const auto damage = [&](std::string_view what) {
+    return Status(Code::failed_precondition, fmt::format("{} ({})", what, cause.message()));
+  };
+  Updates all;
+  for (std::size_t use = 0; use < variables_.size(); ++use) {
+    VariableState& state = variables_[use];
+    bool missed = false;
+    for (const Stretch& writer : plan_.variable_uses[use].writers) {
+      const auto [made, members] = count(writer);
+      state.changed = state.changed || made > 0;
+      state.uneven = state.uneven || (made > 0 && made < members);
+      missed = missed || (made == 0 && members > 0);
+      all = {all.made + made, all.members + members};
+    }
+    if (state.uneven) {
+      state.damage = {Code::failed_precondition,
+                      "was updated on only some of its members by a run that failed"};
+    } else if (missed && (request_->is_eager || state.is_relied_on)) {
+      state.damage = damage("missed an update that failed");
+    }
   }
-  if (state.uneven) {
-    state.damage = {Code::failed_precondition,
-                    "was updated on only some of its members by a run that failed"};
-  } else if (missed && request_->is_eager) {
-    state.damage = {Code::failed_precondition,
-                    fmt::format("missed an update that failed ({})", cause.message())};
+  is_torn_ = all.made > 0 && all.made < all.members;
+  for (VariableState& state : variables_) {
+    if (!state.changed || !state.damage.ok()) continue;
+    if (is_mismatched_) {
+      state.damage = damage("was updated by a run that differed among the processes");
+    } else if (is_torn_) {
+      state.damage = {Code::failed_precondition,
+                      "was updated by a run that failed before it had made all its updates"};
+    }
   }
 }
 
@@ -147,7 +186,12 @@ std::string Run::describe_changes() const {
     changes.push_back(fmt::format("\"{}\"{}", plan_.variable_uses[index].variable->options().name,
                                   variables_[index].uneven ? " on only some members" : ""));
   }
-  return changes.empty() ? "" : fmt::format(" (the run had changed {})", fmt::join(changes, ", "));
+  return changes.empty()
+             ? ""
+             : fmt::format(" (the run had changed {}){}", fmt::join(changes, ", "),
+                           is_torn_ || is_mismatched_
+                               ? "; assign or restore what it changed before the next use"
+                               : "");
 }
 
 }  // namespace rondo

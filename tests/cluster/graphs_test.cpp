@@ -204,8 +204,10 @@ TEST_CASE(
 
 TEST_CASE("eager ops span processes, and each reads its own components") {
   const World world = world_of(2, {.cpus = 2});
-  const Values sums{all_reduce(replica_id(world[0], world[0].devices()) + 1),
-                    all_reduce(replica_id(world[1], world[1].devices()) + 1)};
+  const auto sum = [](Runtime& runtime) {
+    return all_reduce(replica_id(runtime, runtime.devices()) + 1);
+  };
+  const Values sums{sum(world[0]), sum(world[1])};
   CHECK(sums[1].get(1).elements<std::int64_t>()[0] == 3);
   check_error(status_of([&] { std::ignore = sums[1].get(0); }), Code::failed_precondition,
               {"cpu:0 is in another process"});

@@ -150,6 +150,48 @@ TEST_CASE("a run that leaves a variable uneven fails the runs behind it, and non
   check_error(behind.wait(), Code::failed_precondition, {"only some"});
 }
 
+// Takes 10 from one variable, and gives it to the other if it is fed a number that is not 0.
+Graph transfer(const Runtime& runtime, const Variable& from, const Variable& to) {
+  Sketch sketch(runtime.devices());
+  const ValueRef ten = sketch.constant(cpu(0), integer(10));
+  const ValueRef taken = sketch.state("AssignSub", from, {ten});
+  const ValueRef fed = test::fed_integer(sketch, 0);
+  const ValueRef one = sketch.op("Div", {fed, fed}, {}, {}, {taken});
+  return sketch.finish({sketch.state("AssignAdd", to, {sketch.op("Mul", {ten, one})})});
+}
+
+TEST_CASE("no run reads what a step changed if that failed between its updates") {
+  Runtime runtime({.cpus = 1});
+  const bool is_ordered = GENERATE(true, false);
+  const Variable from = counter("from", cpu(0), 100);
+  const Variable to = counter("to", cpu(0));
+  const Future<Outputs> failed =
+      runtime.run(transfer(runtime, from, to), {integer(0)}, {.is_ordered = is_ordered});
+  if (!is_ordered) std::ignore = failed.wait();
+  const Future<Outputs> next = runtime.run(one_op(runtime, "Read", from));
+  check_error(failed.wait(), Code::invalid_argument, {"(the run had changed \"from\"); assign"});
+  check_error(next.wait(), Code::failed_precondition, {"\"from\"", "before it had made all"});
+  CHECK(test::integer_of(runtime.run(one_op(runtime, "Read", to))) == 0);
+  runtime.run(one_op(runtime, "Assign", from, integer(100))).get();
+  CHECK(test::integer_of(runtime.run(transfer(runtime, from, to), {integer(1)})) == 10);
+}
+
+TEST_CASE("a run that waits, between two updates, for a reader of the first is a deadlock") {
+  Runtime runtime({.cpus = 2});
+  const Group& all = runtime.devices();
+  const Variable first = counter("first", cpu(0));
+  Sketch writer(all);
+  const ValueRef added = writer.state("AssignAdd", first, {writer.constant(cpu(0), integer(1))});
+  writer.state("Assign", counter("second", cpu(0)),
+               {writer.op("AllReduce", {added}, test::keyed(all, "k"))});
+  Sketch reader(all);
+  reader.op("AllReduce", {reader.state("Read", first)}, test::keyed(all, "k"), cpu(1));
+  const Future<Outputs> writing = runtime.run(writer.finish());
+  const Future<Outputs> reading = runtime.run(reader.finish());
+  check_error(writing.wait(), Code::deadlock, {"an earlier run to finish with variable \"first\""});
+  CHECK(!reading.wait().ok());
+}
+
 TEST_CASE("a reshapable variable's readers are checked as they run") {
   Runtime runtime({.cpus = 2});
   const Variable rows({"rows", runtime.devices(), DType::i64, {Shape{}}, {integer(5)}, true});

@@ -48,7 +48,7 @@ TEST_CASE("a thousand seeds end runs in every way that there is") {
   }
   for (const char* outcome : {"succeeded", "a partner's cause", "cancelled", "deadline", "deadlock",
                               "failed kernel", "mismatch", "out of memory", "refused", "reset",
-                              "shutdown", "timeout", "uneven variable"}) {
+                              "shutdown", "timeout", "torn variable", "uneven variable"}) {
     CAPTURE(outcome);
     CHECK(coverage.times(Section::outcomes, outcome) > 0);
   }

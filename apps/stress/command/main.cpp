@@ -15,6 +15,7 @@
 #include "program_file.hpp"
 #include "program_trial.hpp"
 #include "replicas/plot_examination.hpp"
+#include "processes/threaded_hosts.hpp"
 
 namespace rondo::stress {
 namespace {
@@ -107,6 +108,7 @@ class Campaign {
 
   bool hosts_pass(std::uint64_t seed) try {
     check_careless_hosts(mode_for(seed)(mix(seed, 6), Submitters::callbacks), seed, coverage_);
+    check_threaded_hosts(mode_for(seed)(mix(seed, 7), Submitters::callbacks), seed, coverage_);
     return true;
   } catch (const Violation& violation) {
     std::ignore = announce(violation, seed);

@@ -1,11 +1,13 @@
 #include "runtime/eager/eager.hpp"
 
 #include <algorithm>
+#include <iterator>
 
 #include "core/fail.hpp"
-#include "core/holder.hpp"
 #include "core/text.hpp"
+#include "core/variable_lifetime.hpp"
 #include "runtime/eager/recording.hpp"
+#include "runtime/engine.hpp"
 
 namespace rondo {
 namespace {
@@ -29,17 +31,50 @@ std::shared_ptr<const PlannedCall> plan(Engine& engine, const OpCall& call) {
   return std::make_shared<PlannedCall>(std::move(recording), results);
 }
 
-// A cached plan outlives the call, and must not keep the caller's memory on loan.
-OpCall with_own_tensors(OpCall call) {
-  Attributes own;
-  for (auto [name, attribute] : call.attributes) {
-    if (auto* const tensor = std::get_if<Tensor>(&attribute)) *tensor = copy_of(*tensor);
-    if (auto* const tensors = std::get_if<Tensors>(&attribute))
-      std::ranges::transform(*tensors, tensors->begin(), copy_of);
-    own.set(name, std::move(attribute));
+// A cached plan outlives the call, and must not keep a variable that the host has dropped.
+OpCall with_unheld_variables(OpCall call) {
+  for (const auto& [name, attribute] : call.attributes) {
+    if (const auto* const variable = std::get_if<Variable>(&attribute))
+      call.attributes.set(name, VariableLifetime::unheld(*variable));
   }
-  call.attributes = std::move(own);
   return call;
+}
+
+// What the call's graph would have told, as far as its arguments do.
+CallOutline outline_of(Engine& engine, const OpCall& call) {
+  CallOutline outline;
+  std::vector<Device> devices;
+  const auto add = [&](const Placement& placement) {
+    std::ranges::copy_if(placement.devices(), std::back_inserter(devices),
+                         [&](Device each) { return engine.devices().rank_of(each).has_value(); });
+  };
+  if (call.placement) add(*call.placement);
+  for (const Value& input : call.inputs) add(input.placement());
+  if (const auto* const variable = call.attributes.find<Variable>("variable")) {
+    if (!call.placement) add(variable->options().placement);
+    outline.variables.push_back({.variable = variable,
+                                 .record = &engine.variables().record_of(*variable),
+                                 .is_written = !call.inputs.empty()});
+  }
+  outline.span(engine.spread().processes_of(devices));
+  return outline;
+}
+
+// The other processes may have made the call, and must not meet this one's next in its place.
+std::shared_ptr<const PlannedCall> plan_or_forfeit(Engine& engine, const OpCall& call) try {
+  return plan(engine, call);
+} catch (...) {
+  if (engine.spread().processes() > 1)
+    engine.forfeit_call(outline_of(engine, call), site_after(0, call), caught_status());
+  throw;
+}
+
+bool uses(const PlannedCall& planned, const VariableOptions* variable) {
+  const auto is_it = [&](const Attributes::Entry& entry) {
+    const auto* const each = std::get_if<Variable>(&entry.second);
+    return each != nullptr && &each->options() == variable;
+  };
+  return std::ranges::any_of(GraphData::of(planned.graph())->nodes.back().attributes, is_it);
 }
 
 }  // namespace
@@ -54,7 +89,7 @@ const OpRegistry& Eager::registry() {
 
 Values Eager::execute(Engine& engine, const OpCall& call) {
   const std::string key = key_of(call);
-  if (key.empty()) return plan(engine, call)->run(engine, call.inputs);
+  if (key.empty()) return plan_or_forfeit(engine, call)->run(engine, call.inputs);
 
   std::shared_ptr<const PlannedCall> planned;
   // Dropping a plan may release the host's memory, which must not happen under the lock.
@@ -65,7 +100,8 @@ Values Eager::execute(Engine& engine, const OpCall& call) {
   } else {
     if (const auto older = older_.find(key); older != older_.end()) planned = older->second;
     lock.unlock();
-    if (!planned) planned = plan(engine, with_own_tensors(call));
+    if (!planned) planned = plan_or_forfeit(engine, with_unheld_variables(call));
+    watch_variables(engine, call);
     lock.lock();
     if (2 * recent_.size() >= most_planned_calls)
       evicted = std::exchange(older_, std::exchange(recent_, {}));
@@ -73,6 +109,27 @@ Values Eager::execute(Engine& engine, const OpCall& call) {
   }
   lock.unlock();
   return planned->run(engine, call.inputs);
+}
+
+void Eager::watch_variables(Engine& engine, const OpCall& call) {
+  for (const auto& [name, attribute] : call.attributes) {
+    const auto* const variable = std::get_if<Variable>(&attribute);
+    if (const auto notice =
+            variable != nullptr ? VariableLifetime::on_last_held(*variable) : nullptr)
+      notice->watch(engine.weak_from_this(), [this, key = &variable->options()] { forget(key); });
+  }
+}
+
+void Eager::forget(const VariableOptions* variable) noexcept {
+  std::vector<std::shared_ptr<const PlannedCall>> dropped;
+  const std::lock_guard lock(mutex_);
+  for (Plans* const plans : {&recent_, &older_}) {
+    std::erase_if(*plans, [&](const auto& entry) {
+      if (!uses(*entry.second, variable)) return false;
+      dropped.push_back(entry.second);
+      return true;
+    });
+  }
 }
 
 void Eager::add_function(const std::string& name, Function function) {

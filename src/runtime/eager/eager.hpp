@@ -47,6 +47,9 @@ class Eager {
   using Functions = std::map<std::string, Function>;
 
   Functions::iterator named(const std::string& name);
+  /// The plans that use a variable go when the host's last copy of it does.
+  void watch_variables(Engine& engine, const OpCall& call);
+  void forget(const VariableOptions* variable) noexcept;
 
   std::once_flag registry_made_;
   std::optional<OpRegistry> registry_;

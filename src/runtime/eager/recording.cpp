@@ -1,8 +1,12 @@
 #include "runtime/eager/recording.hpp"
 
 #include <algorithm>
+#include <boost/container/small_vector.hpp>
 
 #include "core/fail.hpp"
+#include "core/hash.hpp"
+#include "core/holder.hpp"
+#include "gpu/copy.hpp"
 #include "graph/graph_data.hpp"
 #include "runtime/eager/chain.hpp"
 #include "runtime/engine.hpp"
@@ -21,6 +25,15 @@ std::vector<std::shared_ptr<const Form>> output_all(Recording& recording,
 }
 
 }  // namespace
+
+std::uint64_t site_after(std::uint64_t earlier, const OpCall& call) noexcept {
+  const std::uint64_t op = mix(earlier, hash_text(call.op));
+  if (const auto* const key = call.attributes.find<std::string>("key"))
+    return mix(op, hash_text(*key));
+  // Each host may have built the program in a folder of its own.
+  const std::string_view file = call.source.file;
+  return mix(mix(op, hash_text(file.substr(file.rfind('/') + 1))), call.source.line);
+}
 
 Recording::Recording(Engine& engine, std::string name)
     : engine_(engine), builder_(engine.devices(), std::move(name), engine.eager().registry()) {}
@@ -48,6 +61,7 @@ std::vector<ValueRef> Recording::add_call(const OpCall& call, std::vector<ValueR
                                        .attributes = call.attributes,
                                        .placement = call.placement,
                                        .origin = origin});
+  site_ = site_after(site_, call);
   std::vector<ValueRef> results(GraphData::of(builder_).types.back().result_count(), first);
   for (std::size_t index = 0; index < results.size(); ++index) results[index].result = index;
   return results;
@@ -61,6 +75,7 @@ PlannedCall::PlannedCall(Recording recording, std::span<const ValueRef> results)
     : results_(output_all(recording, results)),
       graph_(std::move(recording.builder_).build()),
       executable_(recording.engine_.compile(graph_, recording.feeds_)),
+      site_(recording.site_),
       has_seed_(std::ranges::any_of(GraphData::of(graph_)->nodes, [](const Node& node) {
         return node.attributes.find("seed") != nullptr;
       })) {}
@@ -72,18 +87,44 @@ Values PlannedCall::run(Engine& engine, std::span<const Value> inputs) const {
   for (const Value& input : inputs) {
     const ValueData& data = ValueData::of(input);
     for (std::size_t rank = 0; rank < data.form->types.size(); ++rank)
-      feeds.push_back({*data.source, data.output, rank});
+      feeds.push_back({*data.source, data.output, rank, data.lineage});
   }
   RunOptions options{.keeps_on_gpu = true};
   if (has_seed_) options.step = engine.eager().next_draw();
-  const Future<Outputs> started = engine.run(graph_, executable_, std::move(feeds), options);
+  boost::container::small_vector<Lineage, 4> lineages(results_.size());
+  const Future<Outputs> started = engine.run(graph_, executable_, std::move(feeds), options, site_,
+                                             {lineages.data(), lineages.size()});
   Values results;
   results.reserve(results_.size());
   for (const auto& form : results_)
-    results.push_back(ValueData::output_of(engine, form, started, results.size(), {}));
+    results.push_back(
+        ValueData::output_of(engine, form, started, results.size(), lineages[results.size()]));
   return results;
 }
 
-Value apart_from_state(const Value& unwrapped) { return unwrapped; }
+Value apart_from_state(const Value& unwrapped) {
+  const ValueData& data = ValueData::of(unwrapped);
+  const std::shared_ptr<Engine> engine = data.engine.lock();
+  // Once the runtime has ended it has no state left.
+  if (!engine) return unwrapped;
+  Future<Outputs> apart =
+      data.source->then([index = data.output, home = data.engine](const Outputs& outputs) {
+        Outputs own{outputs[index]};
+        std::vector<Future<void>> copies;
+        const std::shared_ptr<Engine> alive = home.lock();
+        for (Component& part : own[0]) {
+          if (!part.tensor.card()) {
+            part.tensor = for_host(part.tensor);
+          } else if (!Buffer::claim(part.tensor, Holder::host) && alive &&
+                     !alive->teams().gate().is_closed()) {
+            Tensor copy = Gpu::home_of(part.tensor)->allocate(part.tensor.type());
+            copies.push_back(start_copy(copy, part.tensor));
+            part.tensor = std::move(copy);
+          }
+        }
+        return when_all(copies).then([own = std::move(own)] { return own; });
+      });
+  return ValueData::output_of(*engine, data.form, std::move(apart), 0, data.lineage);
+}
 
 }  // namespace rondo

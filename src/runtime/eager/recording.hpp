@@ -13,6 +13,10 @@ namespace rondo {
 
 struct Executable;
 
+/// Adds the call to a hash that says which calls in other processes these meet: those of the same
+/// op and key, or without a key those of the same op and source line.
+std::uint64_t site_after(std::uint64_t earlier, const OpCall& call) noexcept;
+
 class Recording {
  public:
   Recording(Engine& engine, std::string name);
@@ -32,6 +36,7 @@ class Recording {
   Engine& engine_;
   GraphBuilder builder_;
   std::vector<TensorType> feeds_;
+  std::uint64_t site_ = 0;
 };
 
 /// Immutable, and safe from any thread.
@@ -47,10 +52,11 @@ class PlannedCall {
   std::vector<std::shared_ptr<const Form>> results_;
   Graph graph_;
   std::shared_ptr<Executable> executable_;
+  std::uint64_t site_;
   bool has_seed_;
 };
 
-/// The same elements, in memory that no variable or constant shares, on the same devices.
+/// The same elements on the same devices, in memory that the host may write to.
 Value apart_from_state(const Value& unwrapped);
 
 }  // namespace rondo

@@ -66,17 +66,17 @@ Value ValueData::output_of(Engine& engine, std::shared_ptr<const Form> form, Fut
 
 Value ValueData::literal(Engine& engine, const Tensor& tensor, const Placement& placement) {
   if (!tensor) refuse("a value needs a tensor, and this Tensor holds none");
-  note_fed(tensor);
+  // Borrowed memory stays as it is until it is released.
+  const Tensor kept = Buffer::is_borrowed(tensor) ? tensor : for_state(tensor);
   Outputs outputs(1);
   for (const Device device : placement.devices())
-    outputs[0].push_back({engine.actor(device).device(), tensor});
+    outputs[0].push_back({engine.actor(device).device(), kept});
   Promise<Outputs> promise;
   Future<Outputs> ready = promise.future();
   promise.set_value(std::move(outputs));
   return output_of(
       engine, std::make_shared<Form>(Form{placement, std::vector(placement.size(), tensor.type())}),
-      std::move(ready), 0,
-      {.is_equal = engine.spread().processes_of(placement.devices()).size() == 1});
+      std::move(ready), 0, lineage_of_literal(engine.spread(), placement, tensor));
 }
 
 Value ValueData::wrapped(const Handler& handler, std::any payload, std::weak_ptr<Engine> engine,

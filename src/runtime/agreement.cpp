@@ -1,0 +1,50 @@
+// `Runtime::agree`: one outcome for all processes, and a fresh start for those that are out of
+// step.
+
+#include <algorithm>
+
+#include "cluster/wire.hpp"
+#include "runtime/engine.hpp"
+
+namespace rondo {
+namespace {
+
+bool are_in_step(const CallProgress& own, const std::vector<Vote>& votes) {
+  return std::ranges::all_of(votes, [&](const Vote& vote) {
+    return vote.payload.empty() || own.fits(WireReader(vote.payload).take<CallProgress>());
+  });
+}
+
+// Their partners may have been skipped, and they would keep their variables for ever.
+void fail_earlier_runs(RunTable& runs, const NumberedCall& agreement) {
+  for (const HeldRun& run : runs.hold_all()) {
+    const std::optional<Ballot>& ballot = run->request().ballot;
+    if (!ballot || ballot->thread != agreement.thread || ballot->agreements >= agreement.agreements)
+      continue;
+    run->fail({Code::failed_precondition,
+               run->name() + " was still pending when Runtime::agree found the processes out of "
+                             "step, since a call threw in one of them"});
+  }
+}
+
+}  // namespace
+
+Future<void> Engine::agree(const Status& outcome) try {
+  CallOutline everyone;
+  everyone.span(spread().everyone());
+  const NumberedCall call = spread().processes() > 1
+                                ? cluster_.callers().next_agreement(everyone.process_hash)
+                                : NumberedCall{};
+  Vote own{.status = outcome};
+  WireWriter(own.payload).put(call.progress);
+  return cluster_.confer(call, own).then(
+      [weak = weak_from_this(), call](const std::vector<Vote>& votes) {
+        if (const auto self = weak.lock(); self && !are_in_step(call.progress, votes))
+          fail_earlier_runs(self->runs_, call);
+        check_votes(votes);
+      });
+} catch (const Error& error) {
+  return failed_future<void>(error.status());
+}
+
+}  // namespace rondo
