@@ -37,8 +37,8 @@ Future<void> Engine::agree(const Status& outcome) try {
                                 : NumberedCall{};
   Vote own{.status = outcome};
   WireWriter(own.payload).put(call.progress);
-  return cluster_.confer(call, own).then(
-      [weak = weak_from_this(), call](const std::vector<Vote>& votes) {
+  return cluster_.confer(call, "Runtime::agree", own)
+      .then([weak = weak_from_this(), call](const std::vector<Vote>& votes) {
         if (const auto self = weak.lock(); self && !are_in_step(call.progress, votes))
           fail_earlier_runs(self->runs_, call);
         check_votes(votes);

@@ -100,17 +100,20 @@ Future<std::vector<Vote>> Cluster::gather(std::uint64_t scope, Vote own, bool is
 }
 
 Future<std::vector<Vote>> Cluster::confer(std::uint64_t scope, const Vote& own) try {
-  return link_ ? confer(callers_.next(scope, 0), own) : only_vote(own);
+  return link_ ? confer(callers_.next(scope, 0), "a start, a save or a restore", own)
+               : only_vote(own);
 } catch (const Error& error) {
   return failed_future<std::vector<Vote>>(error.status());
 }
 
-Future<std::vector<Vote>> Cluster::confer(const NumberedCall& call, const Vote& own) {
+Future<std::vector<Vote>> Cluster::confer(const NumberedCall& call, std::string_view what,
+                                          const Vote& own) {
   if (!link_) return only_vote(own);
   Vote sealed;
   WireWriter(sealed.payload).put_status(own.status);
   sealed.payload += own.payload;
-  return rondo::gather(*assembly_, call.topic, spread_.everyone(), std::move(sealed))
+  return rondo::gather(*assembly_, call.topic, spread_.everyone(), std::move(sealed),
+                       HostCall{call.thread, std::string(what)})
       .then([](const std::vector<Vote>& given) {
         std::vector<Vote> votes = given;
         for (Vote& vote : votes) {

@@ -6,6 +6,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <string_view>
 
 #include "cluster/gathering.hpp"
 #include "rondo/runtime.hpp"
@@ -48,8 +49,9 @@ class Cluster {
   /// Every process's vote on a call of the host's, which meets that of the same thread. A failure
   /// is no refusal, which a process that is late would merely echo.
   [[nodiscard]] Future<std::vector<Vote>> confer(std::uint64_t scope, const Vote& own);
-  /// The same, for a call that has been numbered.
-  [[nodiscard]] Future<std::vector<Vote>> confer(const NumberedCall& call, const Vote& own);
+  /// Every process's vote on a call that has been numbered, and that messages know as `what`.
+  [[nodiscard]] Future<std::vector<Vote>> confer(const NumberedCall& call, std::string_view what,
+                                                 const Vote& own);
 
  private:
   Group choose_devices(const RuntimeOptions& options, std::size_t processes);

@@ -58,6 +58,7 @@ Engine::Engine(const RuntimeOptions& options, std::shared_ptr<Scheduler> schedul
       teams_(*this, *scheduler_, pool_threads(options.threads), options.replica_stack_bytes),
       eager_(options),
       throttle_(*memory_, logger_, scheduler_, checked_stall_time(options)) {
+  teams_.carriers().report_blocking(logger_, devices(), checked_stall_time(options));
   if (options.profiling != Profiling::off)
     rendezvous_.record_to(recorder_.emplace(devices(), options.profiling));
   try {
@@ -164,6 +165,7 @@ Promise<Outputs>& Engine::promise_of(RunRequest& request) {
 
 Future<Outputs> Engine::start(const Graph& graph, RunRequest& request,
                               FunctionRef<std::shared_ptr<Executable>()> plan) {
+  if (scheduler_->is_forked()) return failed_future<Outputs>(forked_child());
   try {
     request.executable = plan();
     if (may_run_here(request)) return run_here(request);
@@ -184,7 +186,7 @@ Future<Outputs> Engine::start(const Graph& graph, RunRequest& request,
       cluster_.callers().note_throw(request.ballot.has_value());
       throw;
     }
-    return failed_future<Outputs>(cause);
+    return failed_future<Outputs>(cause, scheduler_);
   }
 }
 
@@ -218,7 +220,7 @@ Future<Outputs> Engine::run_here(RunRequest& request) {
   Status outcome = run->run_here(request, result->value.emplace());
   request.executable->spare_runs.give(std::move(run));
   log_end(request, outcome);
-  if (!outcome.ok()) result->value.reset();
+  if (!outcome.ok()) return failed_future<Outputs>(std::move(outcome), scheduler_);
   result->settle_unshared(std::move(outcome));
   return detail::FutureAccess::future(std::move(result));
 }
@@ -345,6 +347,7 @@ void Engine::reset(std::function<bool(const Meeting&)> matches, Status cause, bo
 }
 
 Future<std::string> Engine::describe() {
+  if (scheduler_->is_forked()) return failed_future<std::string>(forked_child());
   const auto promise = std::make_shared<Promise<std::string>>();
   Future<std::string> future = promise->future();
   rendezvous_.call([this, promise] {
@@ -393,6 +396,8 @@ bool Engine::shut_down() {
   plans_.clear();
   eager_.close();
   gpus_.close();
+  scheduler_->end_threads();
+  failures_.close();
   return true;
 }
 

@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "collective/rendezvous.hpp"
+#include "core/failure_log.hpp"
 #include "core/logger.hpp"
 #include "core/memory.hpp"
 #include "gpu/gpus.hpp"
@@ -125,6 +126,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
 
   Logger logger_;
   std::shared_ptr<Scheduler> scheduler_;
+  FailureLog failures_{logger_, *scheduler_};
   Cluster cluster_;
   std::shared_ptr<Memory> memory_;
   Gpus gpus_;

@@ -226,10 +226,13 @@ void Run::end() noexcept {
   if (is_shared && status.ok()) read_outputs(outputs);
   release_outputs();
   if (status.ok()) status = hand_over(outputs);
-  if (!status.ok()) status = {status.code(), status.message() + describe_changes()};
+  if (!status.ok()) status = reworded(status, status.message() + describe_changes());
   RunRequest request = *std::exchange(kept_request_, std::nullopt);
   request.feeds.clear();
-  request.late_feeds.clear();
+  // A feed that has failed stays until the future has its failure, which is logged if none has it.
+  std::erase_if(request.late_feeds, [](const LateFeed& feed) {
+    return !feed.source.ready() || detail::FutureAccess::state(feed.source)->value.has_value();
+  });
   request.task = nullptr;
   paused_feeds_.clear();
   unfinished_work_.clear();

@@ -8,14 +8,15 @@
 
 #include "command/arguments.hpp"
 #include "command/sentry.hpp"
+#include "core/failure_log.hpp"
 #include "examination.hpp"
 #include "generator.hpp"
 #include "jitter.hpp"
 #include "processes/careless_hosts.hpp"
+#include "processes/threaded_hosts.hpp"
 #include "program_file.hpp"
 #include "program_trial.hpp"
 #include "replicas/plot_examination.hpp"
-#include "processes/threaded_hosts.hpp"
 
 namespace rondo::stress {
 namespace {
@@ -33,7 +34,7 @@ class Campaign {
  public:
   explicit Campaign(const Arguments& arguments)
       : arguments_(arguments),
-        // TBB starts no more threads than there are cores, unless it is told to.
+        // A pool has no more threads than there are cores, unless TBB's limit is raised.
         oversubscription_(tbb::global_control::max_allowed_parallelism, arguments.threads + 1),
         sentry_(arguments.replay_prefix(), to_duration(arguments.hang_seconds)) {}
 
@@ -144,6 +145,8 @@ class Campaign {
 
   const Arguments& arguments_;
   tbb::global_control oversubscription_;
+  // Scenarios drop failed futures on purpose, also after their runtime has ended.
+  FailureLog unread_{Logger({}, LogLevel::off)};
   Sentry sentry_;
   Coverage coverage_;
   Instant start_ = std::chrono::steady_clock::now();

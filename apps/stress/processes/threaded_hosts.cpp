@@ -94,7 +94,8 @@ class HostThread {
       const std::string name = fmt::format("process {}, thread {}, round {}, sum {}",
                                            runtime_.process(), thread_, sum.round, sum.place);
       const Status status = sum.value.future().wait();
-      coverage.count(Section::hosts, status.ok() ? "got an eager sum" : "were refused an eager sum");
+      coverage.count(Section::hosts,
+                     status.ok() ? "got an eager sum" : "were refused an eager sum");
       if (!status.ok() && sum.must_succeed)
         throw Violation("failed clean step", name + ": " + status.message());
       if (!status.ok()) continue;
@@ -150,7 +151,9 @@ class HostThread {
 };
 
 void count_mistakes(const Script& script, Coverage& coverage) {
-  constexpr std::array<std::string_view, 4> names{"made a round of eager calls", "swapped eager calls", "caught an eager error", "caught an error of their own"};
+  constexpr std::array<std::string_view, 4> names{"made a round of eager calls",
+                                                  "swapped eager calls", "caught an eager error",
+                                                  "caught an error of their own"};
   if (!script.is_named) coverage.count(Section::hosts, "left a thread unnamed");
   for (const Round& round : script.rounds)
     coverage.count(Section::hosts, names.at(static_cast<std::size_t>(round.mistake)));

@@ -244,7 +244,8 @@ TEST_CASE("each built-in op has a function") {
   }
 
   // Runtime::value stands for the first, and the rest are for gradient rules alone.
-  checker.ops.insert({"Input", "SplitLike", "SliceGrad", "ShardGrad", "GatherGrad"});
+  checker.ops.insert(
+      {"Input", "SplitLike", "SliceGrad", "ShardGrad", "GatherGrad", "MulGrad", "DivGrad"});
   const OpRegistry registry = OpRegistry::builtin();
   for (const auto& op : registry.ops()) {
     INFO(op->name);
