@@ -9,8 +9,9 @@ params:
 devices: {cpu: $ranks}
 
 variables:
-  - for: {name: [A, x, r, p, rr]}
-    each: {name: <name>, <<: &f64 {device: all, dtype: f64}, value: 0, reshapable: true}
+  - for: {name: [A, x, r, p, rr], copies: [per_rank, per_rank, per_rank, replicated, replicated]}
+    each: {name: <name>, <<: &f64 {device: all, dtype: f64}, copies: <copies>, value: 0,
+           reshapable: true}
 
 graphs:
   start:

@@ -32,12 +32,12 @@ datasets:
       labels: {file: t10k-labels-idx1-ubyte.gz, dtype: u8, classes: 10}
 
 variables:
-  - {name: w1, <<: &f32 {device: all, dtype: f32}, shape: [784, 256]}
-  - {name: w2, <<: *f32, shape: [256, 128]}
-  - {name: w3, <<: *f32, shape: [128, 10]}
-  - {name: b1, <<: *f32, shape: [256], value: 0}
-  - {name: b2, <<: *f32, shape: [128], value: 0}
-  - {name: b3, <<: *f32, shape: [10], value: 0}
+  - {name: w1, <<: &f32 {device: all, dtype: f32}, copies: replicated, shape: [784, 256]}
+  - {name: w2, <<: *f32, copies: replicated, shape: [256, 128]}
+  - {name: w3, <<: *f32, copies: replicated, shape: [128, 10]}
+  - {name: b1, <<: *f32, copies: replicated, shape: [256], value: 0}
+  - {name: b2, <<: *f32, copies: replicated, shape: [128], value: 0}
+  - {name: b3, <<: *f32, copies: replicated, shape: [10], value: 0}
 
 graphs:
   # Glorot-uniform weights, within sqrt(6 / (rows + columns)). Every rank takes rank 0's.

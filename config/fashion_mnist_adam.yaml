@@ -49,7 +49,8 @@ variables:
   - for: $trained
     each:
       for: {name: [<p>, m_<p>, v_<p>]}
-      each: {name: <name>, <<: &f32 {device: all, dtype: f32}, shape: <shape>, value: 0}
+      each: {name: <name>, <<: &f32 {device: all, dtype: f32}, shape: <shape>, value: 0,
+             copies: replicated}
 
 graphs:
   initialise:

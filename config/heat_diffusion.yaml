@@ -11,7 +11,7 @@ params:
 devices: {cpu: $ranks}
 
 variables:
-  - {name: band, <<: &f64 {device: all, dtype: f64}, value: 0, reshapable: true}
+  - {name: band, <<: &f64 {device: all, dtype: f64}, copies: per_rank, value: 0, reshapable: true}
 
 graphs:
   start:

@@ -125,7 +125,7 @@ CLI::App* add_run(CLI::App& app, Arguments& arguments, CheckpointOptions& checkp
             [&](const auto& text) {
               arguments.runtime.peer_timeout = parse_time("--peer-timeout", text);
             });
-  add_value(run, "--checkpoint", "PATH", "Save to this file at the end, and on Ctrl-C or SIGTERM",
+  add_value(run, "--checkpoint", "PATH", "Save to this file at the end, and on a signal to stop",
             [&](const auto& text) { checkpoint.path = text; });
   add_value(run, "--checkpoint-every", "STEPS", "Also save each time after this many steps",
             [&](const auto& text) {

@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <cstring>
 #include <fstream>
-#include <set>
 
 #include "job.hpp"
 #include "option_values.hpp"
@@ -58,6 +57,18 @@ Tensor load_input(const InputFile& input) {
                      std::ranges::binary_search(names, input.node) ? input.node : without_graph);
 }
 
+void check_writable(const fs::path& file) {
+  std::error_code left_to_the_write;
+  if (is_directory(file, left_to_the_write)) fail_to_write(file, EISDIR);
+  const fs::path place = weakly_canonical(absolute(file, left_to_the_write), left_to_the_write);
+  if (!is_other(status(file, left_to_the_write)) &&
+      access((place.parent_path() / ".").c_str(), W_OK) != 0)
+    fail_to_write(file, errno);
+}
+
+// Where an output goes whose members differ, and so do not fit in a .npy file.
+fs::path file_for_members(fs::path file) { return file += many_tensors; }
+
 bool holds_tensors(const fs::path& file) {
   return status_of([&] { std::ignore = tensor_names(file); }).ok();
 }
@@ -107,7 +118,7 @@ void save_together(const ProgramResult& result, const OutputFile& file) {
 void save_alone(const ProgramResult& result, const OutputFile& file) {
   const std::vector<Component>& parts = components_of(result, file.names[0]);
   if (all_agree(parts)) return save_tensor(parts[0].tensor, file.path);
-  const fs::path instead = fs::path(file.path) += many_tensors;
+  const fs::path instead = file_for_members(file.path);
   save_together(result, {instead, file.names});
   throw Error(Code::failed_precondition,
               fmt::format("--output: the members of \"{}\" differ, so they are in \"{}\" and not "
@@ -146,28 +157,22 @@ std::vector<OutputFile> name_output_files(const Program& program,
   return files;
 }
 
-void check_destinations(const Arguments& arguments, std::span<const OutputFile> outputs) {
-  std::error_code left_to_the_write;
-  const auto place_of = [&](const fs::path& path) {
-    return weakly_canonical(absolute(path, left_to_the_write), left_to_the_write);
-  };
-  std::set<fs::path> taken{place_of(arguments.file)};
-  if (arguments.checkpoint) taken.insert(place_of(arguments.checkpoint->path));
-  for (const std::string& text : arguments.inputs)
-    taken.insert(place_of(name_input_file(text).path));
-  const auto check = [&](const fs::path& path) {
-    if (is_directory(path, left_to_the_write)) fail_to_write(path, EISDIR);
-    if (access((place_of(path).parent_path() / ".").c_str(), W_OK) != 0 &&
-        !is_other(status(path, left_to_the_write))) {
-      fail_to_write(path, errno);
-    }
-    if (!taken.insert(place_of(path)).second)
-      refuse_usage('"' + path.string() + "\" is named for two things, and would be written over");
-  };
-  for (const OutputFile& output : outputs) check(output.path);
+void check_destinations(const Program& program, const Arguments& arguments,
+                        std::span<const OutputFile> outputs) {
+  std::vector<fs::path> read(arguments.plugins.begin(), arguments.plugins.end());
+  for (const std::string& text : arguments.inputs) read.emplace_back(name_input_file(text).path);
+  std::vector<fs::path> written;
+  for (const OutputFile& output : outputs) {
+    check_writable(output.path);
+    written.push_back(output.path);
+    if (output.path.extension() != many_tensors) written.push_back(file_for_members(output.path));
+  }
+  if (arguments.trace_file) written.push_back(*arguments.trace_file);
+  program.check_destinations(
+      {.checkpoint = arguments.checkpoint, .metrics_file = arguments.metrics_file}, written, read);
   for (const auto& path : {arguments.trace_file, arguments.metrics_file}) {
     if (!path) continue;
-    check(*path);
+    check_writable(*path);
     if (holds_tensors(*path))
       refuse_usage('"' + path->string() + "\" holds tensors, which would be written over");
   }

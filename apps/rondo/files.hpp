@@ -22,7 +22,8 @@ std::vector<OutputFile> name_output_files(const Program& program,
                                           std::span<const std::string> given);
 
 /// Throws, before any work is done, if a file could not be written or would replace another.
-void check_destinations(const Arguments& arguments, std::span<const OutputFile> outputs);
+void check_destinations(const Program& program, const Arguments& arguments,
+                        std::span<const OutputFile> outputs);
 
 /// Tries each file, and then throws the first failure.
 void save_outputs(const ProgramResult& result, std::span<const OutputFile> files);

@@ -63,7 +63,7 @@ void run_program(const Program& program, const Arguments& arguments, Signals& si
   std::vector<OutputFile> files;
   const auto get_ready = [&] {
     files = name_output_files(program, arguments.outputs);
-    if (standing.speaks) check_destinations(arguments, files);
+    if (standing.speaks) check_destinations(program, arguments, files);
     options = options_for(arguments, signals, console, standing.speaks);
   };
   runtime.agree(status_of(get_ready)).get();

@@ -17,14 +17,19 @@ sigset_t handled_signals() {
   sigset_t signals;
   sigemptyset(&signals);
   for (const int signal : {SIGINT, SIGTERM, SIGQUIT}) sigaddset(&signals, signal);
+  for (const int warning : {SIGHUP, SIGUSR1, SIGUSR2, SIGXCPU}) {
+    // One that the job was started with ignored, as by nohup, stays so.
+    struct sigaction action = {};
+    sigaction(warning, nullptr, &action);
+    if (action.sa_handler != SIG_IGN) sigaddset(&signals, warning);
+  }
   return signals;
 }
 
 }  // namespace
 
-Signals::Signals() {
-  const sigset_t signals = handled_signals();
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+Signals::Signals() : handled_(handled_signals()) {
+  pthread_sigmask(SIG_BLOCK, &handled_, nullptr);
   listener_ = std::jthread([this](const std::stop_token& closing) { listen(closing); });
 }
 
@@ -43,10 +48,15 @@ void Signals::set_answer(std::function<void()> answer) {
   answer_ = std::move(answer);
 }
 
+// A warning may be repeated, as SIGXCPU is each second, and SIGTERM may follow it. Neither must cut
+// the save short, so only Ctrl-C and SIGTERM are counted.
 int Signals::wait_for_stop() {
-  const sigset_t signals = handled_signals();
   int signal = 0;
-  while (sigwait(&signals, &signal) == 0 && signal == SIGQUIT) {
+  while (sigwait(&handled_, &signal) == 0 && signal != SIGINT && signal != SIGTERM) {
+    if (signal != SIGQUIT) {
+      source_.request_stop();
+      continue;
+    }
     const std::lock_guard lock(answer_mutex_);
     if (answer_) answer_();
   }
@@ -65,9 +75,8 @@ void Signals::listen(const std::stop_token& closing) {
   if (closing.stop_requested()) return;
   const int signal = wait_for_stop();
   if (closing.stop_requested()) return;
-  const sigset_t signals = handled_signals();
   std::signal(signal, SIG_DFL);
-  pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
+  pthread_sigmask(SIG_UNBLOCK, &handled_, nullptr);
   std::raise(signal);
 }
 

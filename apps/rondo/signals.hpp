@@ -1,6 +1,8 @@
-// Turning Ctrl-C and SIGTERM into a request to stop, and SIGQUIT into a question.
+// Turning Ctrl-C, SIGTERM and the warnings of schedulers into a request to stop, and SIGQUIT into a
+// question.
 #pragma once
 
+#include <csignal>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -9,8 +11,8 @@
 
 namespace rondo::command {
 
-/// The first signal to stop is a request, and a second ends the process. Make it before any other
-/// thread starts, since those must inherit its signal mask.
+/// The first signal to stop is a request, and a second Ctrl-C or SIGTERM ends the process. Make it
+/// before any other thread starts, since those must inherit its signal mask.
 class Signals {
  public:
   struct StopAnswering {
@@ -32,6 +34,7 @@ class Signals {
   int wait_for_stop();
   void listen(const std::stop_token& closing);
 
+  const sigset_t handled_;
   std::stop_source source_;
   std::mutex answer_mutex_;
   std::function<void()> answer_;

@@ -14,11 +14,12 @@ namespace rondo {
 
 /// Writes the variables as the ordered runs started so far leave them, the host's `step`, and the
 /// position of the runtime's random numbers. Each variable needs a name of its own. If it throws,
-/// the file is as it was.
+/// the file is as it was: so it does for a variable that a failed run has half updated, or that has
+/// turned NaN since the file was written. No other job can save there until this runtime ends or
+/// saves elsewhere.
 ///
 /// Both functions block, so they are not for a kernel or a callback, and no other thread may start
-/// work on the variables meanwhile. Get the result of a step before you save it: one that failed
-/// may have updated only some of the variables. With several processes, all make the same calls.
+/// work on the variables meanwhile. With several processes, all make the same calls.
 RONDO_API void save_checkpoint(Runtime& runtime, const std::filesystem::path& file,
                                const std::vector<Variable>& variables, std::uint64_t step = 0);
 

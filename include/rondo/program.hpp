@@ -7,6 +7,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -63,8 +64,9 @@ struct CheckpointOptions {
   std::int64_t every = 0;
   /// Whether to go on from the file, if there is one. Without this, there must be none.
   bool resumes = false;
-  /// How long a stop waits for the step in flight. After that it cancels it, and saves nothing.
-  std::chrono::duration<double> grace = std::chrono::seconds(5);
+  /// How long a stop waits for the step in flight. After that it cancels the step, and saves a
+  /// snapshot of the state from before it.
+  std::chrono::duration<double> grace = std::chrono::milliseconds(500);
 };
 
 struct ProgramRunOptions {
@@ -110,6 +112,13 @@ class RONDO_API Program {
   [[nodiscard]] const Group& devices() const noexcept;
   /// As the result names them.
   [[nodiscard]] std::vector<std::string> output_names() const;
+
+  /// Throws `invalid_argument` if the checkpoint, the metrics file or one of `also_written` would
+  /// replace a file of the program's, one of `also_read` or each other, through links too. `run`
+  /// makes this check for its options.
+  void check_destinations(const ProgramRunOptions& options,
+                          std::span<const std::filesystem::path> also_written = {},
+                          std::span<const std::filesystem::path> also_read = {}) const;
 
   /// Reads the data files and any checkpoint, and plans the graphs, on the calling thread, and
   /// throws if that fails. Then it starts the `run` list, whose failures come through the future.

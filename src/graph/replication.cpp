@@ -126,36 +126,4 @@ Replication::Cause Replication::cause_of_state_op(std::size_t index, Cause& stat
   return state;
 }
 
-std::unordered_set<const VariableOptions*> find_replicated(
-    std::span<const GraphData* const> graphs) {
-  std::unordered_set<const VariableOptions*> replicated;
-  for (const GraphData* graph : graphs) {
-    for (const Node& node : graph->nodes) {
-      if (!node.variable || node.variable->options().copies == VariableCopies::per_rank) continue;
-      if (node.op->variable_access == VariableAccess::replaces || starts_replicated(*node.variable))
-        replicated.insert(&node.variable->options());
-    }
-  }
-  const auto is_replicated = [&](const Variable& each) {
-    return replicated.contains(&each.options());
-  };
-  const auto is_fed_alike = [](std::size_t, const Node& node) {
-    return !node.attributes.get<bool>("per_member");
-  };
-  // Each variable that is struck off may take others with it.
-  std::size_t before = 0;
-  do {
-    before = replicated.size();
-    for (const GraphData* graph : graphs) {
-      const Replication run(*graph, is_replicated, is_fed_alike);
-      if (!run.refusal().ok()) throw Error(run.refusal());
-      for (const Node& node : graph->nodes) {
-        if (node.variable && !run.leaves_replicated(*node.variable))
-          replicated.erase(&node.variable->options());
-      }
-    }
-  } while (replicated.size() != before);
-  return replicated;
-}
-
 }  // namespace rondo

@@ -5,9 +5,7 @@
 
 #include <cstddef>
 #include <optional>
-#include <span>
 #include <unordered_map>
-#include <unordered_set>
 #include <vector>
 
 #include "graph/graph_data.hpp"
@@ -49,11 +47,5 @@ class Replication {
   std::unordered_map<const VariableOptions*, Cause> variables_;
   Status refusal_;
 };
-
-/// For graphs that may run in any order and whose Input nodes are fed alike unless `per_member`:
-/// the variables that are replicated. Each starts so or is assigned so, and every update of it is
-/// equal on all ranks. Throws the first `Replication::refusal`.
-std::unordered_set<const VariableOptions*> find_replicated(
-    std::span<const GraphData* const> graphs);
 
 }  // namespace rondo

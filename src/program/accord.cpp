@@ -8,14 +8,27 @@
 namespace rondo {
 namespace {
 
-void compare_beginnings(const std::vector<Vote>& votes) {
+Contents take_contents(WireReader& reader) {
+  Contents contents;
+  while (!reader.rest().empty()) {
+    Content& content = contents[std::string(reader.take_text())];
+    content.digest = reader.take<std::uint64_t>();
+    content.file = reader.take_text();
+  }
+  return contents;
+}
+
+Contents compare_beginnings(const std::vector<Vote>& votes) {
   check_votes(votes);
-  for (std::size_t process = 1; process < votes.size(); ++process) {
+  Contents all;
+  for (std::size_t process = 0; process < votes.size(); ++process) {
     WireReader first(votes[0].payload);
     WireReader other(votes[process].payload);
     if (first.take<std::uint64_t>() != other.take<std::uint64_t>()) {
       fail(Code::failed_precondition,
-           "process {} has another program than process 0; give all the same files", process);
+           "process {} has another program than process 0, or other tensors in the files that it "
+           "names; give all the same files",
+           process);
     }
     for (const char* what : {"other params", "other data, other inputs or another checkpoint"}) {
       const std::string_view ours = first.take_text();
@@ -24,7 +37,15 @@ void compare_beginnings(const std::vector<Vote>& votes) {
       fail(Code::failed_precondition, "process {} has {} ({}) than process 0 ({})", process, what,
            theirs, ours);
     }
+    Contents own = take_contents(other);
+    if (const std::string name = first_difference(own, all); !name.empty()) {
+      fail(Code::failed_precondition,
+           "process {} has other data than those before it: {} differs; give all the same files",
+           process, name);
+    }
+    all.merge(own);
   }
+  return all;
 }
 
 Slots components_of(ProgramResult& result) {
@@ -41,13 +62,18 @@ Accord::Accord(Cluster& cluster) : cluster_(cluster), scope_(hash_text("program"
   scope_ = mix(scope_, cluster.next_topic(scope_).number);
 }
 
-Future<void> Accord::begin(const ProgramDefinition& program, const Status& prepared,
-                           const std::string& start) {
+Future<Contents> Accord::begin(const ProgramDefinition& program, const Status& prepared,
+                               const std::string& start, const Contents& contents) {
   Vote own{.status = prepared};
   WireWriter writer(own.payload);
   writer.put(program.text_hash);
   writer.put_text(program.settings);
   writer.put_text(start);
+  for (const auto& [name, content] : contents) {
+    writer.put_text(name);
+    writer.put(content.digest);
+    writer.put_text(content.file);
+  }
   return cluster_.confer(hash_text("program begins"), own).then(compare_beginnings);
 }
 

@@ -19,10 +19,10 @@ class Accord {
   /// Sets this run of the program apart from all others.
   [[nodiscard]] std::uint64_t scope() const noexcept { return scope_; }
 
-  /// Fails alike in all, unless each has prepared the same program. `start` sums up where it
-  /// starts: in its data, and in its checkpoint.
-  [[nodiscard]] Future<void> begin(const ProgramDefinition& program, const Status& prepared,
-                                   const std::string& start);
+  /// Fails alike in all, unless each has prepared the same program and read the same `contents`.
+  /// `start` sums up where it starts: in its data, and in its checkpoint. Gives what any has read.
+  [[nodiscard]] Future<Contents> begin(const ProgramDefinition& program, const Status& prepared,
+                                       const std::string& start, const Contents& contents);
 
   /// From here `conclude` must follow. `on_stop` hears that another process has failed or is lost.
   void watch(std::function<void(const Status&)> on_stop);

@@ -26,12 +26,30 @@ Tensor Attachments::read(const YamlValue& mapping, std::string_view owner) {
   TensorSource source = read_source(mapping, folder_, owner);
   return mapping.here([&] {
     if (source.name || tensor_names(source.file).empty()) source.fallback.clear();
-    Tensor& tensor = tensors_[source];
-    if (tensor) return tensor;
-    tensor = read_tensor_file(source, stop_);
-    digest_ = mix(digest_, digest_of(tensor));
+    auto& [tensor, digest] = attachments_[source];
+    if (!tensor) {
+      tensor = read_tensor_file(source, stop_);
+      digest = digest_of(tensor);
+      digest_ = mix(digest_, digest);
+    }
+    Content& content = by_owner_[std::string(owner)];
+    content = {mix(content.digest, digest), source.file.string()};
     return tensor;
   });
+}
+
+std::vector<std::filesystem::path> Attachments::files() const {
+  std::vector<std::filesystem::path> files;
+  files.reserve(attachments_.size());
+  for (const auto& [source, attachment] : attachments_) files.push_back(source.file);
+  return files;
+}
+
+Contents Attachments::take_contents(std::string_view kind) {
+  Contents contents;
+  for (const auto& [owner, content] : by_owner_) contents[content_name(kind, owner)] = content;
+  by_owner_.clear();
+  return contents;
 }
 
 }  // namespace rondo

@@ -5,8 +5,10 @@
 #include <filesystem>
 #include <map>
 #include <stop_token>
+#include <vector>
 
 #include "files/tensor_file.hpp"
+#include "program/contents.hpp"
 #include "program/yaml_value.hpp"
 
 namespace rondo {
@@ -32,11 +34,20 @@ class Attachments {
   Tensor read(const YamlValue& mapping, std::string_view owner);
 
   [[nodiscard]] std::uint64_t digest() const noexcept { return digest_; }
+  [[nodiscard]] std::vector<std::filesystem::path> files() const;
+  /// Of what has been read since the last call. `kind` is what the owners are.
+  [[nodiscard]] Contents take_contents(std::string_view kind);
 
  private:
+  struct Attachment {
+    Tensor tensor;
+    std::uint64_t digest = 0;
+  };
+
   std::filesystem::path folder_;
   std::stop_token stop_;
-  std::map<TensorSource, Tensor> tensors_;
+  std::map<TensorSource, Attachment> attachments_;
+  std::map<std::string, Content> by_owner_;
   std::uint64_t digest_ = 0;
 };
 

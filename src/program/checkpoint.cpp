@@ -6,6 +6,7 @@
 #include "cluster/wire.hpp"
 #include "core/fail.hpp"
 #include "core/hash.hpp"
+#include "program/checkpoint_lock.hpp"
 #include "program/checkpoint_pool.hpp"
 #include "program/variable_set.hpp"
 #include "runtime/engine.hpp"
@@ -70,10 +71,12 @@ void save_checkpoint(Runtime& runtime, const std::filesystem::path& file,
   Engine& engine = Engine::of(runtime);
   Checkpoint own;
   const std::vector<Vote> calls = confer_on(engine, [&](WireWriter& call) {
+    if (runtime.process() == 0) CheckpointLock::hold_for_host(file, engine.checkpoint_lock());
     const VariableSet set = settled_set(runtime, variables);
     own.variables = set.collect().get();
     call.put_text(fmt::format("saves step {} of variables {:016x}", step, set.fingerprint()));
     call.put(SavedCounts{engine.next_step(), engine.eager().draws()});
+    for (const auto& [name, variable] : own.variables) call.put(*variable.is_replicated);
   });
   check_calls(calls);
   SavedHost& host = own.host.emplace(SavedHost{step});
@@ -81,10 +84,14 @@ void save_checkpoint(Runtime& runtime, const std::filesystem::path& file,
     WireReader reader(call.payload);
     reader.take_text();
     host.counts.push_back(reader.take<SavedCounts>());
+    // A process knows only of the runs in which it had a part.
+    for (auto& [name, variable] : own.variables)
+      variable.is_replicated = reader.take<bool>() && *variable.is_replicated;
   }
   check_votes(confer_on(engine, [&](WireWriter&) {
-    const Checkpoint whole =
-        pool_checkpoint(engine.cluster(), hash_text("checkpoint"), std::move(own)).get();
+    const TopicId topic = engine.cluster().next_topic(hash_text("checkpoint"));
+    Polls polls(engine.cluster(), mix(topic.scope, topic.number));
+    const Checkpoint whole = pool_checkpoint(polls, std::move(own)).get();
     if (runtime.process() == 0) write_checkpoint(file, whole);
   }));
 } catch (...) {

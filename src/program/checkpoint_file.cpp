@@ -4,11 +4,12 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cstring>
 #include <nlohmann/json.hpp>
 
 #include "core/fail.hpp"
+#include "core/same_bits.hpp"
 #include "files/safetensors.hpp"
+#include "program/nan_guard.hpp"
 
 namespace rondo {
 namespace {
@@ -47,16 +48,23 @@ std::string copy_name(const std::string& name, std::size_t rank, std::size_t cop
 
 std::string output_tensor_name(const std::string& output) { return "@output/" + output; }
 
-std::size_t put_copies(TensorFile& file, const std::string& name, const Copies& copies) {
-  const auto differ = [](const Tensor& one, const Tensor& next) {
-    return one.type() != next.type() || std::memcmp(one.data(), next.data(), one.bytes()) != 0;
-  };
-  const bool are_equal =
-      !copies.empty() && std::ranges::adjacent_find(copies, differ) == copies.end();
-  const std::size_t count = are_equal ? 1 : copies.size();
+std::string parcel_tensor_name(std::size_t key, std::size_t place) {
+  return fmt::format("@sent/{}/{}", key, place);
+}
+
+std::size_t put_copies(TensorFile& file, const std::string& name, const Copies& copies,
+                       bool may_share) {
+  const std::size_t count =
+      may_share && !copies.empty() && all_same_bits(copies) ? 1 : copies.size();
   for (std::size_t rank = 0; rank < count; ++rank)
     file.tensors[copy_name(name, rank, count)] = copies[rank];
   return count;
+}
+
+Json contents_to_json(const Contents& contents) {
+  Json json = Json::object();
+  for (const auto& [name, content] : contents) json[name] = content.digest;
+  return json;
 }
 
 Json graph_to_json(const SavedGraph& graph, TensorFile& file) {
@@ -65,7 +73,8 @@ Json graph_to_json(const SavedGraph& graph, TensorFile& file) {
             {"epoch", {graph.epoch.samples, graph.epoch.nanoseconds}},
             {"total", {graph.total.samples, graph.total.nanoseconds}},
             {"sums", Json::array()},
-            {"outputs", Json::array()}};
+            {"outputs", Json::array()},
+            {"contents", contents_to_json(graph.contents)}};
   if (graph.data) {
     json["data"] = {{"rows", graph.data->rows}, {"batch", graph.data->batch}};
     if (graph.data->shuffle_seed) json["data"]["shuffle_seed"] = *graph.data->shuffle_seed;
@@ -75,16 +84,28 @@ Json graph_to_json(const SavedGraph& graph, TensorFile& file) {
   for (const SavedOutput& output : graph.outputs) {
     Json devices = Json::array();
     for (const Device device : output.devices) devices.push_back(to_string(device));
-    json["outputs"].push_back(
-        {{"name", output.name},
-         {"devices", std::move(devices)},
-         {"copies", put_copies(file, output_tensor_name(output.name), output.copies)}});
+    json["outputs"].push_back({{"name", output.name},
+                               {"devices", std::move(devices)},
+                               {"copies", put_copies(file, output_tensor_name(output.name),
+                                                     output.copies, output.is_replicated)}});
   }
   return json;
 }
 
 Json program_to_json(const SavedProgram& program, TensorFile& file) {
-  Json json{{"graphs", Json::object()}, {"run", Json::array()}};
+  Json json{{"graphs", Json::object()},
+            {"run", Json::array()},
+            {"sent", Json::array()},
+            {"contents", contents_to_json(program.contents)}};
+  for (const SavedParcels& parcels : program.parcels) {
+    for (std::size_t place = 0; place < parcels.values.size(); ++place)
+      file.tensors[parcel_tensor_name(json["sent"].size(), place)] = parcels.values[place];
+    json["sent"].push_back({{"key", parcels.key},
+                            {"from", to_string(parcels.from)},
+                            {"to", to_string(parcels.to)},
+                            {"count", parcels.sent},
+                            {"unreceived", parcels.values.size()}});
+  }
   for (const auto& [name, graph] : program.graphs)
     json["graphs"][name] = graph_to_json(graph, file);
   for (const std::vector<SavedLane>& entry : program.entries) {
@@ -118,25 +139,61 @@ std::int64_t count_from(const Json& json) {
 const Json::array_t& list_from(const Json& json) { return json.get_ref<const Json::array_t&>(); }
 const Json::object_t& map_from(const Json& json) { return json.get_ref<const Json::object_t&>(); }
 
+Device device_from(const Json& json) {
+  const std::optional<Device> device = parse_device(json.get<std::string>());
+  expect_state(device.has_value(), "device");
+  return *device;
+}
+
+Contents contents_in(const Json& owner) {
+  Contents contents;
+  if (!owner.contains("contents")) return contents;
+  for (const auto& [name, digest] : map_from(owner.at("contents")))
+    contents[name] = {bits_from(digest)};
+  return contents;
+}
+
+Tensor take_tensor(TensorFile& file, const std::string& name) {
+  const auto found = file.tensors.extract(name);
+  if (found.empty()) refuse("it lacks the tensor \"{}\"", name);
+  return found.mapped();
+}
+
 Copies take_copies(TensorFile& file, const std::string& name, const Json& number) {
   const auto count = static_cast<std::size_t>(count_from(number));
   Copies copies;
-  while (copies.size() < count) {
-    const std::string wanted = copy_name(name, copies.size(), count);
-    const auto found = file.tensors.extract(wanted);
-    if (found.empty()) refuse("it lacks the tensor \"{}\"", wanted);
-    copies.push_back(found.mapped());
-  }
+  while (copies.size() < count)
+    copies.push_back(take_tensor(file, copy_name(name, copies.size(), count)));
   return copies;
+}
+
+SavedVariable variable_from_json(const Json& state, const std::string& name, TensorFile& file) {
+  SavedVariable variable{take_copies(file, name, state.at("variables").at(name))};
+  if (variable.copies.size() > 1) variable.is_replicated = false;
+  if (variable.copies.size() != 1 || !state.contains("per_rank")) return variable;
+  variable.is_replicated = !state.at("per_rank").contains(name);
+  if (*variable.is_replicated) return variable;
+  const std::uint64_t members = bits_from(state.at("per_rank").at(name));
+  expect_state(members > 0 && members <= max_devices, "number of members");
+  variable.copies.resize(members, Tensor(variable.copies[0]));
+  return variable;
+}
+
+SavedParcels parcels_from_json(const Json& json, std::size_t key, TensorFile& file) {
+  SavedParcels parcels{json.at("key").get<std::string>(),
+                       device_from(json.at("from")),
+                       device_from(json.at("to")),
+                       bits_from(json.at("count")),
+                       {}};
+  while (parcels.values.size() < bits_from(json.at("unreceived")))
+    parcels.values.push_back(take_tensor(file, parcel_tensor_name(key, parcels.values.size())));
+  return parcels;
 }
 
 SavedOutput output_from_json(const Json& json, TensorFile& file) {
   SavedOutput output{.name = json.at("name").get<std::string>()};
-  for (const Json& name : list_from(json.at("devices"))) {
-    const std::optional<Device> device = parse_device(name.get<std::string>());
-    expect_state(device.has_value(), "device");
-    output.devices.push_back(*device);
-  }
+  for (const Json& name : list_from(json.at("devices")))
+    output.devices.push_back(device_from(name));
   output.copies = take_copies(file, output_tensor_name(output.name), json.at("copies"));
   expect_state(!output.devices.empty() &&
                    (output.copies.size() == 1 || output.copies.size() == output.devices.size()),
@@ -151,7 +208,8 @@ SavedGraph graph_from_json(const Json& json, TensorFile& file) {
   SavedGraph graph{.fingerprint = bits_from(json.at("fingerprint")),
                    .runs = count_from(json.at("runs")),
                    .epoch = throughput("epoch"),
-                   .total = throughput("total")};
+                   .total = throughput("total"),
+                   .contents = contents_in(json)};
   if (json.contains("data")) {
     const Json& data = json.at("data");
     graph.data = {count_from(data.at("rows")), count_from(data.at("batch"))};
@@ -175,7 +233,11 @@ SavedLane lane_from_json(const Json& json) {
 }
 
 SavedProgram program_from_json(const Json& json, TensorFile& file) {
-  SavedProgram program;
+  SavedProgram program{.contents = contents_in(json)};
+  if (json.contains("sent")) {
+    for (const Json& key : list_from(json.at("sent")))
+      program.parcels.push_back(parcels_from_json(key, program.parcels.size(), file));
+  }
   std::map<std::string, std::int64_t> unplaced_runs;
   for (const auto& [name, graph] : map_from(json.at("graphs"))) {
     program.graphs[name] = graph_from_json(graph, file);
@@ -216,7 +278,7 @@ Checkpoint checkpoint_from(TensorFile& file) try {
   const Json state = Json::parse(file.metadata[state_key]);
   Checkpoint checkpoint{.checksum = file.metadata[checksum_key]};
   for (const auto& [name, copies] : map_from(state.at("variables")))
-    checkpoint.variables[name] = take_copies(file, name, copies);
+    checkpoint.variables[name] = variable_from_json(state, name, file);
   if (state.contains("program")) checkpoint.program = program_from_json(state.at("program"), file);
   if (state.contains("host")) {
     const Json& host = state.at("host");
@@ -232,10 +294,15 @@ Checkpoint checkpoint_from(TensorFile& file) try {
 }  // namespace
 
 void write_checkpoint(const std::filesystem::path& path, const Checkpoint& checkpoint) {
+  check_no_new_nan(path, checkpoint.variables);
   TensorFile file;
-  Json state{{"variables", Json::object()}};
-  for (const auto& [name, copies] : checkpoint.variables)
-    state["variables"][name] = put_copies(file, name, copies);
+  Json state{{"variables", Json::object()}, {"per_rank", Json::object()}};
+  for (const auto& [name, variable] : checkpoint.variables) {
+    const std::size_t stored = put_copies(file, name, variable.copies, true);
+    state["variables"][name] = stored;
+    if (stored > 1 || (stored == 1 && !variable.is_replicated.value_or(false)))
+      state["per_rank"][name] = variable.copies.size();
+  }
   if (checkpoint.program) state["program"] = program_to_json(*checkpoint.program, file);
   if (const auto& host = checkpoint.host) {
     state["host"] = {{"step", host->step}, {"processes", Json::array()}};

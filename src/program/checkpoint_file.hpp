@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "program/contents.hpp"
 #include "rondo/device.hpp"
 #include "rondo/tensor.hpp"
 
@@ -19,12 +20,22 @@ inline constexpr int checkpoint_version = 1;
 
 /// One a member, or one for all, or none for an uninitialised variable.
 using Copies = std::vector<Tensor>;
-using SavedVariables = std::map<std::string, Copies>;
+
+struct SavedVariable {
+  Copies copies;
+  /// Whether they are provably equal, and so stand for any number of members. If not, there is one
+  /// for each. A file of the first release does not say, where it has just one.
+  std::optional<bool> is_replicated{};
+};
+
+using SavedVariables = std::map<std::string, SavedVariable>;
 
 struct SavedOutput {
   std::string name;
   std::vector<Device> devices;
   Copies copies;
+  /// For writing: whether they are provably equal.
+  bool is_replicated = false;
 };
 
 /// What fixes the rows of each batch.
@@ -50,6 +61,7 @@ struct SavedGraph {
   SavedThroughput epoch;
   SavedThroughput total;
   std::vector<SavedOutput> outputs;
+  Contents contents{};
 };
 
 struct SavedLane {
@@ -61,10 +73,23 @@ struct SavedLane {
   bool is_met = false;
 };
 
+/// What has been sent under one key and not yet received.
+struct SavedParcels {
+  std::string key;
+  Device from;
+  Device to;
+  /// How many have been sent in all, of which `values` are the last.
+  std::uint64_t sent = 0;
+  std::vector<Tensor> values;
+};
+
 struct SavedProgram {
   std::map<std::string, SavedGraph> graphs;
   /// The lanes of each entry of `run`.
   std::vector<std::vector<SavedLane>> entries;
+  std::vector<SavedParcels> parcels{};
+  /// Of the variables' first values.
+  Contents contents{};
 };
 
 /// What picks the random numbers of a runtime's next run, and of its next eager call.
@@ -88,7 +113,8 @@ struct Checkpoint {
   std::string checksum{};
 };
 
-/// Copies that have the same type and bits are stored once.
+/// A variable's copies that have the same type and bits are stored once. It throws, and leaves the
+/// file as it was, if a variable has turned NaN since that was written.
 void write_checkpoint(const std::filesystem::path& path, const Checkpoint& checkpoint);
 
 /// Throws an Error that names the file unless it is whole, of a known version, and well formed.

@@ -1,17 +1,17 @@
 // Bringing the parts of a checkpoint to process 0, which alone writes it.
 #pragma once
 
-#include <stop_token>
-
 #include "program/checkpoint_file.hpp"
-#include "runtime/cluster.hpp"
+#include "program/polls.hpp"
+#include "runtime/pooling.hpp"
 
 namespace rondo {
 
+/// In the same order in every process.
+Slots tensors_of(Checkpoint& checkpoint);
+
 /// In `own`, a tensor of another process is empty, and so is a copy that has no value. All
-/// processes call it, with one scope. The result is whole in process 0 only. `give_up` ends the
-/// wait for a process that will not come.
-Future<Checkpoint> pool_checkpoint(Cluster& cluster, std::uint64_t scope, Checkpoint own,
-                                   const std::stop_token& give_up = {});
+/// processes call it. The result is whole in process 0 only.
+Future<Checkpoint> pool_checkpoint(Polls& polls, Checkpoint own);
 
 }  // namespace rondo

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/digest.hpp"
 #include "core/fail.hpp"
 #include "core/hash.hpp"
 
@@ -48,7 +49,7 @@ Tensor load_field(const Field& field, const std::stop_token& stop, bool with_ele
 
 LoadedDataset::LoadedDataset(const Dataset& declared, const std::stop_token& stop,
                              bool with_elements)
-    : declared_(declared) {
+    : declared_(declared), digests_(with_elements ? declared.fields.size() : 0) {
   for (const Field& field : declared.fields) {
     try {
       const std::int64_t count =
@@ -63,6 +64,12 @@ LoadedDataset::LoadedDataset(const Dataset& declared, const std::stop_token& sto
           error.status()));
     }
   }
+}
+
+std::optional<std::uint64_t> LoadedDataset::digest(std::size_t field) {
+  if (digests_.empty()) return std::nullopt;
+  if (!digests_[field]) digests_[field] = digest_of(fields_[field]);
+  return digests_[field];
 }
 
 Part LoadedDataset::batch(std::int64_t index) const noexcept {

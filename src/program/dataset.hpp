@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <stop_token>
 #include <vector>
 
@@ -10,7 +11,7 @@
 
 namespace rondo {
 
-/// Immutable. The declaration must outlive it.
+/// Only `digest` changes it. The declaration must outlive it.
 class LoadedDataset {
  public:
   /// Throws an Error that names the field and the file if one is not as declared. Without elements,
@@ -24,6 +25,9 @@ class LoadedDataset {
     return block_count(rows(), declared_.batch);
   }
 
+  /// None without the elements. The first call for a field reads all of them.
+  [[nodiscard]] std::optional<std::uint64_t> digest(std::size_t field);
+
   /// Which places of an epoch's order make up a batch. The last may be short.
   [[nodiscard]] Part batch(std::int64_t index) const noexcept;
 
@@ -33,6 +37,8 @@ class LoadedDataset {
  private:
   const Dataset& declared_;
   std::vector<Tensor> fields_;
+  /// By field, if it has the elements.
+  std::vector<std::optional<std::uint64_t>> digests_;
 };
 
 }  // namespace rondo

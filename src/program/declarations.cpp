@@ -2,6 +2,7 @@
 
 #include "core/buffer.hpp"
 #include "core/text.hpp"
+#include "graph/replication.hpp"
 #include "program/attachments.hpp"
 #include "program/literal.hpp"
 
@@ -82,6 +83,12 @@ void read_initial_values(const YamlValue& variable, VariableOptions& options) {
   }
 }
 
+VariableCopies read_copies(const YamlValue& value) {
+  if (equal_in_any_case(value.text(), "replicated")) return VariableCopies::replicated;
+  if (equal_in_any_case(value.text(), "per_rank")) return VariableCopies::per_rank;
+  value.refuse("{} is not one of replicated, per_rank", value.describe());
+}
+
 Field read_field(const YamlValue& name, const YamlValue& declared,
                  const std::filesystem::path& folder) {
   declared.allow_keys({"file", "tensor", "dtype", "shape", "classes"});
@@ -137,7 +144,7 @@ void Declarations::add_group(const YamlValue& name, const YamlValue& members) {
 void Declarations::add_variable(const YamlValue& variable,
                                 const std::unordered_set<std::string_view>& reshapable) {
   variable.allow_keys(
-      {"name", "device", "dtype", "value", "values", "shape", "shapes", "reshapable"});
+      {"name", "device", "dtype", "value", "values", "shape", "shapes", "reshapable", "copies"});
   const YamlValue& name = variable.at("name");
   variable_names_.add(name);
   VariableOptions options{.name = labels_.of(Labels::Kind::variable, name.text()),
@@ -149,8 +156,15 @@ void Declarations::add_variable(const YamlValue& variable,
     read_initial_values(variable, options);
     if (variable.find("reshapable") != nullptr)
       options.is_reshapable = read_key(variable, "reshapable", read_flag);
+    if (variable.find("copies") != nullptr)
+      options.copies = read_key(variable, "copies", read_copies);
   });
   variable.here([&] { variables_.emplace_back(std::move(options)); });
+  const Variable& added = variables_.back();
+  if (added.options().copies == VariableCopies::replicated && !starts_replicated(added)) {
+    variable.refuse("variable {} is declared replicated, but its copies start different",
+                    name.describe());
+  }
 }
 
 void Declarations::add_dataset(const YamlValue& name, const YamlValue& declared,

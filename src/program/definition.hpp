@@ -3,12 +3,14 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "files/tensor_file.hpp"
+#include "program/contents.hpp"
 #include "rondo/graph.hpp"
 #include "rondo/program.hpp"
 #include "rondo/variable.hpp"
@@ -57,6 +59,19 @@ struct Feed {
   std::string name;
 };
 
+/// What the members' values of a metric are, in one batch.
+enum class MetricKind {
+  /// Together they give the sum over the rows.
+  own_sum,
+  /// Together they give the mean.
+  part_of_mean,
+  /// Each is the mean over its member's share.
+  own_mean,
+  /// Each is over the whole batch.
+  batch_sum,
+  batch_mean,
+};
+
 struct ProgramGraph {
   std::string name;
   /// Its outputs are those of `outputs`, then those of `metrics`, then the conditions of `until`.
@@ -70,6 +85,13 @@ struct ProgramGraph {
   /// Of the nodes' names, ops and inputs as the file has them. Checkpoints keep it, so it must be
   /// the same in every release.
   std::uint64_t fingerprint = 0;
+  /// By metric.
+  std::vector<MetricKind> metric_kinds{};
+  /// A node that gives NaN for an empty share of a batch, as messages start, and its members.
+  std::string mean_of_share{};
+  std::size_t shares = 0;
+  /// Of the tensors that its nodes take from files.
+  Contents contents{};
 };
 
 struct Condition {
@@ -114,6 +136,10 @@ struct ProgramDefinition {
   /// given other values.
   std::uint64_t text_hash = 0;
   std::string settings{};
+  /// Of the first values that variables take from files.
+  Contents contents{};
+  /// Its own, and every one that it names.
+  std::vector<std::filesystem::path> files{};
 };
 
 }  // namespace rondo

@@ -8,12 +8,13 @@
 #include <unordered_set>
 
 #include "core/fail.hpp"
-#include "core/hash.hpp"
 #include "program/accord.hpp"
+#include "program/alternation.hpp"
 #include "program/checkpointer.hpp"
 #include "program/graph_set.hpp"
 #include "program/lane_runner.hpp"
 #include "program/metrics_file.hpp"
+#include "program/pacer.hpp"
 #include "runtime/engine.hpp"
 
 namespace rondo {
@@ -28,8 +29,10 @@ class Execution : public std::enable_shared_from_this<Execution> {
         options_(std::move(options)),
         accord_(std::move(accord)),
         graphs_(*program_, runtime, options_) {
+    // What would be refused halfway is refused now.
+    for (const RunEntry& entry : program_->schedule) std::ignore = alternation_for(entry);
     if (options_.checkpoint)
-      checkpointer_.emplace(*program_, graphs_.runners(), runtime_, options_);
+      checkpointer_.emplace(*program_, graphs_.runners(), runtime_, options_, accord_.scope());
     if (options_.metrics_file && runtime.process() == 0) metrics_.emplace(*program_, options_);
     if (!options_.progress && !metrics_) return;
     report_ = [this](const Progress& progress) {
@@ -43,6 +46,8 @@ class Execution : public std::enable_shared_from_this<Execution> {
     return graphs_.summary() + (checkpointer_ ? checkpointer_->summary() : "no checkpoint");
   }
 
+  [[nodiscard]] GraphSet& graphs() noexcept { return graphs_; }
+
   Future<ProgramResult> start() {
     accord_.watch([weak = weak_from_this()](const Status& cause) {
       const auto self = weak.lock();
@@ -55,11 +60,16 @@ class Execution : public std::enable_shared_from_this<Execution> {
     };
     promise_ = runtime_.promise<ProgramResult>(cancel);
     const std::function<void()> save_first = [weak = weak_from_this()] {
-      if (const auto self = weak.lock()) self->start_grace();
+      const auto self = weak.lock();
+      if (!self) return;
+      self->checkpointer_->ask_for_pause();
+      self->call_at(self->scheduler().now() + to_duration(self->options_.checkpoint->grace.count()),
+                    &Execution::end_grace);
     };
     on_stop_.emplace(options_.stop, checkpointer_ ? save_first : cancel);
     Future<ProgramResult> future = promise_.future();
     if (metrics_) metrics_->begin();
+    if (checkpointer_) watch_snapshot_age();
     if (!start_restore()) run_entries();
     return future;
   }
@@ -73,7 +83,7 @@ class Execution : public std::enable_shared_from_this<Execution> {
     std::size_t index;
     /// Written under the mutex, by the thread that is driving the lane.
     std::optional<Future<Outputs>> run;
-    /// Set while a run is in flight.
+    /// Set while a run is in flight, or while it waits for the pacer.
     std::shared_ptr<Execution> owner;
     /// The thread that starts a run and the one that finishes it both set this, and the second
     /// sends the lane on.
@@ -87,6 +97,14 @@ class Execution : public std::enable_shared_from_this<Execution> {
     std::shared_ptr<Execution> owner;
     std::function<void()> finish;
   };
+
+  [[nodiscard]] Scheduler& scheduler() const noexcept { return Engine::of(runtime_).scheduler(); }
+
+  void call_at(Instant when, void (Execution::*callback)()) {
+    scheduler().call_at(when, [weak = weak_from_this(), callback] {
+      if (const auto self = weak.lock()) (*self.*callback)();
+    });
+  }
 
   // Goes on until an entry or a save has to wait. The last of the lanes to end or to pause, or the
   // end of the save, then calls this again.
@@ -108,6 +126,7 @@ class Execution : public std::enable_shared_from_this<Execution> {
       if (!failure_.ok() || next_entry_ == program_->schedule.size()) return false;
       open_entry(next_entry_++);
     }
+    pace_lanes();
     // The one more is run_entries itself, which must not have the lanes cleared under it.
     unfinished_ = lanes_.size() + 1;
     return true;
@@ -124,13 +143,47 @@ class Execution : public std::enable_shared_from_this<Execution> {
     ensemble_ = std::make_shared<Ensemble>(lanes.size());
     ensemble_->scope = accord_.scope();
     ensemble_->lasting_feeds = graphs_.fields();
-    if (checkpointer_) checkpointer_->share_stops(*ensemble_);
+    alternation_ = alternation_for(program_->schedule[entry]);
     for (const Lane& lane : lanes) {
       for (const std::size_t graph : lane.graphs)
         ensemble_->seats.add(lanes_.size(), *GraphData::of(program_->graphs[graph].graph));
       lanes_.emplace_back(LaneRunner(lane, starts[lanes_.size()], graphs_.runners(), report_),
                           lanes_.size());
     }
+  }
+
+  [[nodiscard]] std::vector<std::size_t> alternation_for(const RunEntry& entry) {
+    if (entry.lanes.size() == 1) return {};
+    return plan_alternation(*program_, entry, balance_of(graphs_.runners()),
+                            runtime_.processes() > 1);
+  }
+
+  void pace_lanes() {
+    from_.clear();
+    for (const ActiveLane& lane : lanes_) from_.push_back(lane.runner.position());
+    pacer_ = std::make_shared<Pacer>(from_, alternation_, [this](std::size_t lane) {
+      scheduler().spawn_behind(lanes_[lane], resume);
+    });
+    if (!checkpointer_) return;
+    if (lanes_.size() > 1) balance_ = balance_of(graphs_.runners());
+    checkpointer_->open_lanes(*ensemble_);
+  }
+
+  // The lanes wait until the processes have agreed where to pause. That counts as one more lane.
+  void call_pause() {
+    const Future<RunCounts> started = checkpointer_->agree_on_pause(pacer_->hold());
+    // Relaxed: the caller is a lane that has not left.
+    unfinished_.fetch_add(1, std::memory_order_relaxed);
+    started.on_ready([self = shared_from_this(), started] {
+      try {
+        self->pacer_->pause_at(
+            find_pause_point(*self->program_, self->program_->schedule[self->next_entry_ - 1],
+                             self->from_, self->balance_, self->alternation_, started.get()));
+      } catch (...) {
+        self->stop(caught_status());
+      }
+      if (self->leave()) self->run_entries();
+    });
   }
 
   // If these two give true, `end_interlude` now has the program.
@@ -145,17 +198,25 @@ class Execution : public std::enable_shared_from_this<Execution> {
   }
 
   bool start_save() noexcept try {
+    using Decision = Checkpointer::Decision;
     if (!checkpointer_) return false;
-    {
-      const std::scoped_lock lock(mutex_);
-      if (!failure_.ok()) return false;
-      const Checkpointer::Decision decision = checkpointer_->decide();
-      if (decision == Checkpointer::Decision::stop) failure_ = checkpointer_->stopped();
-      is_saving_ = decision == Checkpointer::Decision::save;
-      if (!is_saving_) return false;
+    std::unique_lock lock(mutex_);
+    if (!failure_.ok()) return false;
+    const Decision decision = checkpointer_->decide();
+    if (decision == Decision::stop) failure_ = checkpointer_->stopped();
+    is_saving_ = decision == Decision::save || decision == Decision::take_snapshot;
+    if (!is_saving_) return false;
+    lock.unlock();
+    const Future<Checkpoint> captured = checkpointer_->capture();
+    if (decision == Decision::take_snapshot) {
+      const Future<void> taken = captured.then(
+          [this](const Checkpoint& own) { return checkpointer_->take_snapshot(own); });
+      start_interlude(taken, [taken] { taken.get(); });
+    } else {
+      const Future<Checkpoint> whole =
+          captured.then([this](const Checkpoint& own) { return checkpointer_->pool(own); });
+      start_interlude(whole, [this, whole] { checkpointer_->write(whole.get()); });
     }
-    const Future<Checkpoint> collected = checkpointer_->collect(mix(accord_.scope(), 1));
-    start_interlude(collected, [this, collected] { checkpointer_->write(collected); });
     return true;
   } catch (...) {
     stop(caught_status());
@@ -167,8 +228,7 @@ class Execution : public std::enable_shared_from_this<Execution> {
   void start_interlude(const Future<T>& run, std::function<void()> finish) {
     interlude_.finish = std::move(finish);
     interlude_.owner = shared_from_this();
-    run.on_ready(
-        [this] { Engine::of(runtime_).scheduler().spawn_behind(interlude_, end_interlude); });
+    run.on_ready([this] { scheduler().spawn_behind(interlude_, end_interlude); });
   }
 
   static void end_interlude(Task& task) noexcept {
@@ -188,23 +248,25 @@ class Execution : public std::enable_shared_from_this<Execution> {
     self->run_entries();
   }
 
-  // The lanes see the request themselves. This is for when they cannot act on it in time.
-  void start_grace() {
-    Scheduler& scheduler = Engine::of(runtime_).scheduler();
-    scheduler.call_at(scheduler.now() + to_duration(options_.checkpoint->grace.count()),
-                      [weak = weak_from_this()] {
-                        if (const auto self = weak.lock()) self->end_grace();
-                      });
+  void watch_snapshot_age() {
+    // Under the lock, since the runtime may end as soon as the program has.
+    const std::scoped_lock lock(mutex_);
+    if (!has_ended_) call_at(checkpointer_->check_snapshot_age(), &Execution::watch_snapshot_age);
   }
 
+  // A stop pauses the lanes. This is for when their runs do not end in time.
   void end_grace() {
+    constexpr std::chrono::milliseconds next_try{100};
     std::unique_lock lock(mutex_);
-    if (is_saving_) return;
-    stop({Code::cancelled,
-          fmt::format("the program was cancelled, and \"{}\" is left as it was: no point at which "
-                      "to save came within {} s",
-                      options_.checkpoint->path.string(), options_.checkpoint->grace.count())},
-         std::move(lock));
+    if (!failure_.ok() || has_ended_) return;
+    if (is_saving_ || !checkpointer_->can_abandon_step())
+      return call_at(scheduler().now() + next_try, &Execution::end_grace);
+    has_abandoned_step_ = true;
+    const bool is_alone = runtime_.processes() == 1;
+    stop(checkpointer_->stopped(), std::move(lock));
+    // A kernel cannot be cancelled, and may outlast the job. With no other process to hear from,
+    // the save need not wait for it.
+    if (is_alone) std::ignore = checkpointer_->save_snapshot(true);
   }
 
   // Whether the caller was the last of its entry. Each acquire pairs with the others' releases, so
@@ -243,19 +305,32 @@ class Execution : public std::enable_shared_from_this<Execution> {
   bool drive(ActiveLane& lane) noexcept try {
     if (lane.run) lane.runner.finish(*lane.run);
     if (!publish(lane, std::nullopt)) return true;
-    lane.is_paused = checkpointer_ && checkpointer_->pauses(lane.index, lane.runner.position());
-    if (lane.is_paused || lane.runner.done()) return true;
+    if (checkpointer_ && checkpointer_->wants_pause(lane.index, lane.runner.position()))
+      call_pause();
+    lane.is_paused = false;
+    if (lane.runner.done()) {
+      pacer_->note_done(lane.index);
+      return true;
+    }
+    // A lane that must wait may be resumed before `ask` has returned.
+    lane.owner = shared_from_this();
+    const Pacer::Answer answer = std::shared_ptr(pacer_)->ask(lane.index);
+    if (answer == Pacer::Answer::wait) return false;
+    std::shared_ptr<Execution> self = std::move(lane.owner);
+    lane.is_paused = answer == Pacer::Answer::pause;
+    if (lane.is_paused) return true;
     const Future<Outputs> run =
         lane.runner.start(std::bind_front(&Execution::launch, this, lane.index));
+    pacer_->note_started(lane.index);
     if (!publish(lane, run)) run.cancel();
-    lane.owner = shared_from_this();
+    lane.owner = std::move(self);
     // Relaxed: on_ready publishes it to the callback.
     lane.met.store(false, std::memory_order_relaxed);
     run.on_ready([&lane] {
       if (meet(lane)) resume(lane);
     });
     // A lane whose runs keep ending at once must not keep this thread, which may be the host's.
-    if (meet(lane)) Engine::of(runtime_).scheduler().spawn_behind(lane, resume);
+    if (meet(lane)) scheduler().spawn_behind(lane, resume);
     return false;
   } catch (...) {
     stop(caught_status());
@@ -279,7 +354,9 @@ class Execution : public std::enable_shared_from_this<Execution> {
     for (const ActiveLane& lane : lanes_) {
       if (lane.run) runs.push_back(*lane.run);
     }
+    const std::shared_ptr<Pacer> pacer = pacer_;
     lock.unlock();
+    if (pacer) pacer->stop();
     for (const Future<Outputs>& run : runs) run.cancel();
   }
 
@@ -300,6 +377,7 @@ class Execution : public std::enable_shared_from_this<Execution> {
   void settle() noexcept {
     std::unique_lock lock(mutex_);
     Status outcome = failure_;
+    has_ended_ = true;
     lock.unlock();
     ProgramResult own;
     try {
@@ -308,12 +386,31 @@ class Execution : public std::enable_shared_from_this<Execution> {
       outcome = caught_status();
     }
     const Future<ProgramResult> agreed = accord_.conclude(outcome, std::move(own));
-    agreed.on_ready([self = weak_from_this().lock(), agreed] { self->publish_result(agreed); });
+    agreed.on_ready([self = weak_from_this().lock(), agreed] { self->save_if_abandoned(agreed); });
   }
 
-  void publish_result(const Future<ProgramResult>& agreed) noexcept try {
-    reset_keys(agreed.wait().ok());
-    promise_.set_value(agreed.get());
+  // Any process may be the one that was asked to stop, or whose deadline has passed.
+  void save_if_abandoned(const Future<ProgramResult>& agreed) noexcept try {
+    const Status outcome = agreed.wait();
+    const bool is_late = outcome.code() == Code::deadline_exceeded;
+    if (!checkpointer_ || (outcome.code() != Code::cancelled && !is_late))
+      return publish_result(agreed, outcome);
+    const Future<bool> saved = checkpointer_->save_snapshot(
+        has_abandoned_step_ ||
+        (is_late && options_.deadline && scheduler().now() >= *options_.deadline));
+    saved.on_ready([self = shared_from_this(), agreed, outcome, saved, is_late] {
+      Status cause = saved.wait();
+      if (cause.ok()) cause = saved.get() && !is_late ? self->checkpointer_->stopped() : outcome;
+      self->publish_result(agreed, cause);
+    });
+  } catch (...) {
+    publish_result(agreed, caught_status());
+  }
+
+  void publish_result(const Future<ProgramResult>& agreed, const Status& outcome) noexcept try {
+    if (checkpointer_) checkpointer_->unlock();
+    reset_keys(outcome.ok());
+    outcome.ok() ? promise_.set_value(agreed.get()) : promise_.set_error(outcome);
   } catch (...) {
     promise_.set_error(caught_status());
   }
@@ -332,11 +429,18 @@ class Execution : public std::enable_shared_from_this<Execution> {
   std::size_t next_entry_ = 0;
   std::atomic<std::size_t> unfinished_ = 0;
   std::shared_ptr<Ensemble> ensemble_;
+  std::vector<std::size_t> alternation_;
+  /// Where the lanes and their keys stood when no run was last in flight.
+  std::vector<LanePosition> from_;
+  KeyBalance balance_;
 
   std::mutex mutex_;
   std::deque<ActiveLane> lanes_;
   Status failure_;
+  std::shared_ptr<Pacer> pacer_;
   bool is_saving_ = false;
+  bool has_abandoned_step_ = false;
+  bool has_ended_ = false;
 
   std::optional<std::stop_callback<std::function<void()>>> on_stop_;
 };
@@ -350,12 +454,19 @@ PreparedProgram prepare_program(const Program& program, Runtime& runtime,
   std::shared_ptr<Execution> execution;
   Status outcome;
   try {
+    if (runtime.process() == 0) program.check_destinations(options);
     execution = std::make_shared<Execution>(definition, runtime, std::move(options), accord);
   } catch (...) {
     outcome = caught_status();
   }
-  return {accord.begin(*definition, outcome, execution ? execution->summary() : ""),
-          [execution] { return execution->start(); }};
+  const Future<Contents> begun =
+      execution
+          ? accord.begin(*definition, outcome, execution->summary(), execution->graphs().contents())
+          : accord.begin(*definition, outcome, "", {});
+  return {begun.then([](const Contents&) {}), [execution, begun] {
+            execution->graphs().learn(begun.get());
+            return execution->start();
+          }};
 }
 
 Future<ProgramResult> Program::run(Runtime& runtime, ProgramRunOptions options) const try {

@@ -348,9 +348,10 @@ ValueRef GraphReader::add_batch(const YamlValue& node, const NodeOptions& option
       add_feed(options, {.kind = Feed::Kind::field, .dtype = row.dtype, .field = index}, shape);
   ValueRef rows = add_feed(options, {.kind = Feed::Kind::rows}, {unknown_extent});
   has_batch_ = true;
-  if (options.placement && options.placement->size() > 1) {
+  // In a group of one too, so that what is proved of its rows holds for any number of ranks.
+  if (options.placement && options.placement->group() != nullptr) {
     rows = add("Shard", {rows});
-    shares_rows_ = true;
+    shares_rows_ = shares_rows_ || options.placement->size() > 1;
   }
   return add("Gather", {field, rows});
 }

@@ -1,8 +1,11 @@
 #include "program/graph_runner.hpp"
 
 #include <algorithm>
+#include <cmath>
+#include <utility>
 
 #include "core/fail.hpp"
+#include "core/text.hpp"
 #include "files/safetensors.hpp"
 #include "graph/placement.hpp"
 
@@ -46,7 +49,8 @@ std::string describe_order(const std::optional<DataOrder>& order) {
       seed ? fmt::format("shuffled by seed {}", static_cast<std::int64_t>(*seed)) : "not shuffled");
 }
 
-// What all of several members agreed on holds for any number. The rest stays where it was made.
+// What was provably the same on several members holds for any number. The rest stays where it was
+// made.
 std::vector<Component> restore_output(const SavedOutput& saved, const Placement& placement) {
   const bool is_shared = saved.copies.size() < saved.devices.size();
   const bool fits = is_shared || saved.devices.size() == placement.size();
@@ -86,6 +90,7 @@ Future<Outputs> GraphRunner::start(Launch launch, double progress) {
       epoch_ = {};
     }
     const Part part = data_->batch(batch());
+    if (std::cmp_less(part.count, graph_.shares)) warn_of_empty_share();
     rows = order_.view(part.begin, {part.count});
   }
   return launch(graph_, feeds(rows, progress), static_cast<std::uint64_t>(runs_));
@@ -93,11 +98,8 @@ Future<Outputs> GraphRunner::start(Launch launch, double progress) {
 
 void GraphRunner::finish(const Future<Outputs>& run, std::chrono::steady_clock::duration time) {
   const Outputs& outputs = run.get();
-  for (std::size_t metric = 0; metric < sums_.size(); ++metric) {
-    for (const Component& part : outputs[graph_.outputs.size() + metric]) {
-      sums_[metric] += sum_of(part.tensor);
-    }
-  }
+  for (std::size_t metric = 0; metric < sums_.size(); ++metric)
+    add_to_metric(metric, outputs[graph_.outputs.size() + metric]);
   if (data_ != nullptr) {
     for (Throughput* throughput : {&epoch_, &total_}) {
       throughput->samples += data_->batch(batch()).count;
@@ -106,6 +108,40 @@ void GraphRunner::finish(const Future<Outputs>& run, std::chrono::steady_clock::
   }
   ++runs_;
   latest_ = run;
+}
+
+// The sum is over rows, so a mean counts once for each row that it is of.
+void GraphRunner::add_to_metric(std::size_t metric, std::span<const Component> parts) {
+  const MetricKind kind = graph_.metric_kinds[metric];
+  const std::int64_t rows = data_->batch(batch()).count;
+  double sum = 0;
+  for (std::size_t rank = 0; rank < parts.size(); ++rank) {
+    const std::int64_t weight =
+        kind == MetricKind::own_mean ? part_of(rows, parts.size(), rank).count : 1;
+    if (weight > 0) sum += sum_of(parts[rank].tensor) * static_cast<double>(weight);
+  }
+  if (kind == MetricKind::batch_sum || kind == MetricKind::batch_mean)
+    sum /= static_cast<double>(parts.size());
+  if (kind == MetricKind::part_of_mean || kind == MetricKind::batch_mean)
+    sum *= static_cast<double>(rows);
+  const bool was_nan = std::isnan(sums_[metric]);
+  sums_[metric] += sum;
+  if (was_nan || !std::isnan(sums_[metric]) || logger_ == nullptr) return;
+  logger_->write(LogLevel::warning, "metric \"{}\" turned NaN at step {} of graph \"{}\"{}",
+                 graph_.metrics[metric], runs_ + 1, graph_.name,
+                 std::cmp_less(rows, std::max(parts.size(), graph_.shares))
+                     ? ", whose batch has fewer rows than ranks and leaves some an empty share"
+                     : "");
+}
+
+void GraphRunner::warn_of_empty_share() {
+  if (logger_ == nullptr || std::exchange(has_warned_of_empty_share_, true)) return;
+  logger_->write(LogLevel::warning,
+                 "{}: step {} of graph \"{}\" has {} for {} ranks, and the mean of an empty share "
+                 "is NaN; sum over the rows and the ranks, and divide by BatchSize",
+                 graph_.mean_of_share, runs_ + 1, graph_.name,
+                 counted(static_cast<std::size_t>(data_->batch(batch()).count), "row"),
+                 graph_.shares);
 }
 
 void GraphRunner::report_metrics(std::vector<Metric>& metrics) const {
@@ -129,7 +165,8 @@ SavedGraph GraphRunner::save() const {
                    .runs = runs_,
                    .sums = sums_,
                    .epoch = save_throughput(epoch_),
-                   .total = save_throughput(total_)};
+                   .total = save_throughput(total_),
+                   .contents = contents_};
   std::vector<NamedOutput> outputs;
   report_outputs(outputs);
   for (const auto& [name, parts] : outputs) {
@@ -154,14 +191,31 @@ void GraphRunner::check(const SavedGraph& saved) const {
                                                     &SavedOutput::name, escape_tensor_name))
     differs_in("outputs");
   const bool is_never_run = graph_.dataset && data_ == nullptr;
-  if (is_never_run || saved.data == data_order()) return;
-  fail(Code::failed_precondition,
-       "graph \"{}\" would lose its place in the data: it has {} there, but {} here", graph_.name,
-       describe_order(saved.data), describe_order(data_order()));
+  if (!is_never_run && saved.data != data_order()) {
+    fail(Code::failed_precondition,
+         "graph \"{}\" would lose its place in the data: it has {} there, but {} here", graph_.name,
+         describe_order(saved.data), describe_order(data_order()));
+  }
+  if (const std::string other = first_difference(contents_, saved.contents); !other.empty()) {
+    fail(Code::failed_precondition,
+         "graph \"{}\" has run on other data: {} has changed since; put the old data back, or "
+         "start afresh",
+         graph_.name, other);
+  }
+}
+
+bool GraphRunner::has_other_ranks(const SavedGraph& saved) const {
+  const GraphData& graph = *GraphData::of(graph_.graph);
+  for (std::size_t output = 0; output < saved.outputs.size(); ++output) {
+    if (saved.outputs[output].devices.size() != placement_of(graph, graph.outputs[output]).size())
+      return true;
+  }
+  return false;
 }
 
 void GraphRunner::restore(const SavedGraph& saved) {
   runs_ = saved.runs;
+  contents_.insert(saved.contents.begin(), saved.contents.end());
   sums_ = saved.sums;
   epoch_ = restore_throughput(saved.epoch);
   total_ = restore_throughput(saved.total);

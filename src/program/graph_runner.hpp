@@ -4,8 +4,10 @@
 
 #include <chrono>
 #include <cstdint>
+#include <span>
 #include <vector>
 
+#include "core/logger.hpp"
 #include "program/checkpoint_file.hpp"
 #include "program/dataset.hpp"
 #include "rondo/program.hpp"
@@ -27,9 +29,14 @@ struct Throughput {
 /// it.
 class GraphRunner {
  public:
-  /// `data` is null for a graph without a data set. `inputs` are by feed.
-  GraphRunner(const ProgramGraph& graph, const LoadedDataset* data, std::vector<Tensor> inputs)
-      : graph_(graph), data_(data), inputs_(std::move(inputs)), sums_(graph.metrics.size()) {}
+  /// `data` is null for a graph without a data set. `inputs` are by feed. `logger` may be null.
+  GraphRunner(const ProgramGraph& graph, const LoadedDataset* data, std::vector<Tensor> inputs,
+              const Logger* logger)
+      : graph_(graph),
+        data_(data),
+        inputs_(std::move(inputs)),
+        logger_(logger),
+        sums_(graph.metrics.size()) {}
 
   /// Plans the graph for each size of batch. Throws what its runs would be refused with.
   void prepare(Runtime& runtime) const;
@@ -55,22 +62,34 @@ class GraphRunner {
   void report_metrics(std::vector<Metric>& metrics) const;
   void report_outputs(std::vector<NamedOutput>& outputs) const;
 
+  /// Of its data, as far as that is known.
+  [[nodiscard]] Contents& contents() noexcept { return contents_; }
+  [[nodiscard]] const Contents& contents() const noexcept { return contents_; }
+
   /// For a graph that has run.
   [[nodiscard]] SavedGraph save() const;
-  /// Throws `failed_precondition` if that is another graph, or took its rows in another order.
+  /// Throws `failed_precondition` if that is another graph, had other data, or took its rows in
+  /// another order.
   void check(const SavedGraph& saved) const;
+  /// Whether its outputs had another number of members there. It must have passed `check`.
+  [[nodiscard]] bool has_other_ranks(const SavedGraph& saved) const;
   /// These are for before the first run. `skip` moves on as if there had been that many, which must
   /// end an epoch.
   void restore(const SavedGraph& saved);
   void skip(std::int64_t runs) noexcept { runs_ = runs; }
 
  private:
+  void add_to_metric(std::size_t metric, std::span<const Component> parts);
+  void warn_of_empty_share();
   [[nodiscard]] std::optional<DataOrder> data_order() const;
   [[nodiscard]] std::vector<Tensor> feeds(const Tensor& rows, double progress) const;
 
   const ProgramGraph& graph_;
   const LoadedDataset* data_;
   std::vector<Tensor> inputs_;
+  const Logger* logger_;
+  Contents contents_;
+  bool has_warned_of_empty_share_ = false;
   std::int64_t runs_ = 0;
   Tensor order_;
   std::vector<double> sums_;

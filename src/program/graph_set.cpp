@@ -5,10 +5,13 @@
 #include <algorithm>
 
 #include "core/digest.hpp"
+#include "core/hash.hpp"
+#include "core/holder.hpp"
 #include "core/text.hpp"
 #include "files/stop.hpp"
 #include "graph/graph_data.hpp"
 #include "program/inputs.hpp"
+#include "runtime/engine.hpp"
 
 namespace rondo {
 namespace {
@@ -37,18 +40,39 @@ bool is_read_here(const ProgramDefinition& program, std::size_t dataset, const R
   return false;
 }
 
+Contents contents_of(const ProgramGraph& graph, LoadedDataset* data,
+                     std::span<const Tensor> inputs) {
+  Contents contents = graph.contents;
+  for (std::size_t index = 0; index < graph.feeds.size(); ++index) {
+    const Feed& feed = graph.feeds[index];
+    if (feed.kind == Feed::Kind::input && inputs[index]) {
+      std::uint64_t& digest = contents[content_name("input", feed.name)].digest;
+      digest = mix(digest, digest_of(inputs[index]));
+    }
+    if (feed.kind != Feed::Kind::field || data == nullptr) continue;
+    const Field& field = data->declared().fields[feed.field];
+    if (const std::optional<std::uint64_t> digest = data->digest(feed.field))
+      contents[content_name("field", field.name)] = {*digest, field.source.file.string()};
+  }
+  return contents;
+}
+
+std::string name_in_program(const ProgramGraph& graph, const std::string& name) {
+  return name + " of " + content_name("graph", graph.name);
+}
+
 }  // namespace
 
 GraphSet::GraphSet(const ProgramDefinition& program, Runtime& runtime,
                    const ProgramRunOptions& options)
-    : datasets_(program.datasets.size()) {
+    : program_(program), datasets_(program.datasets.size()) {
   const std::stop_token& stop = options.stop;
   std::vector<std::vector<Tensor>> inputs = bind_inputs(program, options.inputs);
   for (const auto& [name, tensor] : options.inputs) {
     if (runtime.processes() > 1)
       inputs_ += fmt::format("input {} #{:x}, ", name, digest_of(tensor));
   }
-  const auto load = [&](std::size_t index) -> const LoadedDataset& {
+  const auto load = [&](std::size_t index) -> LoadedDataset& {
     std::optional<LoadedDataset>& dataset = datasets_[index];
     if (dataset) return *dataset;
     dataset.emplace(program.datasets[index], stop,
@@ -60,8 +84,14 @@ GraphSet::GraphSet(const ProgramDefinition& program, Runtime& runtime,
   const std::vector<bool> runs = graphs_that_run(program);
   for (const ProgramGraph& graph : program.graphs) {
     const bool will_run = runs[runners_.size()];
-    runners_.emplace_back(graph, will_run && graph.dataset ? &load(*graph.dataset) : nullptr,
-                          std::move(inputs[runners_.size()]));
+    LoadedDataset* const data = will_run && graph.dataset ? &load(*graph.dataset) : nullptr;
+    std::vector<Tensor>& given = inputs[runners_.size()];
+    const bool is_compared = options.checkpoint || runtime.processes() > 1;
+    const Contents contents = is_compared ? contents_of(graph, data, given) : Contents();
+    // Every process has the same metrics, and process 0 speaks for all.
+    runners_.emplace_back(graph, data, std::move(given),
+                          runtime.process() == 0 ? &Engine::of(runtime).logger() : nullptr);
+    runners_.back().contents() = contents;
     throw_if_stopped(stop);
     if (will_run) runners_.back().prepare(runtime);
   }
@@ -77,6 +107,26 @@ std::string GraphSet::summary() const {
   return text;
 }
 
+Contents GraphSet::contents() const {
+  Contents all;
+  for (const GraphRunner& runner : runners_) {
+    for (const auto& [name, content] : runner.contents())
+      all[name_in_program(runner.graph(), name)] = content;
+  }
+  return all;
+}
+
+void GraphSet::learn(const Contents& all) {
+  for (GraphRunner& runner : runners_) {
+    if (!runner.graph().dataset) continue;
+    for (const Field& field : program_.datasets[*runner.graph().dataset].fields) {
+      const std::string name = content_name("field", field.name);
+      if (const auto found = all.find(name_in_program(runner.graph(), name)); found != all.end())
+        runner.contents().try_emplace(name, found->second);
+    }
+  }
+}
+
 ProgramResult GraphSet::result() const {
   ProgramResult result;
   Throughput training;
@@ -86,6 +136,9 @@ ProgramResult GraphSet::result() const {
     if (!graph.graph().changes_variables) continue;
     training.samples += graph.total_throughput().samples;
     training.time += graph.total_throughput().time;
+  }
+  for (NamedOutput& output : result.outputs) {
+    for (Component& part : output.components) part.tensor = for_host(std::move(part.tensor));
   }
   if (training.samples > 0)
     result.metrics.push_back({"samples_per_second", training.samples_per_second()});

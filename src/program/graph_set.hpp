@@ -23,9 +23,14 @@ class GraphSet {
 
   /// What must be the same in every process.
   [[nodiscard]] std::string summary() const;
+  /// Of the data that this process has read. Empty unless there is a checkpoint or another process.
+  [[nodiscard]] Contents contents() const;
+  /// Takes in what any process has read, so that a checkpoint can keep it all.
+  void learn(const Contents& all);
   [[nodiscard]] ProgramResult result() const;
 
  private:
+  const ProgramDefinition& program_;
   std::vector<std::optional<LoadedDataset>> datasets_;
   std::shared_ptr<LastingFeeds> fields_ = std::make_shared<LastingFeeds>();
   std::vector<GraphRunner> runners_;

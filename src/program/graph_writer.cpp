@@ -206,12 +206,17 @@ class GraphWriter {
     if (!is_new) return known->second;
     known->second = spell_text(namer(Labels::Kind::variable).add(options.name));
     variable_lines_ += fmt::format(
-        "  - {{name: {}, device: {}, dtype: {}, reshapable: {}{}{}}}\n", known->second,
+        "  - {{name: {}, device: {}, dtype: {}, reshapable: {}{}{}{}}}\n", known->second,
         write_placement(options.placement), name_of(options.dtype), options.is_reshapable,
-        one_or_each("shape", options.shapes, spell_integers),
+        spell_copies(options.copies), one_or_each("shape", options.shapes, spell_integers),
         one_or_each("value", options.values,
                     [&](const Tensor& value) { return spell_tensor(value, options.dtype); }));
     return known->second;
+  }
+
+  static std::string_view spell_copies(VariableCopies copies) noexcept {
+    if (copies == VariableCopies::undeclared) return "";
+    return copies == VariableCopies::replicated ? ", copies: replicated" : ", copies: per_rank";
   }
 
   // As `, value: 1` for all the members, or `, values: [1, 2]` with one each.

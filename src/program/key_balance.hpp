@@ -1,5 +1,5 @@
-// Whether a program's runs leave anything in flight, such as a value that is sent and not yet
-// received. That follows from how often each graph has run.
+// How often each party has used each key, and so which values are sent and not yet received. That
+// follows from how often each graph has run.
 #pragma once
 
 #include <cstdint>
@@ -13,16 +13,24 @@ namespace rondo {
 
 class KeyBalance {
  public:
+  struct Backlog {
+    Meeting meeting;
+    std::uint64_t sent = 0;
+    /// The last of those sent.
+    std::uint64_t unreceived = 0;
+  };
+
   void add(const Graph& graph, std::int64_t runs);
 
-  /// Whether all the parties to each key have used it equally often.
-  [[nodiscard]] bool is_even() const;
+  [[nodiscard]] std::uint64_t uses(const Meeting& meeting, std::size_t seat) const;
+  /// Whether some party has used a key more often than runs that have all ended could.
+  [[nodiscard]] bool is_overdrawn() const;
+  /// For the keys that have one, in an order that is the same in every process.
+  [[nodiscard]] std::vector<Backlog> backlogs() const;
 
  private:
   /// By seat.
   std::unordered_map<Meeting, std::vector<std::uint64_t>, Meeting::Hash> uses_;
 };
-
-bool uses_keys(const Graph& graph);
 
 }  // namespace rondo

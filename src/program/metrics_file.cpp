@@ -18,25 +18,30 @@ MetricsFile::MetricsFile(const ProgramDefinition& program, const ProgramRunOptio
   for (const std::string& metric : metrics_) header_ += ',' + csv_quoted(metric);
   header_ += '\n';
   const auto& checkpoint = options.checkpoint;
-  if (checkpoint &&
-      weakly_canonical(absolute(checkpoint->path)) == weakly_canonical(absolute(path_)))
-    refuse("\"{}\" is named for both the metrics and the checkpoint", path_.string());
   out_.open(path_, std::ios::app);
   check_written();
 
   const bool resumes = checkpoint && checkpoint->resumes && exists(checkpoint->path);
   if (!resumes || !is_regular_file(path_) || is_empty(path_)) return;
+  std::ifstream old(path_);
   std::string found(header_.size(), '\0');
-  std::ifstream(path_).read(found.data(), std::ssize(found));
-  if (found != std::exchange(header_, "")) {
+  old.read(found.data(), std::ssize(found));
+  if (found.back() == '\r' || old.eof()) found.back() = '\n';
+  if (found != header_) {
+    header_.pop_back();
     fail(Code::failed_precondition,
-         "\"{}\" has other columns than this program's; name another file", path_.string());
+         "\"{}\" has other columns than this program's, which are {}; name another file",
+         path_.string(), header_);
   }
+  // An editor or a crash may have left the last line open.
+  old.clear();
+  header_ = old.seekg(-1, std::ios::end).get() == '\n' ? "" : "\n";
+  is_continued_ = true;
 }
 
 void MetricsFile::begin() noexcept {
   std::error_code is_a_pipe;
-  if (!header_.empty()) resize_file(path_, 0, is_a_pipe);
+  if (!is_continued_) resize_file(path_, 0, is_a_pipe);
 }
 
 void MetricsFile::note(const Progress& progress) {

@@ -25,7 +25,8 @@ class MetricsFile {
 
   std::filesystem::path path_;
   std::vector<std::string> metrics_;
-  /// Until it is written. Empty if the file has it already.
+  bool is_continued_ = false;
+  /// What goes before the first row, until that is written.
   std::string header_ = "graph,epoch,step,seconds,samples_per_second";
   std::ofstream out_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();

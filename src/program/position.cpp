@@ -5,7 +5,6 @@
 #include "core/fail.hpp"
 #include "core/text.hpp"
 #include "files/safetensors.hpp"
-#include "program/key_balance.hpp"
 
 namespace rondo {
 namespace {
@@ -109,7 +108,6 @@ class Replay {
          graph.graph().name, counted(static_cast<std::size_t>(saved.runs), "run"), runs);
   }
 
-  [[nodiscard]] bool has_work_left() const noexcept { return has_work_left_; }
   [[nodiscard]] const Position& position() const noexcept { return position_; }
 
  private:
@@ -158,10 +156,14 @@ Position start_position(const ProgramDefinition& program) {
 }
 
 SavedProgram save_position(const ProgramDefinition& program, const Position& position,
-                           std::span<const GraphRunner> graphs) {
-  SavedProgram saved;
-  for (const GraphRunner& graph : graphs) {
-    if (graph.runs() > 0) saved.graphs[escape_tensor_name(graph.graph().name)] = graph.save();
+                           std::span<const GraphRunner> graphs, const ReplicationProof& proof) {
+  SavedProgram saved{.contents = program.contents};
+  for (std::size_t index = 0; index < graphs.size(); ++index) {
+    if (graphs[index].runs() == 0) continue;
+    SavedGraph& graph = saved.graphs[escape_tensor_name(graphs[index].graph().name)] =
+        graphs[index].save();
+    for (std::size_t output = 0; output < graph.outputs.size(); ++output)
+      graph.outputs[output].is_replicated = proof.is_output_equal(index, output);
   }
   for (std::size_t entry = 0; entry < position.size(); ++entry) {
     std::vector<SavedLane>& lanes = saved.entries.emplace_back();
@@ -183,17 +185,13 @@ Position restore_position(const ProgramDefinition& program, const SavedProgram& 
   }
   const Replay replay(program, saved, graphs);
   for (const auto& [index, graph] : known) replay.restore_graph(index, *graph);
-  if (replay.has_work_left() && !is_whole(graphs)) {
-    fail(Code::failed_precondition,
-         "its program ended with values that were sent and not received, and those are not saved");
-  }
   return replay.position();
 }
 
-bool is_whole(std::span<const GraphRunner> graphs) {
+KeyBalance balance_of(std::span<const GraphRunner> graphs) {
   KeyBalance balance;
   for (const GraphRunner& graph : graphs) balance.add(graph.graph().graph, graph.runs());
-  return balance.is_even();
+  return balance;
 }
 
 }  // namespace rondo

@@ -6,7 +6,9 @@
 #include <vector>
 
 #include "program/checkpoint_file.hpp"
+#include "program/key_balance.hpp"
 #include "program/lane_runner.hpp"
+#include "program/replication_proof.hpp"
 
 namespace rondo {
 
@@ -16,7 +18,7 @@ using Position = std::vector<std::vector<LanePosition>>;
 Position start_position(const ProgramDefinition& program);
 
 SavedProgram save_position(const ProgramDefinition& program, const Position& position,
-                           std::span<const GraphRunner> graphs);
+                           std::span<const GraphRunner> graphs, const ReplicationProof& proof);
 
 /// Also puts `graphs`, which must not have run, where they were. Runs that a longer schedule has
 /// later than they were made, such as an evaluation at the old end, are dropped if they changed no
@@ -24,7 +26,7 @@ SavedProgram save_position(const ProgramDefinition& program, const Position& pos
 Position restore_position(const ProgramDefinition& program, const SavedProgram& saved,
                           std::span<GraphRunner> graphs);
 
-/// Whether nothing is in flight between the graphs' runs so far.
-bool is_whole(std::span<const GraphRunner> graphs);
+/// After the graphs' runs so far.
+KeyBalance balance_of(std::span<const GraphRunner> graphs);
 
 }  // namespace rondo

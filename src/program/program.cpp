@@ -13,6 +13,8 @@
 #include "graph/schedule.hpp"
 #include "program/document.hpp"
 #include "program/literal.hpp"
+#include "program/replication_proof.hpp"
+#include "program/row_scaling.hpp"
 #include "program/schedule_reader.hpp"
 #include "rondo/graph_file.hpp"
 
@@ -156,6 +158,17 @@ void check_full_batch(const ProgramGraph& graph, const Dataset& dataset) try {
   fail(error.code(), "{} (in a batch of {} rows)", error.what(), dataset.batch);
 }
 
+void classify_means(ProgramGraph& graph) {
+  const GraphData& data = *GraphData::of(graph.graph);
+  const RowScaling scaling(data, graph.feeds);
+  for (std::size_t metric = 0; metric < graph.metrics.size(); ++metric)
+    graph.metric_kinds.push_back(scaling.kind_of(data.outputs[graph.outputs.size() + metric]));
+  if (const Node* const mean = scaling.mean_of_share(graph.outputs.size())) {
+    graph.mean_of_share = describe(*mean);
+    graph.shares = mean->placement.size();
+  }
+}
+
 // It leaves out attributes and devices, so that a rate or the number of ranks may change.
 std::uint64_t fingerprint_of(const GraphText& graph) {
   std::uint64_t hash = 0;
@@ -207,9 +220,12 @@ struct Reading {
         texts(find_graphs(root, graph_names)),
         declarations(root, file.parent_path(), find_reshapable(texts)),
         registry(registry_for(root, options.registry)) {
+    first_values = document.attachments().take_contents("variable");
     readers.reserve(texts.size());
-    for (const GraphText& graph : texts)
+    for (const GraphText& graph : texts) {
       readers.emplace_back(graph, declarations, registry, options.stop);
+      constants.push_back(document.attachments().take_contents("node"));
+    }
     if (root.find("labels") == nullptr) return;
     declarations.labels().check(Labels::Kind::graph, graph_names);
     check_node_labels(declarations.labels(), texts);
@@ -222,23 +238,36 @@ struct Reading {
   Declarations declarations;
   OpRegistry registry;
   std::vector<GraphReader> readers;
+  /// What is taken from other files: for the variables, and by graph.
+  Contents first_values;
+  std::vector<Contents> constants;
 };
 
 ProgramDefinition read_definition(Reading& reading) {
-  auto& [document, root, graph_names, texts, declarations, registry, readers] = reading;
+  auto& [document, root, graph_names, texts, declarations, registry, readers, first_values,
+         constants] = reading;
   ProgramDefinition definition{.devices = declarations.devices(),
                                .variables = declarations.named_variables(),
                                .datasets = declarations.datasets(),
-                               .schedule = read_schedule(root, graph_names, readers)};
+                               .schedule = read_schedule(root, graph_names, readers),
+                               .contents = first_values,
+                               .files = document.attachments().files()};
+  for (const Dataset& dataset : definition.datasets) {
+    for (const Field& field : dataset.fields) definition.files.push_back(field.source.file);
+  }
   std::unordered_set<std::string> metrics{"samples_per_second"};
   for (std::size_t index = 0; index < readers.size(); ++index) {
     definition.graphs.push_back(std::move(readers[index]).finish());
     ProgramGraph& graph = definition.graphs.back();
     graph.fingerprint = fingerprint_of(texts[index]);
     check_metric_names(graph, *texts[index].body, metrics);
-    if (graph.dataset) check_full_batch(graph, definition.datasets[*graph.dataset]);
+    graph.contents = constants[index];
+    if (!graph.dataset) continue;
+    check_full_batch(graph, definition.datasets[*graph.dataset]);
+    classify_means(graph);
   }
   check_schedule(stages_of(definition));
+  ReplicationProof::check(definition);
   return definition;
 }
 
@@ -283,6 +312,7 @@ Program Program::parse(std::string_view text, const std::filesystem::path& file,
   Reading reading(text, file, options);
   auto definition = std::make_shared<ProgramDefinition>(read_definition(reading));
   definition->text_hash = mix(hash_text(text), reading.document.attachments().digest());
+  definition->files.push_back(file);
   definition->settings = describe_settings(options);
   return Program(std::move(definition));
 } catch (...) {

@@ -4,6 +4,7 @@
 
 #include "core/fail.hpp"
 #include "core/hash.hpp"
+#include "core/same_bits.hpp"
 #include "core/text.hpp"
 #include "files/safetensors.hpp"
 #include "graph/graph_data.hpp"
@@ -40,14 +41,28 @@ ValueRef add_read(GraphBuilder& builder, const std::string& name, const Variable
   return builder.add({.name = name, .op = "Read", .attributes = {{"variable", variable}}});
 }
 
-void check_copies(const std::string& name, const Variable& variable, const Copies& copies) {
+// The copies to feed: one for all members keeps the variable replicated.
+std::span<const Tensor> copies_for(const Variable& variable, const SavedVariable& saved) {
+  const bool is_declared = variable.options().copies == VariableCopies::replicated;
+  return std::span(saved.copies).first(is_declared ? 1 : saved.copies.size());
+}
+
+void check_copies(const std::string& name, const Variable& variable, const SavedVariable& stored) {
+  const Copies& copies = stored.copies;
   if (copies.empty()) return;
   const VariableOptions& options = variable.options();
   const std::size_t members = options.placement.size();
-  if (copies.size() > 1 && copies.size() != members) {
+  if (options.copies == VariableCopies::replicated) {
+    if (!all_same_bits(copies)) {
+      fail(Code::failed_precondition,
+           "variable \"{}\" is declared replicated, but was saved as {} copies that differ", name,
+           copies.size());
+    }
+  } else if (!stored.is_replicated.value_or(true) && copies.size() != members) {
     fail(Code::failed_precondition,
-         "variable \"{}\" was saved as {} copies that differ, so it needs as many members, not {}",
-         name, copies.size(), members);
+         "variable \"{}\" was saved as {} {}, and is not replicated, so it needs as many members, "
+         "not {}",
+         name, copies.size(), copies.size() == 1 ? "copy" : "copies", members);
   }
   for (std::size_t rank = 0; rank < members; ++rank) {
     const TensorType& saved = copies[rank % copies.size()].type();
@@ -95,7 +110,8 @@ Future<SavedVariables> VariableSet::collect() const {
   SavedVariables empty;
   std::vector<std::string> read;
   for (const auto& [name, variable] : variables_) {
-    empty[name].resize(variable.options().placement.size());
+    empty[name] = {Copies(variable.options().placement.size()),
+                   Engine::of(runtime_).is_replicated(variable)};
     if (!has_been_written(runtime_, variable)) continue;
     builder.output(add_read(builder, name, variable));
     read.push_back(name);
@@ -104,7 +120,8 @@ Future<SavedVariables> VariableSet::collect() const {
       .then([empty = std::move(empty), read = std::move(read)](const Outputs& outputs) {
         SavedVariables saved = empty;
         for (std::size_t index = 0; index < read.size(); ++index)
-          std::ranges::transform(outputs[index], saved[read[index]].begin(), &Component::tensor);
+          std::ranges::transform(outputs[index], saved[read[index]].copies.begin(),
+                                 &Component::tensor);
         return saved;
       });
 }
@@ -127,11 +144,11 @@ Future<void> VariableSet::restore(const SavedVariables& saved) const {
   std::vector<Tensor> feeds;
   std::vector<Variable> uninitialised;
   for (const auto& [name, variable] : variables_) {
-    const Copies& copies = saved.at(name);
-    if (copies.empty()) {
+    if (saved.at(name).copies.empty()) {
       uninitialised.push_back(variable);
       continue;
     }
+    const std::span<const Tensor> copies = copies_for(variable, saved.at(name));
     std::vector<TensorType> types(copies.size());
     std::ranges::transform(copies, types.begin(), &Tensor::type);
     const VariableOptions& options = variable.options();

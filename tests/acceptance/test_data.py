@@ -162,6 +162,32 @@ class Data(CommandTest):
             with self.subTest(words):
                 self.assert_refused(["echo.yaml", *words], code, cause)
 
+    def test_no_output_replaces_a_file_that_the_job_reads_or_another_output(self):
+        self.write(
+            "job.yaml",
+            """
+            devices: {cpu: 1}
+            datasets: {rows: {batch: 1, fields: {x: {file: x.npy, dtype: f32, shape: [3]}}}}
+            dataset: rows
+            nodes: [{name: y, op: Constant, dtype: f32, value: {file: y.npy}}]
+            outputs: [y]
+            """,
+        )
+        (self.folder / "soft.npy").symlink_to("x.npy")
+        (self.folder / "hard.json").hardlink_to(self.folder / "job.yaml")
+        (self.folder / "ahead.npy").symlink_to("new.npy")
+        for words in [
+            ["--output=x.npy"],
+            ["--output=y.npy"],
+            ["--output=soft.npy"],
+            ["--trace=hard.json"],
+            ["--checkpoint=x.npy", "--resume"],
+            ["--output=new.npy", "--output=ahead.npy"],
+            ["--output=new.npy", "--checkpoint=new.npy.safetensors"],
+        ]:
+            with self.subTest(words):
+                self.assert_refused(["job.yaml", *words], "invalid_argument", "written over")
+
     def test_processes_that_were_given_other_inputs_say_so(self):
         if not TWO_PROCESSES:
             self.skipTest("it needs MPI")

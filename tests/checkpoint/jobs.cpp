@@ -8,7 +8,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "ops/support.hpp"
+#include "support/graphs.hpp"
 
 namespace rondo::test {
 namespace {
@@ -55,17 +55,17 @@ Job Job::stopped_at(int call) const {
 ProgramResult Job::run() const {
   const std::stop_source stop;
   std::atomic<int> calls = 0;
-  OpRegistry registry = OpRegistry::builtin();
-  OpDefinition probe = *registry.find("Identity");
-  probe.name = "Probe";
-  probe.kernels = ops::kernels_everywhere(ops::every_dtype(), [&](KernelContext& context) {
-    if (++calls == stop_at) std::stop_source(stop).request_stop();
-    context.set_result(0, context.input(0));
+  const OpRegistry registry = with_probe([&](KernelContext& context) {
+    if (++calls != stop_at) return;
+    std::stop_source(stop).request_stop();
+    if (after_stop) after_stop(context);
   });
-  registry.add(probe);
   const Program program =
       Program::parse(text, fixture_folder + "job.yaml", {.params = params, .registry = registry});
-  Runtime runtime({.devices = program.devices(), .threads = 2, .log_level = LogLevel::error});
+  Runtime runtime({.devices = program.devices(),
+                   .threads = 2,
+                   .memory_limit = memory_limit,
+                   .log_level = LogLevel::error});
   ProgramRunOptions given = options;
   given.stop = stop.get_token();
   return program.run(runtime, given).get();

@@ -1,6 +1,7 @@
 // Running programs with checkpoints, and comparing what they give.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -24,6 +25,9 @@ struct Job {
   ProgramRunOptions options{};
   /// That call of Probe, from 1, asks the program to stop.
   int stop_at = 0;
+  /// What that call does next.
+  std::function<void(KernelContext&)> after_stop{};
+  std::size_t memory_limit = 0;
 
   [[nodiscard]] Job with(const std::string& param, const std::string& value) const;
   [[nodiscard]] Job saved_in(const std::string& path, std::int64_t every = 0) const;

@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include <algorithm>
+#include <array>
 #include <csignal>
 #include <random>
 #include <thread>
@@ -19,7 +20,8 @@ namespace {
 // The command on the fixture's program. It prints to the files `out` and `errors`.
 class Training {
  public:
-  Training(const Scratch& scratch, std::vector<std::string> words) {
+  /// It starts with `ignored` ignored, and every other signal at its default.
+  Training(const Scratch& scratch, std::vector<std::string> words, int ignored = SIGPIPE) {
     words.insert(words.begin(), {RONDO_COMMAND, "run", fixture_folder + "program.yaml", "--set",
                                  "epochs=60", "--threads", "2"});
     std::vector<char*> pointers(words.size() + 1);
@@ -29,7 +31,18 @@ class Training {
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_addopen(&actions, 1, scratch.write("out", "").c_str(), O_WRONLY, 0);
     posix_spawn_file_actions_addopen(&actions, 2, scratch.write("errors", "").c_str(), O_WRONLY, 0);
-    const int problem = posix_spawn(&id_, pointers[0], &actions, nullptr, pointers.data(), environ);
+    sigset_t defaults;
+    sigfillset(&defaults);
+    sigdelset(&defaults, ignored);
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigdefault(&attributes, &defaults);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF);
+    const auto before = std::signal(ignored, SIG_IGN);
+    const int problem =
+        posix_spawn(&id_, pointers[0], &actions, &attributes, pointers.data(), environ);
+    std::signal(ignored, before);
+    posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     REQUIRE(problem == 0);
   }
@@ -37,6 +50,12 @@ class Training {
   Training& operator=(const Training&) = delete;
   ~Training() {
     if (id_ != 0) end_with(SIGKILL);
+  }
+
+  void forget_saves() const {
+    std::array<char, 1 << 14> events{};
+    while (::read(renames_.number(), events.data(), events.size()) > 0) {
+    }
   }
 
   /// Or its end.
@@ -47,6 +66,8 @@ class Training {
       waitid(P_PID, static_cast<id_t>(id_), &end, WEXITED | WNOHANG | WNOWAIT);
   }
 
+  void send(int signal) const { kill(id_, signal); }
+
   /// The exit status, or minus the signal that ended it. Signal 0 only waits.
   int end_with(int signal) {
     kill(id_, signal);
@@ -56,7 +77,7 @@ class Training {
   }
 
  private:
-  Descriptor renames_{inotify_init1(IN_CLOEXEC)};
+  Descriptor renames_{inotify_init1(IN_CLOEXEC | IN_NONBLOCK)};
   pid_t id_ = 0;
 };
 
@@ -98,11 +119,34 @@ TEST_CASE("a signal makes the command save, and say how to go on") {
   Training training(
       scratch, {"--checkpoint", path, "--checkpoint-every", "50", "--set", "epochs=1000000000"});
   training.await_save();
-  CHECK(training.end_with(GENERATE(SIGINT, SIGTERM)) == 1);
+  CHECK(training.end_with(GENERATE(SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGXCPU)) == 1);
   CHECK(has_said(scratch, "cancelled: the program was stopped, and is saved in"));
   CHECK(read_checkpoint(path).program->graphs["train"].runs >= 50);
   CHECK(Training(scratch, {"--checkpoint", path}).end_with(0) == 2);
   CHECK(has_said(scratch, "exists already; go on from it with --resume"));
+}
+
+TEST_CASE(
+    "a job goes on past a signal that it was started with ignored, and keeps its checkpoint") {
+  const Scratch scratch;
+  const std::vector<std::string> words{"--checkpoint",
+                                       scratch.path("saved"),
+                                       "--checkpoint-every",
+                                       "50",
+                                       "--set",
+                                       "epochs=1000000000",
+                                       "--resume"};
+  Training training(scratch, words, SIGHUP);
+  training.await_save();
+  training.send(SIGHUP);
+  const Scratch rival;
+  CHECK(Training(rival, words).end_with(0) == 2);
+  CHECK(has_said(rival, "the checkpoint of another job"));
+  for (int save = 0; save < 3; ++save) {
+    training.forget_saves();
+    training.await_save();
+  }
+  CHECK(training.end_with(SIGKILL) == -SIGKILL);
 }
 
 TEST_CASE("the command refuses checkpoint options that make no sense") {

@@ -1,10 +1,14 @@
 #include <sys/stat.h>
 
+#include <fmt/core.h>
+#include <poll.h>
+#include <sys/inotify.h>
 #include <random>
 
 #include "files/safetensors.hpp"
 #include "jobs.hpp"
 #include "program/checkpoint_file.hpp"
+#include "support/long_step.hpp"
 
 namespace rondo::test {
 namespace {
@@ -209,7 +213,7 @@ TEST_CASE("a full disk fails the program and leaves the last good checkpoint") {
   CHECK(job.result() == Job().result());
 }
 
-TEST_CASE("graphs that send to each other are saved only with nothing in flight") {
+TEST_CASE("graphs that send to each other are saved as soon as they are stopped") {
   const Job job = pipeline(GENERATE("[{together: [send, receive, alone], repeat: 100}]",
                                     "[{in_turn: [send, alone, receive], repeat: 100}]"));
   const std::string expected = job.result();
@@ -218,38 +222,135 @@ TEST_CASE("graphs that send to each other are saved only with nothing in flight"
     const std::string path = scratch.path("saved");
     const Job saved = job.saved_in(path, call % 3 * std::int64_t{7});
     check_error(saved.stopped_at(call).status(), Code::cancelled, {"is saved in"});
-    CHECK(saved_runs(path, "send") == saved_runs(path, "receive"));
-    CHECK(saved_runs(path, "send") < 100);
+    CHECK(saved_runs(path, "receive") >= call);
+    CHECK(saved_runs(path, "receive") < 100);
     CHECK(saved.result() == expected);
   }
 }
 
-TEST_CASE("values sent in one entry put a save off until another has received them") {
+TEST_CASE("values that one entry has sent and the next has not received are saved") {
   const Scratch scratch;
   const Job job = pipeline(
       "[{graph: send, repeat: 9}, {graph: receive, repeat: 9}, {graph: alone, repeat: 3}]");
   const Job saved = job.saved_in(scratch.path("saved"), 1);
-  check_error(saved.stopped_at(2).status(), Code::cancelled, {"is saved in"});
-  CHECK(saved_runs(scratch.path("saved"), "receive") == 9);
+  // The second stop saves what the first has put back.
+  for (const int received : {2, 4}) {
+    check_error(saved.stopped_at(2).status(), Code::cancelled, {"is saved in"});
+    CHECK(saved_runs(scratch.path("saved"), "receive") == received);
+  }
   CHECK(saved.result() == job.result());
 }
 
-TEST_CASE("a program that ended with values unreceived cannot be made longer") {
+TEST_CASE("a program that ended with values unreceived can be made longer") {
   const Scratch scratch;
   const Job job = pipeline("[send, send, receive]").saved_in(scratch.path("saved"));
   const std::string first = job.result();
   CHECK(job.result() == first);
-  check_error(pipeline("[send, send, receive, receive]").saved_in(scratch.path("saved")).status(),
-              Code::failed_precondition, {"sent and not received"});
+  const Job longer = pipeline("[send, send, receive, receive]");
+  CHECK(longer.saved_in(scratch.path("saved")).result() == longer.result());
 }
 
-TEST_CASE("a stop that finds no point to save at cancels, and saves nothing") {
+TEST_CASE("a schedule that would send again what has been received is refused") {
   const Scratch scratch;
-  Job job = pipeline("[send, {together: [send, receive], repeat: 1000000000}, receive]")
-                .saved_in(scratch.path("saved"));
-  job.options.checkpoint->grace = std::chrono::milliseconds(20);
-  check_error(job.stopped_at(5).status(), Code::cancelled, {"left as it was", "0.02 s"});
-  CHECK(!std::filesystem::exists(scratch.path("saved")));
+  const auto job = [&](int first) {
+    Job made = pipeline(fmt::format("[{{graph: alone, repeat: {}}}, send, receive]", first));
+    made.text = replaced(made.text, "op: AssignAdd, variable: got", "op: Identity");
+    return made;
+  };
+  REQUIRE(job(1).saved_in(scratch.path("saved")).status().ok());
+  // Both run again, at the new end.
+  CHECK(job(2).saved_in(scratch.path("saved")).result() == job(2).result());
+  Job sender_only =
+      pipeline("[{together: [send, receive], repeat: 3}]").saved_in(scratch.path("other"));
+  REQUIRE(sender_only.status().ok());
+  Checkpoint tampered = read_checkpoint(scratch.path("other"));
+  tampered.program->graphs["send"].runs = tampered.program->entries[0][0].runs[0] = 2;
+  write_checkpoint(scratch.path("other"), tampered);
+  check_error(sender_only.status(), Code::failed_precondition, {"have run already"});
+}
+
+TEST_CASE("a pipeline of any depth, rate and capacity is saved on the way, and resumes") {
+  std::mt19937 random(11);
+  for (int round = 0; round < 25; ++round) {
+    constexpr std::size_t rounds = 30;
+    const std::size_t primed = random() % 3;
+    const std::size_t rate = 1 + random() % 2;
+    const std::size_t left = primed * rate + (rate - 1) * rounds;
+    Job job = pipeline(fmt::format(
+        "[{{graph: send, repeat: {}}}, {{together: [receive, send, alone], repeat: {}}}, "
+        "{{graph: receive, repeat: {}}}]",
+        primed, rounds, left));
+    job.text =
+        replaced(job.text, "{name: sent, op: Send, inputs: [step], to: cpu:1, key: k}",
+                 fmt::format("{{for: {{n: {}}}, each: {{name: sent<n>, op: Send, inputs: [step], "
+                             "to: cpu:1, key: k, capacity: {}}}}}",
+                             rate, left + random() % 3));
+    const Scratch scratch;
+    Job saved = job.saved_in(scratch.path("saved"), static_cast<std::int64_t>(random() % 3 * 7));
+    if (round % 3 == 0) {
+      saved.after_stop = last_until_cancelled;
+      saved.options.checkpoint->grace = {};
+    }
+    CAPTURE(round, job.text);
+    for (int stop = 0; stop < 2; ++stop) {
+      check_error(saved.stopped_at(static_cast<int>(1 + random() % 6)).status(), Code::cancelled,
+                  {"is saved in"});
+      if (saved_runs(scratch.path("saved"), "receive") >= 24) break;
+    }
+    CHECK(saved.result() == job.result());
+  }
+}
+
+// Its last graph changes `count` before it comes to the Probe.
+Job with_long_end() {
+  Job job = pipeline("[{graph: alone, repeat: 5}, last]");
+  job.text = replaced(job.text, "\nrun:", R"(
+  last:
+    nodes:
+      - {name: more, op: Constant, device: cpu:2, dtype: i64, value: 100}
+      - {name: count, op: AssignAdd, variable: count, inputs: [more]}
+      - {name: probe, op: Probe, inputs: [count]}
+    outputs: [probe]
+run:)");
+  return job;
+}
+
+TEST_CASE("a stop in a long step saves the state from before it, even while a kernel runs") {
+  const Scratch scratch;
+  const Descriptor renames(inotify_init1(IN_CLOEXEC));
+  REQUIRE(inotify_add_watch(renames.number(), scratch.path().c_str(), IN_MOVED_TO) >= 0);
+  Job job = with_long_end().saved_in(scratch.path("saved"));
+  job.options.checkpoint->grace = {};
+  int events = 0;
+  job.after_stop = [&](KernelContext&) {
+    pollfd event{.fd = renames.number(), .events = POLLIN};
+    events = poll(&event, 1, 60'000);
+  };
+  check_error(job.stopped_at(1).status(), Code::cancelled, {"is saved in"});
+  CHECK(events == 1);
+  CHECK(read_safetensors(scratch.path("saved")).tensors["count"].elements<std::int64_t>()[0] == 10);
+  CHECK(job.result() == with_long_end().result());
+}
+
+TEST_CASE("a program that passes its deadline saves its latest snapshot") {
+  const Scratch scratch;
+  Job job = with_long_end().saved_in(scratch.path("saved"));
+  job.options.deadline = std::chrono::steady_clock::now();
+  check_error(job.status(), Code::deadline_exceeded);
+  CHECK(read_checkpoint(scratch.path("saved")).variables.contains("count"));
+  job.options.deadline.reset();
+  CHECK(job.result() == with_long_end().result());
+}
+
+TEST_CASE("a stop waits for the step if there is no room for a snapshot") {
+  const Scratch scratch;
+  Job job = with_long_end().saved_in(scratch.path("saved"));
+  job.text = replaced(job.text, "variables:\n",
+                      "variables:\n  - {name: large, dtype: u8, shape: [200000], value: 1}\n");
+  job.memory_limit = 1 << 20;
+  job.options.checkpoint->grace = {};
+  CHECK(job.stopped_at(1).status().ok());
+  CHECK(saved_runs(scratch.path("saved"), "last") == 1);
 }
 
 TEST_CASE("an until that has been met stays met") {

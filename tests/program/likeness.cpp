@@ -26,7 +26,7 @@ bool same(const Variable& left, const Variable& right) {
   const VariableOptions& other = right.options();
   return one.name == other.name && one.placement == other.placement && one.dtype == other.dtype &&
          one.shapes == other.shapes && same(one.values, other.values) &&
-         one.is_reshapable == other.is_reshapable;
+         one.is_reshapable == other.is_reshapable && one.copies == other.copies;
 }
 
 // For each use of a variable in turn, which variable that is.

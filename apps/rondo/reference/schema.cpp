@@ -151,7 +151,8 @@ Json variable_schema() {
                  {"shapes", list_of(defined("integers"))},
                  {"value", defined("tensor")},
                  {"values", defined("tensors")},
-                 {"reshapable", defined("flag")}},
+                 {"reshapable", defined("flag")},
+                 {"copies", one_of({"replicated", "per_rank"})}},
                 {"name", "dtype"});
 }
 

@@ -1,0 +1,55 @@
+// How each value of a graph grows with the rows of its batch. That tells a sum from a mean, and a
+// member's own figure from one that is already over all ranks.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "graph/graph_data.hpp"
+#include "program/definition.hpp"
+
+namespace rondo {
+
+/// The graph must outlive it.
+class RowScaling {
+ public:
+  RowScaling(const GraphData& graph, std::span<const Feed> feeds);
+
+  [[nodiscard]] MetricKind kind_of(const ValueRef& value) const;
+
+  /// The first node that divides by the size of a member's share, and whose result goes further
+  /// than a metric. `outputs` is how many of the graph's outputs are reported as such.
+  [[nodiscard]] const Node* mean_of_share(std::size_t outputs) const;
+
+ private:
+  struct Scaling {
+    bool is_of_rows = false;
+    /// Whether it has an entry for each row.
+    bool has_row_axis = false;
+    /// Whether it covers only the member's own share of the rows.
+    bool is_own = false;
+    /// The powers of the share's rows and of the batch's with which each element grows.
+    int own_power = 0;
+    int batch_power = 0;
+
+    [[nodiscard]] int power() const noexcept { return own_power + batch_power; }
+    /// Once it is joined with the other members', or taken to another device.
+    [[nodiscard]] Scaling as_whole() const noexcept {
+      return {is_of_rows, has_row_axis, false, 0, power()};
+    }
+  };
+
+  [[nodiscard]] const Shape& shape_of(const ValueRef& value) const;
+  [[nodiscard]] Scaling read(const ValueRef& value) const;
+  [[nodiscard]] Scaling of_inputs(const Node& node) const;
+  [[nodiscard]] Scaling of_collective(std::size_t index) const;
+  [[nodiscard]] Scaling of_op(std::size_t index) const;
+  [[nodiscard]] bool reduces_rows(const Node& node) const;
+
+  const GraphData& graph_;
+  /// By node.
+  std::vector<Scaling> scalings_;
+};
+
+}  // namespace rondo
