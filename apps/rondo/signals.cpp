@@ -5,6 +5,9 @@
 #include <chrono>
 #include <condition_variable>
 #include <csignal>
+#include <system_error>
+
+#include "rondo/status.hpp"
 
 namespace rondo::command {
 namespace {
@@ -30,7 +33,13 @@ sigset_t handled_signals() {
 
 Signals::Signals() : handled_(handled_signals()) {
   pthread_sigmask(SIG_BLOCK, &handled_, nullptr);
-  listener_ = std::jthread([this](const std::stop_token& closing) { listen(closing); });
+  try {
+    listener_ = std::jthread([this](const std::stop_token& closing) { listen(closing); });
+  } catch (const std::system_error& error) {
+    throw Error(Code::resource_exhausted,
+                "the thread that takes signals cannot start: " + error.code().message() +
+                    "; raise the limit on threads (ulimit -u, or the cgroup's pids.max)");
+  }
 }
 
 Signals::~Signals() {

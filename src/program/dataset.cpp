@@ -29,11 +29,13 @@ void check_labels(const Field& field, const Tensor& labels) {
 Tensor stand_in_for(const Field& field) {
   static constexpr double never_read = 0;
   const TensorType type = read_tensor_type(field.source);
-  return Tensor::borrow(&never_read, type.dtype, type.shape);
+  const bool is_widened = is_saved_as(field.row.dtype, type.dtype);
+  return Tensor::borrow(&never_read, is_widened ? field.row.dtype : type.dtype, type.shape);
 }
 
 Tensor load_field(const Field& field, const std::stop_token& stop, bool with_elements) {
-  Tensor tensor = with_elements ? read_tensor_file(field.source, stop) : stand_in_for(field);
+  Tensor tensor = with_elements ? as_declared(read_tensor_file(field.source, stop), field.row.dtype)
+                                : stand_in_for(field);
   const Shape& shape = tensor.shape();
   if (shape.rank() == 0 || shape[0] == 0) refuse("\"{}\" has no rows", field.source.file.string());
   const TensorType row{tensor.dtype(), Shape(std::span(shape.begin() + 1, shape.end()))};

@@ -4,6 +4,7 @@
 
 #include "core/fail.hpp"
 #include "core/text.hpp"
+#include "files/tensor_file.hpp"
 #include "graph/graph_data.hpp"
 
 namespace rondo {
@@ -11,7 +12,7 @@ namespace rondo {
 std::vector<std::vector<Tensor>> bind_inputs(
     const ProgramDefinition& program, std::span<const std::pair<std::string, Tensor>> given) {
   std::vector<std::vector<Tensor>> bound(program.graphs.size());
-  std::map<std::string, std::vector<Tensor*>> places;
+  std::map<std::string, std::vector<std::pair<Tensor*, DType>>> places;
   for (std::size_t index = 0; index < bound.size(); ++index) {
     const ProgramGraph& graph = program.graphs[index];
     const GraphData& data = *GraphData::of(graph.graph);
@@ -20,12 +21,12 @@ std::vector<std::vector<Tensor>> bind_inputs(
       rank = feed > 0 && data.feeds[feed] == data.feeds[feed - 1] ? rank + 1 : 0;
       if (graph.feeds[feed].kind != Feed::Kind::input) continue;
       const Node& node = data.nodes[data.feeds[feed]];
+      const std::pair place{&bound[index][feed], node.attributes.get<DType>("dtype")};
       for (const std::string& name :
            {graph.feeds[feed].name, graph.name + '/' + graph.feeds[feed].name}) {
-        places[name].push_back(&bound[index][feed]);
+        places[name].push_back(place);
         if (node.feed_count() == node.placement.size())
-          places[name + '@' + to_string(node.placement.devices()[rank])].push_back(
-              &bound[index][feed]);
+          places[name + '@' + to_string(node.placement.devices()[rank])].push_back(place);
       }
     }
   }
@@ -38,7 +39,7 @@ std::vector<std::vector<Tensor>> bind_inputs(
       for (const auto& place : places) nearest.offer(place.first);
       fail(Code::not_found, "the program has no Input \"{}\"{}", name, nearest.suggestion());
     }
-    for (Tensor* place : found->second) *place = tensor;
+    for (const auto& [place, dtype] : found->second) *place = as_declared(tensor, dtype);
   }
   return bound;
 }

@@ -217,9 +217,10 @@ Tensor read_long_form(const YamlValue& value) {
 
 Tensor read_attached(const YamlValue& value, const YamlValue& owner) {
   value.allow_keys({"file", "tensor"});
-  const Tensor tensor = value.source->attachments->read(value, owner.at("name").text());
+  Tensor tensor = value.source->attachments->read(value, owner.at("name").text());
   if (owner.find("dtype") == nullptr) return tensor;
   const DType dtype = read_dtype(owner.at("dtype"));
+  tensor = as_declared(std::move(tensor), dtype);
   if (tensor.dtype() == dtype) return tensor;
   value.refuse("{} holds {}, but \"dtype\" is {}; nothing is converted, so make them agree",
                value.at("file").describe(), to_string(tensor.type()), name_of(dtype));

@@ -34,7 +34,7 @@ void add_plain_cases(std::vector<Case>& cases) {
                          "Sigmoid", "Tanh", "Erf", "Size"})
     cases.push_back({op, {matrix}});
   for (const char* op : {"Add", "Sub", "Mul", "Div", "Pow", "Min", "Max", "Equal", "Less",
-                         "Greater", "ParAdd", "ReluGrad"})
+                         "Greater", "ParAdd", "ReluGrad", "MulGrad", "DivGrad"})
     cases.push_back({op, {matrix, matrix}});
   for (const char* op : {"And", "Or"}) cases.push_back({op, {flags, flags}});
   for (const char* op : {"ReplicaId", "GroupSize"}) cases.push_back({op});
