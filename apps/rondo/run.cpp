@@ -74,6 +74,8 @@ void run_program(const Program& program, const Arguments& arguments, Signals& si
   // A run that has failed is often the one to look inside.
   const Status traced = status_of([&] { report_trace(runtime, arguments, console); });
   if (!traced.ok() && !result.wait().ok()) console.print_line("rondo: " + traced.message());
+  // The first process to exit with a failure ends the job, and process 0 may still be writing.
+  if (!result.wait().ok()) std::ignore = runtime.agree({}).wait();
   const ProgramResult& whole = result.get();
   const auto report = [&] {
     if (!standing.speaks) return;

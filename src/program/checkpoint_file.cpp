@@ -97,6 +97,7 @@ Json program_to_json(const SavedProgram& program, TensorFile& file) {
             {"run", Json::array()},
             {"sent", Json::array()},
             {"contents", contents_to_json(program.contents)}};
+  if (program.metrics_mark) json["metrics_row"] = *program.metrics_mark;
   for (const SavedParcels& parcels : program.parcels) {
     for (std::size_t place = 0; place < parcels.values.size(); ++place)
       file.tensors[parcel_tensor_name(json["sent"].size(), place)] = parcels.values[place];
@@ -234,6 +235,8 @@ SavedLane lane_from_json(const Json& json) {
 
 SavedProgram program_from_json(const Json& json, TensorFile& file) {
   SavedProgram program{.contents = contents_in(json)};
+  if (json.contains("metrics_row"))
+    program.metrics_mark = json.at("metrics_row").get<std::string>();
   if (json.contains("sent")) {
     for (const Json& key : list_from(json.at("sent")))
       program.parcels.push_back(parcels_from_json(key, program.parcels.size(), file));

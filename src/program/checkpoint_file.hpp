@@ -90,6 +90,8 @@ struct SavedProgram {
   std::vector<SavedParcels> parcels{};
   /// Of the variables' first values.
   Contents contents{};
+  /// See `MetricsFile::mark`.
+  std::optional<std::string> metrics_mark{};
 };
 
 /// What picks the random numbers of a runtime's next run, and of its next eager call.

@@ -79,6 +79,7 @@ void Checkpointer::load() {
                              error.status()));
   }
   origin_ = "resumed from checksum " + checkpoint.checksum;
+  metrics_mark_ = checkpoint.program->metrics_mark;
   to_restore_ = std::move(checkpoint);
   is_saved_ = true;
   note_kept();
@@ -228,6 +229,7 @@ Future<Checkpoint> Checkpointer::capture() {
       own.variables.at(escape_tensor_name(name)).is_replicated =
           proof_.is_replicated(variable, has_entry_ended);
     }
+    own.program->metrics_mark = metrics_mark_;
     own.program->parcels = parcels;
     for (SavedParcels& key : own.program->parcels) {
       for (Tensor& value : key.values) value = value ? value.to_host() : value;

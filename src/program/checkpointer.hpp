@@ -33,6 +33,9 @@ class Checkpointer {
   /// What must be the same in every process.
   [[nodiscard]] std::string summary() const;
 
+  /// What the file had, and what the next capture takes: see `MetricsFile::mark`.
+  [[nodiscard]] std::optional<std::string>& metrics_mark() noexcept { return metrics_mark_; }
+
   /// Puts back the variables and the values in flight. None if the program starts afresh.
   [[nodiscard]] std::optional<Future<void>> restore();
 
@@ -93,6 +96,7 @@ class Checkpointer {
   ReplicationProof proof_;
   std::optional<Checkpoint> to_restore_;
   std::string origin_ = "started afresh";
+  std::optional<std::string> metrics_mark_;
   Snapshot snapshot_;
   std::once_flag snapshot_once_;
   std::optional<Future<bool>> saved_snapshot_;

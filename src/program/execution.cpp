@@ -33,7 +33,9 @@ class Execution : public std::enable_shared_from_this<Execution> {
     for (const RunEntry& entry : program_->schedule) std::ignore = alternation_for(entry);
     if (options_.checkpoint)
       checkpointer_.emplace(*program_, graphs_.runners(), runtime_, options_, accord_.scope());
-    if (options_.metrics_file && runtime.process() == 0) metrics_.emplace(*program_, options_);
+    if (options_.metrics_file && runtime.process() == 0)
+      metrics_.emplace(*program_, options_,
+                       checkpointer_ ? checkpointer_->metrics_mark() : std::nullopt);
     if (!options_.progress && !metrics_) return;
     report_ = [this](const Progress& progress) {
       const std::scoped_lock lock(report_mutex_);
@@ -207,6 +209,7 @@ class Execution : public std::enable_shared_from_this<Execution> {
     is_saving_ = decision == Decision::save || decision == Decision::take_snapshot;
     if (!is_saving_) return false;
     lock.unlock();
+    if (metrics_) checkpointer_->metrics_mark() = metrics_->mark();
     const Future<Checkpoint> captured = checkpointer_->capture();
     if (decision == Decision::take_snapshot) {
       const Future<void> taken = captured.then(

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <sstream>
 
 #include "core/fail.hpp"
 #include "core/quoting.hpp"
@@ -9,7 +10,8 @@
 
 namespace rondo {
 
-MetricsFile::MetricsFile(const ProgramDefinition& program, const ProgramRunOptions& options)
+MetricsFile::MetricsFile(const ProgramDefinition& program, const ProgramRunOptions& options,
+                         const std::optional<std::string>& saved_mark)
     : path_(*options.metrics_file) {
   if (program.datasets.empty())
     refuse("\"{}\" would stay empty: only a graph with a data set has metrics", path_.string());
@@ -22,40 +24,45 @@ MetricsFile::MetricsFile(const ProgramDefinition& program, const ProgramRunOptio
   check_written();
 
   const bool resumes = checkpoint && checkpoint->resumes && exists(checkpoint->path);
-  if (!resumes || !is_regular_file(path_) || is_empty(path_)) return;
-  std::ifstream old(path_);
-  std::string found(header_.size(), '\0');
-  old.read(found.data(), std::ssize(found));
-  if (found.back() == '\r' || old.eof()) found.back() = '\n';
-  if (found != header_) {
-    header_.pop_back();
+  if (resumes && is_regular_file(path_) && !is_empty(path_)) continue_file(saved_mark);
+}
+
+void MetricsFile::continue_file(const std::optional<std::string>& saved_mark) {
+  std::ostringstream bytes;
+  bytes << std::ifstream(path_).rdbuf();
+  const std::string text = bytes.str();
+  header_.pop_back();
+  const std::size_t header_end = text.find_first_of("\r\n", header_.size());
+  if (text.substr(0, header_end) != header_) {
     fail(Code::failed_precondition,
          "\"{}\" has other columns than this program's, which are {}; name another file",
          path_.string(), header_);
   }
+  const std::size_t last = saved_mark ? text.find(*saved_mark, header_end) : std::string::npos;
+  mark_ = last != std::string::npos ? saved_mark : std::nullopt;
+  kept_bytes_ = std::min(text.find('\n', last), text.size() - 1) + 1;
   // An editor or a crash may have left the last line open.
-  old.clear();
-  header_ = old.seekg(-1, std::ios::end).get() == '\n' ? "" : "\n";
-  is_continued_ = true;
+  header_ = text[kept_bytes_ - 1] == '\n' ? "" : "\n";
 }
 
 void MetricsFile::begin() noexcept {
   std::error_code is_a_pipe;
-  if (!is_continued_) resize_file(path_, 0, is_a_pipe);
+  resize_file(path_, kept_bytes_, is_a_pipe);
 }
 
 void MetricsFile::note(const Progress& progress) {
   if (!progress.epoch_ended && (!progress.entry_ended || progress.metrics.empty())) return;
-  std::string row = fmt::format(
-      "{},{},{},{:.3f},{:.1f}", csv_quoted(progress.graph),
-      progress.epochs > 0 ? std::to_string(progress.epoch) : "", progress.step,
-      to_seconds(std::chrono::steady_clock::now() - start_), progress.samples_per_second);
+  std::string row =
+      fmt::format(",{},{},{:.3f},{:.1f}", progress.epochs > 0 ? std::to_string(progress.epoch) : "",
+                  progress.step, to_seconds(std::chrono::steady_clock::now() - start_),
+                  progress.samples_per_second);
   for (const std::string& name : metrics_) {
     const auto metric = std::ranges::find(progress.metrics, name, &Metric::name);
     row += metric != progress.metrics.end() ? fmt::format(",{}", metric->value) : ",";
   }
-  out_ << std::exchange(header_, "") << row << '\n' << std::flush;
+  out_ << std::exchange(header_, "") << csv_quoted(progress.graph) << row << '\n' << std::flush;
   check_written();
+  mark_ = std::move(row);
 }
 
 void MetricsFile::check_written() const {

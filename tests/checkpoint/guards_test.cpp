@@ -204,6 +204,20 @@ TEST_CASE("a resumed job adds to a metrics file whose line ends an editor has ch
   CHECK(tally.scratch.read("metrics.csv").starts_with(edited + "\nmain,2,2,"));
 }
 
+TEST_CASE("a resumed job drops the rows of metrics that came after its checkpoint") {
+  const Scratch scratch;
+  // An epoch has four steps, so the last save is in the second epoch, and the failure in the third.
+  Job job = Job().saved_in(scratch.path("saved"), 5);
+  job.options.metrics_file = scratch.path("metrics.csv");
+  REQUIRE(job.with("fail_at", "8").status().code() == Code::failed_precondition);
+  REQUIRE(std::ranges::count(scratch.read("metrics.csv"), '\n') == 3);
+  REQUIRE(job.status().ok());
+  const std::string rows = scratch.read("metrics.csv");
+  CHECK(std::ranges::count(rows, '\n') == 4);
+  for (const char* row : {"\ntrain,1,4,", "\ntrain,2,8,", "\ntrain,3,12,"})
+    CHECK(rows.find(row) != std::string::npos);
+}
+
 TEST_CASE("nothing that a program writes replaces what it reads, or what else it writes") {
   const Tally tally;
   const Scratch& scratch = tally.scratch;
