@@ -16,8 +16,9 @@
 namespace rondo {
 
 /// The body runs once for each set of the arguments' placements and types, and once more for each
-/// parallel device that it is called on. Only its op calls are replayed: a Value that it captures
-/// stays the one that it was then, so what changes must be an argument or a variable.
+/// parallel device that it is called on. It runs again once a Value that it used has been assigned
+/// another, moved from or destroyed. Only its op calls are replayed: plain numbers, and which Value
+/// a pointer or an index picks, are as they were when it ran.
 ///
 /// Copies share their traces. Safe from any thread.
 class RONDO_API Function {

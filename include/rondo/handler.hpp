@@ -127,7 +127,8 @@ class RONDO_API Tape {
   ~Tape();
 
   /// The gradient of `loss` by each of `by`, as `GraphBuilder::add_gradients` defines it. Throws
-  /// `invalid_argument` for a value that no recorded call took or gave.
+  /// `invalid_argument` for a value that no recorded call took or gave, and if the loss depends on
+  /// one of `by` through a call that another thread made while the tape lived.
   [[nodiscard]] Values gradients(const Value& loss, const Values& by, const Site& site = {});
 
  private:

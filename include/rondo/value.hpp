@@ -8,6 +8,7 @@
 #include <source_location>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "rondo/attributes.hpp"
@@ -28,7 +29,19 @@ class RONDO_API Value {
  public:
   /// No value at all. Any use of it is `invalid_argument`.
   Value() noexcept = default;
-  [[nodiscard]] bool has_value() const noexcept { return data_ != nullptr; }
+  Value(const Value& other) noexcept : data_(other.data_) { other.note_use(); }
+  Value(Value&& other) noexcept : data_(std::move(other.data_)) { other.watch_.reset(); }
+  Value& operator=(Value other) noexcept {
+    if (data_ != other.data_) watch_.reset();
+    data_.swap(other.data_);
+    return *this;
+  }
+  ~Value() = default;
+
+  [[nodiscard]] bool has_value() const noexcept {
+    note_use();
+    return data_ != nullptr;
+  }
 
   /// These never wait. An extent that depends on data is `unknown_extent`.
   [[nodiscard]] const Placement& placement() const;
@@ -46,7 +59,13 @@ class RONDO_API Value {
 
  private:
   friend struct ValueData;
+
+  /// Tells the function that this thread is tracing, if any, that its body uses this object.
+  void note_use() const noexcept;
+
   std::shared_ptr<const ValueData> data_;
+  /// Traces that used this very object last until it lets go of this.
+  mutable std::shared_ptr<const void> watch_;
 };
 
 using Values = std::vector<Value>;

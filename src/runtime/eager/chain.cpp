@@ -2,6 +2,9 @@
 
 #include "core/fail.hpp"
 #include "core/text.hpp"
+#include "graph/gradient_reads.hpp"
+#include "runtime/eager/call_log.hpp"
+#include "runtime/eager/tracer.hpp"
 #include "runtime/eager/value_data.hpp"
 #include "runtime/engine.hpp"
 
@@ -30,6 +33,15 @@ Handler* settle_owners(Engine& engine, OpCall& call) try {
   return nullptr;
 } catch (const Error& error) {
   throw Error(with_context(fmt::format("{}: {}", to_string(call.source), call.op), error.status()));
+}
+
+Values execute_call(Engine& engine, const OpCall& call) {
+  Values results = engine.eager().execute(engine, call);
+  if (const std::optional<VariableVersion> version = version_given(engine, call))
+    ValueData::of(results[0]).version = version;
+  if (CallLog::is_open() && !equal_in_any_case(call.op, "StopGradient"))
+    CallLog::add(call.inputs, {}, results);
+  return results;
 }
 
 Values call_at(const Site& site, Engine& engine, std::string op, Values inputs,
@@ -68,12 +80,20 @@ Values dispatch(Engine& engine, OpCall call) {
     return dispatch(engine, std::move(call));
   }
   Handler* const handler = find_handler(engine, [](Handler&) { return true; });
-  if (handler == nullptr) return engine.eager().execute(engine, call);
+  if (handler == nullptr) return execute_call(engine, call);
   const Running running(*handler);
   for (Value& input : call.inputs) {
     if (handler->payload(input) == nullptr) input = handler->copy_on(input);
   }
   return handler->call(std::move(call), Next(engine, locals().handlers));
+}
+
+std::optional<VariableVersion> version_given(Engine& engine, const OpCall& call) {
+  const auto* const variable = call.attributes.find<Variable>("variable");
+  if (variable == nullptr || !gives_variable(*engine.eager().registry().find(call.op)))
+    return std::nullopt;
+  Tracer* const tracer = Tracer::current();
+  return tracer != nullptr ? tracer->version_of(*variable) : engine.variables().version_of(*variable);
 }
 
 Values Next::operator()(OpCall call) const {

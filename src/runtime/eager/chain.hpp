@@ -2,12 +2,14 @@
 // whose head is one of the locals that a fiber takes with it.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "core/waiter.hpp"
 #include "rondo/graph.hpp"
 #include "rondo/handler.hpp"
+#include "runtime/variable_version.hpp"
 
 namespace rondo {
 
@@ -43,6 +45,9 @@ Value copied_off(const Value& value);
 
 /// Takes the call through the chain, and runs what comes out of its end.
 Values dispatch(Engine& engine, OpCall call);
+
+/// For a call that has just been made, and whose op gives its variable's value: which that is.
+std::optional<VariableVersion> version_given(Engine& engine, const OpCall& call);
 
 /// As `main.cpp:14`.
 std::string to_string(const SourceLine& source);

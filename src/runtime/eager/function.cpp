@@ -54,7 +54,7 @@ class Function::State {
     std::string key = std::to_string(arguments.size()) + ' ';
     for (const Value& argument : arguments) append_key(key, *ValueData::of(argument).form);
     if (parallel != nullptr) append_key(key, Placement(parallel->group()));
-    if (auto known = find(key)) return known;
+    if (auto known = find(engine, key, arguments)) return known;
 
     // The body may wait, or call this function, so it runs under no lock.
     auto trace = std::make_shared<const Trace>(engine, name_, body, arguments, parallel);
@@ -73,12 +73,23 @@ class Function::State {
  private:
   using Entry = std::pair<std::string, std::shared_ptr<const Trace>>;
 
-  std::shared_ptr<const Trace> find(const std::string& key) {
+  std::shared_ptr<const Trace> find(Engine& engine, const std::string& key,
+                                    const Values& arguments) {
+    // Dropping a trace may release the host's memory, which must not happen under the lock.
+    std::vector<Entry> stale;
     const std::lock_guard lock(mutex_);
-    const auto found = std::ranges::find(traces_, key, &Entry::first);
-    if (found == traces_.end()) return nullptr;
-    std::rotate(traces_.begin(), found, found + 1);
-    return traces_.front().second;
+    for (auto each = traces_.begin(); each != traces_.end();) {
+      if (each->second->is_stale()) {
+        stale.push_back(std::move(*each));
+        each = traces_.erase(each);
+      } else if (each->first == key && each->second->fits(engine, arguments)) {
+        std::rotate(traces_.begin(), each, each + 1);
+        return traces_.front().second;
+      } else {
+        ++each;
+      }
+    }
+    return nullptr;
   }
 
   std::weak_ptr<Engine> engine_;
@@ -101,10 +112,8 @@ Values Function::operator()(const Values& arguments) const {
   if (auto* const tracer = find_of_kind<Tracer>(*engine))
     return tracer->call_nested(state_->body, arguments);
   const std::shared_ptr<const Trace> trace = state_->trace_for(*engine, arguments);
-  if (must_show_each_op(*engine, arguments)) return trace->replay(*engine, arguments);
-  Values inputs = arguments;
-  inputs.insert(inputs.end(), trace->captured.begin(), trace->captured.end());
-  return trace->planned->run(*engine, inputs);
+  return must_show_each_op(*engine, arguments) ? trace->replay(*engine, arguments)
+                                               : trace->run(*engine, arguments);
 }
 
 Graph Function::graph(const Values& arguments) const {

@@ -1,80 +1,35 @@
-// The gradient tape. It lays its calls out as a graph, lets the graph's own rules add the backward
-// pass, and makes those nodes' calls, so that handlers, a trace and the tape itself all see them.
+// The gradient tape. For each loss it lays the calls that matter out as a graph, lets the graph's
+// own rules add the backward pass, and makes those nodes' calls, so that handlers, a trace and the
+// tape itself all see them.
 
 #include <deque>
+#include <map>
 #include <mutex>
-#include <unordered_map>
 
-#include "core/fail.hpp"
+#include "core/text.hpp"
 #include "runtime/eager/recording.hpp"
+#include "runtime/eager/tape_paths.hpp"
 #include "runtime/eager/tracer.hpp"
+#include "runtime/engine.hpp"
 
 namespace rondo {
 namespace {
 
-struct Entry {
-  OpCall call;
-  std::string file;
-  Values results;
-};
-
-// The node of each value that the tape saw. Where a handler is both inside and outside the tape,
-// that sees one value wrapped and unwrapped.
-class KnownValues {
- public:
-  /// A handler may answer with a value that is known, which then keeps its node.
-  void add(const Value& value, const ValueRef& node) {
-    const ValueData* const data = &ValueData::of(value);
-    nodes_.try_emplace(data, node);
-    for (const ValueData* inner = data->inner(); inner != nullptr; inner = inner->inner())
-      wrappers_.try_emplace(inner, data);
-  }
-
-  [[nodiscard]] const ValueRef* find_itself(const Value& value) const {
-    const auto found = nodes_.find(&ValueData::of(value));
-    return found != nodes_.end() ? &found->second : nullptr;
-  }
-
-  [[nodiscard]] const ValueRef* find(const Value& value) const {
-    if (const ValueRef* const node = find_itself(value)) return node;
-    const ValueData* const data = &ValueData::of(value);
-    if (const auto wrapper = wrappers_.find(data); wrapper != wrappers_.end()) {
-      check_equal(wrapper->second, data);
-      return &nodes_.at(wrapper->second);
-    }
-    for (const ValueData* inner = data->inner(); inner != nullptr; inner = inner->inner()) {
-      if (!nodes_.contains(inner)) continue;
-      check_equal(data, inner);
-      return &nodes_.at(inner);
-    }
-    return nullptr;
-  }
-
- private:
-  static void check_equal(const ValueData* outer, const ValueData* inner) {
-    for (; outer != inner; outer = outer->inner()) {
-      if (outer->equals_payload) continue;
-      fail(Code::unimplemented,
-           "the tape has seen both a handler's own form of a value and what that holds, and cannot "
-           "tell how they are related; keep that handler wholly inside the tape, or outside it");
-    }
-  }
-
-  std::unordered_map<const ValueData*, ValueRef> nodes_;
-  std::unordered_map<const ValueData*, const ValueData*> wrappers_;
-};
-
-// The calls as nodes, with the values that those gave.
+// The calls on the paths as nodes, with the values that those gave. It is never run.
 class Mirror {
  public:
-  Mirror(std::shared_ptr<Engine> engine, const std::deque<Entry>& entries)
-      : engine_(std::move(engine)), entries_(entries), recording_(*engine_, "tape") {}
+  Mirror(Engine& engine, const TapeHistory& history, const TapePaths& paths)
+      : engine_(engine), history_(history), paths_(paths), recording_(engine, "tape") {}
 
-  [[nodiscard]] bool is_of(const Engine& engine) const noexcept { return engine_.get() == &engine; }
-
-  Values gradients(const Value& loss, const Values& by, const SourceLine& source) {
-    GradientOptions options{.of = recorded(loss, "the loss", source), .origin = to_string(source)};
-    for (const Value& value : by) options.by.push_back(recorded(value, "a value to vary", source));
+  Values gradients(const ValueRef& loss, std::span<const ValueRef> by, const SourceLine& source) {
+    declare_variables(loss, by);
+    for (const std::size_t step : paths_.steps) add_call(step);
+    GradientOptions options{.of = node_of(loss), .origin = to_string(source)};
+    for (const ValueRef& place : by) {
+      const TapeHistory::Result& result = history_[place];
+      options.by.push_back(result.version ? add_read(*result.version, result.value)
+                                          : node_of(place));
+    }
     GraphBuilder& builder = recording_.builder();
     const std::vector<ValueRef> found = builder.add_gradients(options);
     while (values_.size() < builder.size()) {
@@ -82,7 +37,7 @@ class Mirror {
       const RecordedCall call{
           {std::move(node.op), {}, std::move(node.attributes), std::move(node.placement), source},
           std::move(node.inputs)};
-      values_.push_back(call.replay(*engine_, values_));
+      values_.push_back(call.replay(engine_, values_));
     }
     Values gradients;
     for (const ValueRef& each : found) gradients.push_back(result_of(values_, each));
@@ -90,54 +45,94 @@ class Mirror {
   }
 
  private:
-  void catch_up() {
-    // An earlier backward pass may have thrown before it had made all its calls.
-    values_.resize(recording_.builder().size());
-    for (; entries_added_ < entries_.size(); ++entries_added_) add(entries_[entries_added_]);
+  [[nodiscard]] bool is_varied(const std::optional<VariableVersion>& version) const {
+    return version && paths_.versions.contains(*version);
   }
 
-  void add(const Entry& entry) {
-    // A source is an input like any value from outside, unless it receives what may vary.
-    if (entry.call.inputs.empty() && entry.call.attributes.find("key") == nullptr) {
-      for (const Value& result : entry.results) node_of(result);
-      return;
+  // Each version to vary becomes a variable that is only read, and the graph sums over its reads.
+  void declare_variables(const ValueRef& loss, std::span<const ValueRef> by) {
+    std::map<VariableVersion, Values> reads;
+    const auto note = [&](const ValueRef& place) {
+      const TapeHistory::Result& result = history_[place];
+      if (is_varied(result.version)) reads[*result.version].push_back(result.value);
+    };
+    note(loss);
+    std::ranges::for_each(by, note);
+    for (const std::size_t index : paths_.steps) {
+      const TapeHistory::Step& step = history_[index];
+      std::ranges::for_each(step.inputs, note);
+      note({index});
+      if (is_varied(step.updated)) reads[*step.updated].push_back(step.results[0].value);
     }
-    std::vector<ValueRef> inputs;
-    for (const Value& input : entry.call.inputs) inputs.push_back(node_of(input));
-    const std::vector<ValueRef> results = recording_.add_call(entry.call, std::move(inputs));
-    values_.push_back(entry.results);
-    for (std::size_t index = 0; index < std::min(results.size(), entry.results.size()); ++index)
-      known_.add(entry.results[index], results[index]);
+    for (const auto& [version, values] : reads) variables_.emplace(version, variable_like(values));
   }
 
-  ValueRef node_of(const Value& value) {
-    if (const ValueRef* const node = known_.find(value)) return *node;
-    const ValueRef input = recording_.add_input(value);
-    values_.push_back({value});
-    known_.add(value, input);
-    return input;
-  }
-
-  // A handler inside the tape may have wrapped what the tape saw, and make calls to copy it off.
-  ValueRef recorded(Value value, std::string_view role, const SourceLine& source) {
-    for (;;) {
-      catch_up();
-      if (const ValueRef* const node = known_.find_itself(value)) return *node;
-      Handler* const owner = ValueData::owner_of(value);
-      if (owner == nullptr || dynamic_cast<Tracer*>(owner) != nullptr) {
-        if (const ValueRef* const node = known_.find(value)) return *node;
-        refuse("{}: {}, {}, was in no call that the tape saw; make the Tape before those calls",
-               to_string(source), role, to_string(value.type()));
+  [[nodiscard]] Variable variable_like(const Values& reads) const {
+    const Group& all = engine_.devices();
+    std::map<Device, Shape> shapes;
+    for (const Value& read : reads) {
+      for (std::size_t rank = 0; rank < read.placement().size(); ++rank) {
+        const Shape& shape = read.type(rank).shape;
+        const auto [known, is_new] = shapes.try_emplace(read.placement().devices()[rank], shape);
+        if (!is_new && shape.is_known()) known->second = shape;
       }
-      value = copied_off(value);
     }
+    VariableOptions options{
+        .placement = all, .dtype = reads[0].type().dtype, .shapes = std::vector<Shape>(all.size())};
+    for (const auto& [device, shape] : shapes) {
+      if (shape.is_known()) options.shapes[*all.rank_of(device)] = shape;
+      options.is_reshapable |= !shape.is_known();
+    }
+    return Variable(std::move(options));
   }
 
-  std::shared_ptr<Engine> engine_;
-  const std::deque<Entry>& entries_;
+  // The node stands for `value`, and is placed as that is.
+  ValueRef add(std::string op, std::vector<ValueRef> inputs, Attributes attributes,
+               const Value& value) {
+    values_.push_back({value});
+    return recording_.builder().add({.op = std::move(op),
+                                     .inputs = std::move(inputs),
+                                     .attributes = std::move(attributes),
+                                     .placement = value.placement()});
+  }
+
+  ValueRef add_read(const VariableVersion& version, const Value& value) {
+    return add("Read", {}, {{"variable", variables_.at(version)}}, value);
+  }
+
+  void add_call(std::size_t index) {
+    const TapeHistory::Step& step = history_[index];
+    std::vector<ValueRef> inputs;
+    inputs.reserve(step.inputs.size());
+    for (const ValueRef& input : step.inputs) inputs.push_back(node_of(input));
+    std::vector<ValueRef> results = recording_.add_call(step.entry->call, std::move(inputs));
+    values_.push_back(step.entry->results);
+    // A write's gradient goes to the version that it gives and to one that it adds to, as well as
+    // to its input. These sums are never computed, and only lead it there.
+    const TapeHistory::Result& first = step.results[0];
+    for (const std::optional<VariableVersion>& version : {first.version, step.updated}) {
+      if (!is_varied(version)) continue;
+      results[0] = add("Add", {results[0], add_read(*version, first.value)}, {}, first.value);
+    }
+    for (std::size_t result = 0; result < results.size(); ++result)
+      nodes_[{index, result}] = results[result];
+  }
+
+  ValueRef node_of(const ValueRef& place) {
+    if (const auto found = nodes_.find(place); found != nodes_.end()) return found->second;
+    const TapeHistory::Result& result = history_[place];
+    if (is_varied(result.version)) return nodes_[place] = add_read(*result.version, result.value);
+    values_.push_back({result.value});
+    return nodes_[place] = recording_.add_input(result.value);
+  }
+
+  Engine& engine_;
+  const TapeHistory& history_;
+  const TapePaths& paths_;
   Recording recording_;
-  std::size_t entries_added_ = 0;
-  KnownValues known_;
+  std::map<VariableVersion, Variable> variables_;
+  /// By place in the history.
+  std::map<ValueRef, ValueRef> nodes_;
   /// By node.
   std::vector<Values> values_;
 };
@@ -148,22 +143,28 @@ class Tape::Recorder final : public Handler {
  public:
   Values call(OpCall call, const Next& next) override {
     Values results = next(call);
+    std::optional<VariableVersion> version;
     if (!results.empty()) {
       call.placement = results[0].placement();
       // The result must be told from the input, though a handler has skipped the call.
-      if (call.op == "StopGradient" &&
+      if (equal_in_any_case(call.op, "StopGradient") &&
           &ValueData::of(results[0]) == &ValueData::of(call.inputs.at(0)))
         results[0] = ValueData::twin_of(results[0]);
+      // A handler's own form of a variable's value does not say which that is.
+      const ValueData& data = ValueData::of(results[0]);
+      version = data.version;
+      if (!version && data.owner) version = version_given(*data.live_engine(), call);
     }
     const std::lock_guard lock(mutex_);
-    Entry& entry = entries.emplace_back(Entry{std::move(call), {}, results});
+    TapeEntry& entry = entries.emplace_back(TapeEntry{std::move(call), {}, results, version});
     entry.file = entry.call.source.file;
     entry.call.source.file = entry.file;
     return results;
   }
 
-  std::deque<Entry> entries;
-  std::optional<Mirror> mirror;
+  CallLog log;
+  std::deque<TapeEntry> entries;
+  std::optional<TapeHistory> history;
 
  private:
   /// A handler inside the tape may forward from several threads.
@@ -176,11 +177,21 @@ Tape::~Tape() = default;
 
 Values Tape::gradients(const Value& loss, const Values& by, const Site& site) {
   const std::shared_ptr<Engine> engine = ValueData::of(loss).live_engine();
-  std::optional<Mirror>& mirror = recorder_->mirror;
-  if (!mirror || !mirror->is_of(*engine)) mirror.emplace(engine, recorder_->entries);
+  std::optional<TapeHistory>& history = recorder_->history;
+  if (!history || !history->is_of(loss))
+    history.emplace(engine, recorder_->entries, recorder_->log);
   std::optional<Scope> scope;
   if (site.handler != nullptr) scope.emplace(*site.handler);
-  return mirror->gradients(loss, by, site.source);
+  if (Tracer* const tracer = Tracer::current()) tracer->note_gradients();
+
+  const ValueRef of = history->place_of(loss, "the loss", site.source);
+  std::vector<ValueRef> varied;
+  varied.reserve(by.size());
+  for (const Value& value : by)
+    varied.push_back(history->place_of(value, "a value to vary", site.source));
+  history->watch(varied);
+  const TapePaths paths = find_paths(*history, of, varied, site.source);
+  return Mirror(*engine, *history, paths).gradients(of, varied, site.source);
 }
 
 }  // namespace rondo

@@ -1,7 +1,13 @@
 #include "runtime/eager/tracer.hpp"
 
+#include <algorithm>
+#include <atomic>
+#include <set>
+
 #include "core/fail.hpp"
 #include "core/text.hpp"
+#include "graph/gradient_reads.hpp"
+#include "runtime/eager/call_log.hpp"
 #include "runtime/engine.hpp"
 
 namespace rondo {
@@ -9,12 +15,12 @@ namespace {
 
 constexpr std::size_t most_nested_calls = 64;
 
-}  // namespace
+// It spares each copy of a Value the look through the handlers. Relaxed: a thread needs to see only
+// its own tracers.
+constinit std::atomic<std::size_t> live_tracers = 0;
 
-Trace::Trace(Engine& engine, const std::string& name, const Function::Body& body,
-             const Values& arguments, ParallelDevice* parallel) {
-  Recording recording(engine, name);
-  Tracer tracer(engine, *this, recording);
+std::vector<ValueRef> trace_body(Trace& trace, Tracer& tracer, const Function::Body& body,
+                                 const Values& arguments, ParallelDevice* parallel) {
   const UsingFrames none(nullptr);
   const Scope tracing(tracer);
   std::optional<Scope> placing;
@@ -23,9 +29,78 @@ Trace::Trace(Engine& engine, const std::string& name, const Function::Body& body
   Values stand_ins;
   for (const Value& argument : arguments) stand_ins.push_back(tracer.stand_in_for(argument));
   std::vector<ValueRef> results;
-  for (const Value& result : body(stand_ins)) results.push_back(tracer.node_of(result));
+  for (const Value& result : body(stand_ins)) {
+    const std::optional<VariableVersion>& version = ValueData::of(result).version;
+    for (const Variable& variable : trace.variables) {
+      if (version == tracer.version_of(variable))
+        trace.variable_results.emplace(results.size(), variable);
+    }
+    results.push_back(tracer.node_of(result));
+  }
+  return results;
+}
+
+std::vector<std::pair<std::size_t, std::size_t>> aliases_among(Engine& engine, const Trace& trace,
+                                                               const Values& arguments) {
+  std::vector<std::pair<std::size_t, std::size_t>> aliases;
+  const auto has_version = [](const Value& value) {
+    return ValueData::of(value).version.has_value();
+  };
+  if (std::ranges::none_of(arguments, has_version) &&
+      std::ranges::none_of(trace.captured, has_version)) {
+    return aliases;
+  }
+  std::map<VariableVersion, std::size_t> firsts;
+  std::size_t place = 0;
+  const auto add = [&](const std::optional<VariableVersion>& version) {
+    const std::size_t first = version ? firsts.try_emplace(*version, place).first->second : place;
+    if (first != place) aliases.emplace_back(first, place);
+    ++place;
+  };
+  for (const Variable& variable : trace.variables) add(engine.variables().version_of(variable));
+  for (const Value& value : arguments) add(ValueData::of(value).version);
+  for (const Value& value : trace.captured) add(ValueData::of(value).version);
+  return aliases;
+}
+
+}  // namespace
+
+Trace::Trace(Engine& engine, const std::string& name, const Function::Body& body,
+             const Values& arguments, ParallelDevice* parallel) {
+  Recording recording(engine, name);
+  Tracer tracer(engine, *this, recording);
+  const std::vector<ValueRef> results = trace_body(*this, tracer, body, arguments, parallel);
+  // Those that have ended by now were the body's own.
+  std::erase_if(watches, [](const auto& watch) { return watch.expired(); });
+  const std::set<std::weak_ptr<const void>, std::owner_less<>> distinct(watches.begin(),
+                                                                        watches.end());
+  watches = {distinct.begin(), distinct.end()};
+  if (aliases) aliases = aliases_among(engine, *this, arguments);
   calls.resize(recording.builder().size());
   planned.emplace(std::move(recording), results);
+}
+
+bool Trace::is_stale() const noexcept {
+  return std::ranges::any_of(watches, [](const auto& watch) { return watch.expired(); });
+}
+
+bool Trace::fits(Engine& engine, const Values& arguments) const {
+  return !aliases || aliases == aliases_among(engine, *this, arguments);
+}
+
+Values Trace::run(Engine& engine, const Values& arguments) const {
+  Values inputs = arguments;
+  inputs.insert(inputs.end(), captured.begin(), captured.end());
+  const bool is_logged = CallLog::is_open();
+  std::vector<VariableVersion> reads;
+  if (is_logged) {
+    for (const Variable& variable : variables) reads.push_back(engine.variables().version_of(variable));
+  }
+  Values results = planned->run(engine, inputs);
+  for (const auto& [place, variable] : variable_results)
+    ValueData::of(results[place]).version = engine.variables().version_of(variable);
+  if (is_logged) CallLog::add(inputs, reads, results);
+  return results;
 }
 
 Values Trace::replay(Engine& engine, const Values& arguments) const {
@@ -43,11 +118,39 @@ Values Trace::replay(Engine& engine, const Values& arguments) const {
   return outputs;
 }
 
+Tracer::Tracer(Engine& engine, Trace& trace, Recording& recording) noexcept
+    : engine_(engine), trace_(trace), recording_(recording) {
+  live_tracers.fetch_add(1, std::memory_order_relaxed);
+}
+
+Tracer::~Tracer() { live_tracers.fetch_sub(1, std::memory_order_relaxed); }
+
+Tracer* Tracer::current() noexcept {
+  if (live_tracers.load(std::memory_order_relaxed) == 0) return nullptr;
+  for (const auto* frame = locals().handlers; frame != nullptr; frame = frame->outer) {
+    if (auto* const tracer = dynamic_cast<Tracer*>(frame->handler)) return tracer;
+  }
+  return nullptr;
+}
+
+VariableVersion& Tracer::version_of(const Variable& variable) {
+  const auto [found, is_new] = versions_.try_emplace(&variable.options());
+  if (is_new) {
+    found->second = engine_.variables().version_of(variable);
+    trace_.variables.push_back(variable);
+  }
+  return found->second;
+}
+
 Value Tracer::wrap_node(const ValueRef& node) {
   return ValueData::wrapped(*this, node, engine_.weak_from_this(), recording_.form_of(node));
 }
 
-Value Tracer::stand_in_for(const Value& value) { return wrap_node(recording_.add_input(value)); }
+Value Tracer::stand_in_for(const Value& value) {
+  Value stand_in = wrap_node(recording_.add_input(value));
+  ValueData::of(stand_in).version = ValueData::of(value).version;
+  return stand_in;
+}
 
 ValueRef Tracer::node_of(Value value) {
   while (payload(value) == nullptr && ValueData::owner_of(value) != nullptr)
@@ -83,6 +186,11 @@ Values Tracer::call(OpCall call, const Next& next) {
   for (const ValueRef& result :
        recording_.add_call(call, inputs, fmt::format("{}_{}", lower_case(call.op), node)))
     results.push_back(wrap_node(result));
+  if (const Node& added = GraphData::of(recording_.builder()).nodes[node]; added.variable) {
+    VariableVersion& version = version_of(*added.variable);
+    version = version.after(added.op->variable_access);
+    if (gives_variable(*added.op)) ValueData::of(results[0]).version = version;
+  }
 
   if (trace_.files.empty() || trace_.files.back() != call.source.file)
     trace_.files.emplace_back(call.source.file);

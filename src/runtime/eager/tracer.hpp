@@ -2,6 +2,8 @@
 #pragma once
 
 #include <deque>
+#include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <unordered_map>
@@ -19,6 +21,13 @@ struct Trace {
   Trace(Engine& engine, const std::string& name, const Function::Body& body,
         const Values& arguments, ParallelDevice* parallel);
 
+  /// Whether an object that the body took a value from has since been given another, or has ended.
+  [[nodiscard]] bool is_stale() const noexcept;
+  /// Whether its gradients hold for these arguments: they differ if two values are one variable's.
+  [[nodiscard]] bool fits(Engine& engine, const Values& arguments) const;
+
+  /// Starts the planned graph.
+  [[nodiscard]] Values run(Engine& engine, const Values& arguments) const;
   /// Makes the calls one by one, through the caller's handlers.
   [[nodiscard]] Values replay(Engine& engine, const Values& arguments) const;
 
@@ -28,13 +37,30 @@ struct Trace {
   /// What their source lines point to.
   std::deque<std::string> files;
   std::optional<PlannedCall> planned;
+
+  /// One for each Value object that the body used and that outlived it.
+  std::vector<std::weak_ptr<const void>> watches;
+  std::vector<Variable> variables;
+  /// The results that are a variable's value as the function leaves it, by their places.
+  std::map<std::size_t, Variable> variable_results;
+  /// If the body takes gradients: pairs of places, among the variables and then the graph's inputs,
+  /// that held one version of a variable.
+  std::optional<std::vector<std::pair<std::size_t, std::size_t>>> aliases;
 };
 
 /// It forwards nothing, so it is the end of its chain.
 class Tracer final : public Handler {
  public:
-  Tracer(Engine& engine, Trace& trace, Recording& recording) noexcept
-      : engine_(engine), trace_(trace), recording_(recording) {}
+  Tracer(Engine& engine, Trace& trace, Recording& recording) noexcept;
+  ~Tracer() override;
+
+  /// The one whose body this thread or replica is in, or null.
+  static Tracer* current() noexcept;
+
+  void watch(const std::shared_ptr<const void>& token) { trace_.watches.emplace_back(token); }
+  void note_gradients() { trace_.aliases.emplace(); }
+  /// As the calls so far would leave it, if they were made now.
+  VariableVersion& version_of(const Variable& variable);
 
   Value stand_in_for(const Value& value);
   ValueRef node_of(Value value);
@@ -52,6 +78,7 @@ class Tracer final : public Handler {
   Trace& trace_;
   Recording& recording_;
   std::unordered_map<const ValueData*, ValueRef> captures_;
+  std::unordered_map<const VariableOptions*, VariableVersion> versions_;
   std::size_t depth_ = 0;
 };
 

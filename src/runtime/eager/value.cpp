@@ -1,8 +1,10 @@
+#include <mutex>
 #include "core/fail.hpp"
 #include "core/holder.hpp"
 #include "core/text.hpp"
 #include "runtime/eager/chain.hpp"
 #include "runtime/eager/recording.hpp"
+#include "runtime/eager/tracer.hpp"
 #include "runtime/eager/value_data.hpp"
 #include "runtime/engine.hpp"
 
@@ -108,7 +110,7 @@ const ValueData* ValueData::inner() const noexcept {
 }
 
 const ValueData& ValueData::of(const Value& value) {
-  if (!value.has_value())
+  if (!value.data_)
     refuse("a Value holds nothing; give it the result of an op, or of Runtime::value");
   return *value.data_;
 }
@@ -124,7 +126,7 @@ Handler* ValueData::owner_of(const Value& value) {
 }
 
 const std::any* ValueData::payload_of(const Value& value, const Handler& handler) noexcept {
-  return value.has_value() && value.data_->owner == handler.self_ ? &value.data_->payload : nullptr;
+  return value.data_ && value.data_->owner == handler.self_ ? &value.data_->payload : nullptr;
 }
 
 std::shared_ptr<Engine> ValueData::live_engine() const {
@@ -140,7 +142,20 @@ void ValueData::check_belongs_to(Engine& expected) const {
   }
 }
 
-const Placement& Value::placement() const { return ValueData::of(*this).form->placement; }
+void Value::note_use() const noexcept {
+  Tracer* const tracer = Tracer::current();
+  if (tracer == nullptr || tracer->payload(*this) != nullptr) return;
+  // Bodies on several threads may use one object.
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  if (!watch_) watch_ = std::make_shared<bool>();
+  tracer->watch(watch_);
+}
+
+const Placement& Value::placement() const {
+  note_use();
+  return ValueData::of(*this).form->placement;
+}
 
 const TensorType& Value::type(std::size_t rank) const {
   check_rank(placement(), rank);

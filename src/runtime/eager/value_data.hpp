@@ -3,6 +3,7 @@
 
 #include <any>
 #include <atomic>
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
@@ -11,6 +12,7 @@
 #include "rondo/handler.hpp"
 #include "rondo/runtime.hpp"
 #include "runtime/lineage.hpp"
+#include "runtime/variable_version.hpp"
 
 namespace rondo {
 
@@ -60,6 +62,10 @@ struct ValueData {
   std::optional<Future<Outputs>> source;
   std::size_t output = 0;
   Lineage lineage;
+  /// For a variable's value. It is set before the value is first given out.
+  mutable std::optional<VariableVersion> version;
+  /// Its number in the CallLog, whose lock guards it, or 0.
+  mutable std::uint64_t serial = 0;
 
   std::shared_ptr<Handler*> owner;
   std::any payload;
