@@ -1,10 +1,11 @@
 // Functions and gradients, whose bodies are C functions.
 #include "rondo/function.hpp"
 
-#include <algorithm>
+#include <utility>
 
 #include "c/handles.hpp"
 #include "rondo/ops.hpp"
+#include "runtime/eager/value_data.hpp"
 
 struct rondo_function final : rondo::c::Holder<rondo::Function> {
   static constexpr const char* name = "rondo_function";
@@ -90,7 +91,11 @@ rondo_error* rondo_gradients(rondo_body body, void* data, rondo_value* const* ar
       site.placement = value.placement();
       return identity(value, site);
     };
-    std::ranges::transform(by, by.begin(), seen);
+    for (Value& value : by) {
+      Value apart = seen(value);
+      // A variable's value stays one with the body's own reads of it.
+      if (!ValueData::of(value).version) value = std::move(apart);
+    }
     auto result = make<rondo_value>(seen(run_body(&given(body, "body"), data, by, 1)[0]));
     References<rondo_value>(tape.gradients(result->content, by, site_named("rondo_gradients")))
         .hand_over(gradients);
