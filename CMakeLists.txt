@@ -8,6 +8,7 @@ option(RONDO_CUDA "Build the module for GPUs, if nvcc is found" ON)
 option(RONDO_MPI "Build the module for several processes, if MPI is found" ON)
 option(RONDO_UNITY "Compile each folder as one unit" ON)
 option(RONDO_WARNINGS_AS_ERRORS "Stop the build at a warning" OFF)
+set(RONDO_OTHER_TBB "" CACHE PATH "The prefix of a second oneTBB, for scripts/tbb-check")
 
 if(PROJECT_IS_TOP_LEVEL)
   if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

@@ -35,6 +35,55 @@ TEST_CASE("a failure while an op runs comes through its value") {
   fails(rondo_value_get(checked, 0, tensor.out()), Code::failed_precondition, {"it is zero"});
 }
 
+TEST_CASE("a failure that nobody reads is logged, under the function's name if it has no line") {
+  std::vector<std::string> lines;
+  const auto write = [](void* data, rondo_log_level, const char* message) {
+    static_cast<std::vector<std::string>*>(data)->emplace_back(message);
+  };
+  const std::int64_t level = GENERATE(0, static_cast<int>(RONDO_LOG_OFF));
+  const rondo_runtime_options options{
+      .size = sizeof options, .cpus = 1, .log = write, .log_data = &lines, .log_level = level};
+  Owned<rondo_runtime> runtime;
+  ok(rondo_runtime_create(&options, runtime.out()));
+  const auto truth = op(runtime, "Cast", {value_of(runtime, {0})},
+                        {{.name = "to", .kind = RONDO_ATTRIBUTE_DTYPE, .dtype = RONDO_BOOL}});
+  Owned<rondo_value> checked;
+  Owned<rondo_future> future;
+  bool is_ready = false;
+  ok(rondo_apply(runtime, "Assert", Inputs{truth}.data(), 1, nullptr, 0, nullptr, 0,
+                 checked.out()));
+  ok(rondo_value_future(checked, future.out()));
+  ok(rondo_future_wait_for(future, 60, &is_ready));
+  runtime.reset();
+  REQUIRE(lines.size() == (level == 0 ? 1 : 0));
+  for (const std::string& line : lines)
+    CHECK(line.find("rondo_apply: Assert") != std::string::npos);
+}
+
+TEST_CASE("a variable's copies may be declared, and are undeclared for an older header") {
+  const auto runtime = runtime_with(2);
+  const auto group = devices_of(runtime);
+  const auto first = tensor_of({1}), second = tensor_of({2});
+  const std::array<rondo_tensor*, 2> values{first, second};
+  rondo_variable_options options{.size = sizeof options,
+                                 .placement = group,
+                                 .values = values.data(),
+                                 .value_count = 2,
+                                 .copies = RONDO_COPIES_PER_RANK};
+  Owned<rondo_variable> variable;
+  ok(rondo_variable_create(&options, variable.out()));
+  options.copies = 3;
+  refused(rondo_variable_create(&options, variable.out()), {"options.copies is 3"});
+  options.size = offsetof(rondo_variable_options, copies);
+  ok(rondo_variable_create(&options, variable.out()));
+}
+
+TEST_CASE("a thread takes a name") {
+  const auto runtime = runtime_with(1);
+  ok(rondo_runtime_name_thread(runtime, "loader"));
+  refused(rondo_runtime_name_thread(runtime, nullptr), {"name is null"});
+}
+
 TEST_CASE("a call may be placed, give several results, and outlive its runtime") {
   auto runtime = runtime_with(2);
   const auto x = value_of(runtime, {1, 2, 3});

@@ -9,6 +9,7 @@
 #include <ctime>
 #include <filesystem>
 #include <fstream>
+#include <latch>
 #include <thread>
 
 #include "heap.hpp"
@@ -116,6 +117,35 @@ TEST_CASE("an idle runtime uses no CPU, even with replicas waiting") {
   CHECK(intervals < 200);
   late.set_value();
   replicas.get();
+}
+
+TEST_CASE("a replica that blocks its thread is reported") {
+  Watched watched(2);
+  std::latch released(1);
+  const Future<void> replicas =
+      watched.runtime.replicate(watched.runtime.devices(), [&](Replica& self) {
+        if (self.rank() == 1) released.wait();
+      });
+  CHECK(has(watched.await("the replica on cpu:1 has blocked"), "in place of a mutex"));
+  released.count_down();
+  check_error(replicas.wait(), Code::ok);
+}
+
+TEST_CASE("calls go on when a join of them has been polled and dropped") {
+  Runtime runtime({.cpus = 2});
+  Promise<void> polled;
+  check_replicas(runtime, [&, is_polled = polled.future()](Replica& self) {
+    if (self.rank() == 1) is_polled.get();
+    Numbers data = numbers(self.rank(), 3);
+    const Future<void> sum = self.all_reduce("sum", data);
+    const Future<void> barrier = self.barrier("step");
+    if (self.rank() == 0) {
+      expect(!when_all(sum, barrier.then([] {})).wait_for(0s));
+      polled.set_value();
+    }
+    when_all(sum, barrier).get();
+    expect(data == summed(2, 3));
+  });
 }
 
 TEST_CASE("a forked child's waits are refused, and it can leave") {
