@@ -18,6 +18,7 @@
 #include <optional>
 #include <string>
 #include <vector>
+#include <chrono>
 
 #include "actor/mailbox.hpp"
 #include "cluster/link.hpp"
@@ -146,10 +147,12 @@ class Assembly {
   void begin_transfer() noexcept { ++transfers_; }
   void end_transfer() noexcept { --transfers_; }
 
+  /// A host that has failed is not kept long from ending the job.
+  static constexpr Duration patience_after_failure = std::chrono::seconds(3);
   /// Refuses whatever this process has not joined, and then leaves, without waiting for the others
   /// to close. Data that it owes, or a process that is silent, holds that up for at most
-  /// `patience`. Safe from any thread.
-  void begin_closing(Duration patience);
+  /// `peer_timeout`. Safe from any thread.
+  void begin_closing(bool has_failed);
   /// For when the runtime's own work has ended. It settles once this process has left, and every
   /// topic that remained has failed. Safe from any thread.
   Future<void> close();
@@ -233,11 +236,11 @@ class Assembly {
 
   bool is_closing_ = false;
   bool is_closed_ = false;
-  Duration patience_ = Duration::max();
+  Duration patience_ = link_.peer_timeout();
   /// When closing began, and then when this process said farewell.
   Instant waiting_since_;
-  /// Null until `close`.
-  std::shared_ptr<Promise<void>> closed_;
+  /// One for each call of `close` that has yet to settle.
+  std::vector<std::shared_ptr<Promise<void>>> closings_;
 };
 
 }  // namespace rondo

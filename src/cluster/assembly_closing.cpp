@@ -22,9 +22,9 @@ Status Assembly::departure_of(std::size_t process) const {
   return {Code::unavailable, spread_.name_of(process) + " has ended its runtime"};
 }
 
-void Assembly::begin_closing(Duration patience) {
-  mailbox_.call([this, patience] {
-    patience_ = std::min(patience_, patience);
+void Assembly::begin_closing(bool has_failed) {
+  mailbox_.call([this, has_failed] {
+    if (has_failed) patience_ = std::min(patience_, patience_after_failure);
     if (std::exchange(is_closing_, true)) return;
     waiting_since_ = scheduler_->now();
     review_all();
@@ -35,9 +35,10 @@ void Assembly::begin_closing(Duration patience) {
 Future<void> Assembly::close() {
   const auto closed = std::make_shared<Promise<void>>([] {}, scheduler_);
   Future<void> future = closed->future();
-  begin_closing(link_.peer_timeout());
+  begin_closing(false);
   mailbox_.call([this, closed] {
-    closed_ = closed;
+    if (is_closed_) return closed->set_value();
+    closings_.push_back(closed);
     go_on_closing();
   });
   return future;
@@ -65,7 +66,7 @@ void Assembly::go_on_closing() {
     const auto owed = std::ranges::count_if(topics_, [](const auto& entry) {
       return entry.second->voter != nullptr && entry.second->voter->owes_data();
     });
-    if (!is_overdue && (owed > 0 || (!closed_ && waited < time_for_votes))) return;
+    if (!is_overdue && (owed > 0 || (closings_.empty() && waited < time_for_votes))) return;
     if (owed > 0 && logger_ != nullptr) {
       logger_->write(
           LogLevel::warning,
@@ -79,10 +80,10 @@ void Assembly::go_on_closing() {
     loss_ = {Code::cancelled, "the runtime is shutting down"};
     review_all();
   }
-  if (!closed_ || !link_.is_over()) return;
+  if (closings_.empty() || !link_.is_over()) return;
   is_closed_ = true;
   link_.stop();
-  closed_->set_value();
+  for (const auto& closing : std::exchange(closings_, {})) closing->set_value();
 }
 
 }  // namespace rondo

@@ -1,6 +1,5 @@
 #include "rondo/runtime.hpp"
 
-#include <algorithm>
 #include <exception>
 
 #include "cluster/launch.hpp"
@@ -8,6 +7,7 @@
 #include "rondo/function.hpp"
 #include "runtime/eager/value_data.hpp"
 #include "runtime/engine.hpp"
+#include "cluster/exit.hpp"
 
 namespace rondo {
 
@@ -15,20 +15,19 @@ Runtime::Runtime(const RuntimeOptions& options)
     : Runtime(std::make_shared<Engine>(options, nullptr, CollectiveTuning{}, GpuSetting{},
                                        join_network(options))) {
   // Having delegated, a throw here runs the destructor, which takes leave of the others.
-  if (processes() > 1) engine_->cluster().greet().get();
+  if (processes() == 1) return;
+  if (!options.communicator) close_at_exit(std::shared_ptr<Assembly>(engine_, &engine_->cluster().assembly()));
+  engine_->cluster().greet().get();
 }
 
 Runtime::Runtime(std::shared_ptr<Engine> engine) noexcept : engine_(std::move(engine)) {}
 
 Runtime::~Runtime() {
   Assembly* const assembly = engine_->rendezvous().assembly();
-  // The others hear at once, though a kernel here may take long to end. An exception is not kept
-  // long from its handler, which may end the job.
-  if (assembly != nullptr && engine_->begin_shut_down() && !engine_->scheduler().is_forked()) {
-    const Duration patience = assembly->link().peer_timeout();
-    assembly->begin_closing(std::uncaught_exceptions() > 0
-                                ? std::min<Duration>(patience, std::chrono::seconds(3))
-                                : patience);
+  // The others hear at once, though a kernel here may take long to end.
+  if (assembly != nullptr && !engine_->scheduler().is_forked()) {
+    engine_->begin_shut_down();
+    assembly->begin_closing(std::uncaught_exceptions() > 0);
   }
   // A task cannot wait for its own pool. Leaking is then the one way not to hang or crash.
   if (!engine_->shut_down())

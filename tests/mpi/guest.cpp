@@ -42,11 +42,12 @@ int return_beside_busy_peer() {
 }
 
 // Process 0 has work of its own, which lasts until the other has gone.
-int outlast_peer() {
+int outlast_peer(bool ends_runtime) {
   Runtime runtime({.cpus = 2, .peer_timeout = 1h});
   std::vector<pid_t> other{getpid()};
   runtime.attach(runtime.devices(), runtime.process()).broadcast("id", other, 1).get();
-  if (runtime.process() == 1) return 0;
+  if (runtime.process() == 1 && ends_runtime) return 0;
+  if (runtime.process() == 1) std::exit(0);  // NOLINT(concurrency-mt-unsafe): as hosts do
   while (kill(other[0], 0) == 0) std::this_thread::sleep_for(5ms);
   expect(runtime.agree({}).wait().code() == Code::unavailable, "a call that cannot be met");
   std::puts("ok");
@@ -129,7 +130,7 @@ int wake_after_failure() {
 int main(int count, char** words) try {
   const std::map<std::string, int (*)()> behaviours{
       {"throws", throw_beside_busy_peer}, {"returns", return_beside_busy_peer},
-      {"outlasts", outlast_peer},         {"forks", fork_children},
+      {"outlasts", [] { return outlast_peer(true); }}, {"outlasts_exit", [] { return outlast_peer(false); }},         {"forks", fork_children},
       {"threads", check_threads},         {"keys", use_many_keys},
       {"wakes", wake_after_failure}};
   return behaviours.at(count > 1 ? words[1] : "")();
