@@ -11,6 +11,7 @@
 
 #include <atomic>
 #include <boost/unordered/unordered_flat_map.hpp>
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -18,7 +19,6 @@
 #include <optional>
 #include <string>
 #include <vector>
-#include <chrono>
 
 #include "actor/mailbox.hpp"
 #include "cluster/link.hpp"

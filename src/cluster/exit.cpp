@@ -24,8 +24,8 @@ void close_open_assemblies(int status, void* argument) {
     if (!assembly) continue;
     assembly->begin_closing(status != 0);
     // The exit may come from a callback that the closing needs to end.
-    const Duration limit = status != 0 ? Assembly::patience_after_failure
-                                       : 2 * assembly->link().peer_timeout();
+    const Duration limit =
+        status != 0 ? Assembly::patience_after_failure : 2 * assembly->link().peer_timeout();
     sleep_until_ready(*detail::FutureAccess::state(assembly->close()),
                       std::chrono::steady_clock::now() + limit);
   }

@@ -7,8 +7,9 @@
 
 namespace rondo {
 
-/// Call it after joining the launcher, so that the assembly closes before MPI ends. The others would
-/// otherwise wait out `peer_timeout`, and then take this process for lost. Safe from any thread.
+/// Call it after joining the launcher, so that the assembly closes before MPI ends. The others
+/// would otherwise wait out `peer_timeout`, and then take this process for lost. Safe from any
+/// thread.
 void close_at_exit(std::weak_ptr<Assembly> assembly);
 
 }  // namespace rondo

@@ -2,12 +2,12 @@
 
 #include <exception>
 
+#include "cluster/exit.hpp"
 #include "cluster/launch.hpp"
 #include "core/hash.hpp"
 #include "rondo/function.hpp"
 #include "runtime/eager/value_data.hpp"
 #include "runtime/engine.hpp"
-#include "cluster/exit.hpp"
 
 namespace rondo {
 
@@ -16,7 +16,8 @@ Runtime::Runtime(const RuntimeOptions& options)
                                        join_network(options))) {
   // Having delegated, a throw here runs the destructor, which takes leave of the others.
   if (processes() == 1) return;
-  if (!options.communicator) close_at_exit(std::shared_ptr<Assembly>(engine_, &engine_->cluster().assembly()));
+  if (!options.communicator)
+    close_at_exit(std::shared_ptr<Assembly>(engine_, &engine_->cluster().assembly()));
   engine_->cluster().greet().get();
 }
 

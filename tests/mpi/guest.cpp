@@ -129,9 +129,13 @@ int wake_after_failure() {
 
 int main(int count, char** words) try {
   const std::map<std::string, int (*)()> behaviours{
-      {"throws", throw_beside_busy_peer}, {"returns", return_beside_busy_peer},
-      {"outlasts", [] { return outlast_peer(true); }}, {"outlasts_exit", [] { return outlast_peer(false); }},         {"forks", fork_children},
-      {"threads", check_threads},         {"keys", use_many_keys},
+      {"throws", throw_beside_busy_peer},
+      {"returns", return_beside_busy_peer},
+      {"outlasts", [] { return outlast_peer(true); }},
+      {"outlasts_exit", [] { return outlast_peer(false); }},
+      {"forks", fork_children},
+      {"threads", check_threads},
+      {"keys", use_many_keys},
       {"wakes", wake_after_failure}};
   return behaviours.at(count > 1 ? words[1] : "")();
 } catch (const std::exception& error) {

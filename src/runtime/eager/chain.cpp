@@ -93,7 +93,8 @@ std::optional<VariableVersion> version_given(Engine& engine, const OpCall& call)
   if (variable == nullptr || !gives_variable(*engine.eager().registry().find(call.op)))
     return std::nullopt;
   Tracer* const tracer = Tracer::current();
-  return tracer != nullptr ? tracer->version_of(*variable) : engine.variables().version_of(*variable);
+  return tracer != nullptr ? tracer->version_of(*variable)
+                           : engine.variables().version_of(*variable);
 }
 
 Values Next::operator()(OpCall call) const {

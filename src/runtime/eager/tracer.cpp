@@ -94,7 +94,8 @@ Values Trace::run(Engine& engine, const Values& arguments) const {
   const bool is_logged = CallLog::is_open();
   std::vector<VariableVersion> reads;
   if (is_logged) {
-    for (const Variable& variable : variables) reads.push_back(engine.variables().version_of(variable));
+    for (const Variable& variable : variables)
+      reads.push_back(engine.variables().version_of(variable));
   }
   Values results = planned->run(engine, inputs);
   for (const auto& [place, variable] : variable_results)
