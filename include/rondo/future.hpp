@@ -162,9 +162,12 @@ class [[nodiscard]] Future {
     Future future;
     std::coroutine_handle<> coroutine{};
 
-    [[nodiscard]] bool await_ready() const { return future.ready(); }
+    // Only a callback takes on a trigger, so that it is the same however soon the future is ready.
+    [[nodiscard]] bool await_ready() const {
+      return future.ready() && future.state_->trigger() == detail::Trigger{};
+    }
     template <class Frame>
-    bool await_suspend(std::coroutine_handle<Frame> suspended) {
+    void await_suspend(std::coroutine_handle<Frame> suspended) {
       if constexpr (std::is_base_of_v<detail::CoroutineLink, Frame>) {
         link = suspended.promise().link.get();
         detail::FutureCore::need(suspended.promise().link, {future.state()});
@@ -175,7 +178,7 @@ class [[nodiscard]] Future {
         const detail::FutureCore::Producing producing(self.link);
         self.coroutine.resume();
       };
-      return future.state()->listen(*this);
+      if (!future.state()->listen(*this)) detail::FutureCore::notify(this);
     }
     T await_resume() const { return detail::FutureAccess::result(future); }
   };

@@ -21,6 +21,21 @@ class Waiter;
 class FutureCore;
 using FutureCores = std::vector<std::shared_ptr<FutureCore>>;
 
+/// What a callback is sure to come after. Callbacks run in any order, so this is all that tells
+/// their calls apart across processes.
+struct Trigger {
+  /// The latest run that spans all processes among the futures that led to it, or 0.
+  std::uint64_t run = 0;
+  /// How many calls that span processes had been made by callbacks before.
+  std::uint64_t calls = 0;
+
+  void follow(const Trigger& source) noexcept {
+    if (source.run != 0) run = source.run;
+    if (source.calls > calls) calls = source.calls;
+  }
+  bool operator==(const Trigger&) const = default;
+};
+
 class RONDO_API FutureCore {
  public:
   /// Called once, after the future has settled. It must stay alive until then.
@@ -29,6 +44,7 @@ class RONDO_API FutureCore {
     Listener* next = nullptr;
     /// The link that it is to settle, if any. It is called early if that link gives up.
     const FutureCore* link = nullptr;
+    Trigger trigger{};
   };
 
   FutureCore(std::shared_ptr<Waiter> waiter, std::function<void()> cancel) noexcept
@@ -82,6 +98,9 @@ class RONDO_API FutureCore {
     if (!status.ok()) return settle(std::move(status));
     ready_.store(true, std::memory_order_relaxed);
   }
+
+  /// Only the holder of its promise may use it before it is ready.
+  [[nodiscard]] Trigger& trigger() noexcept { return trigger_; }
 
   /// From now on `link` waits for `others`. Only the holder of its promise may call this.
   static void need(const std::shared_ptr<FutureCore>& link, FutureCores others);
@@ -148,6 +167,7 @@ class RONDO_API FutureCore {
   std::shared_ptr<Waiter> waiter_;
 
   Status status_;
+  Trigger trigger_;
   /// The last future to let go of it logs the failure, if nobody has read that.
   std::shared_ptr<void> failure_watch_;
   std::function<void()> cancel_;

@@ -37,8 +37,8 @@ struct RuntimeOptions {
   /// that the process may use, by its affinity and its cgroup quota. As many more carry replicas.
   /// A run of a few microseconds, which ends inside its call, is not counted.
   std::size_t threads = 0;
-  /// Bytes of the host's memory that the devices may hold together; 0 gives all that the process
-  /// may use, by the machine and its cgroup. Eager calls wait rather than queue up more than this.
+  /// Bytes of the host's memory that the devices may hold together; 0 gives the machine's, or 7/8
+  /// of the cgroup's limit if that is less. Eager calls wait rather than queue up more than this.
   std::size_t memory_limit = 0;
   /// A member that has waited this long for others gets a stall report, as a warning in the log,
   /// and another each time that as long again has passed.
@@ -157,7 +157,7 @@ class RONDO_API Runtime {
 
   /// Calls `body` once for each member of `group`, each on a fiber; see replica.hpp. The future
   /// settles when all have returned; what the first threw becomes its error. Dropping it cancels
-  /// and waits.
+  /// and waits. With several processes, all give the same lambda or function.
   Future<void> replicate(const Group& group, std::function<void(Replica&)> body);
   /// A body returns nothing. A future or a status would be lost, so call `get` on it in the body.
   template <class Body>
@@ -168,8 +168,8 @@ class RONDO_API Runtime {
   /// the member is attached already.
   [[nodiscard]] Replica attach(const Group& group, std::size_t rank);
 
-  /// `tensor` as the input of eager ops, with no copy: on the first device, or on each of
-  /// `placement`.
+  /// `tensor` as the input of eager ops: on the first device, or on each of `placement`. Later
+  /// writes to it do not change the value, unless it is borrowed or on a card.
   [[nodiscard]] Value value(const Tensor& tensor, const std::optional<Placement>& placement = {});
 
   /// `body` as a TypedFunction; see function.hpp. It takes some of Value, or one Values.

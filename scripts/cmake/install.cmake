@@ -35,7 +35,7 @@ endif()
 
 if(PROJECT_IS_TOP_LEVEL)
   install(DIRECTORY docs TYPE DOC)
-  install(FILES README.md TYPE DOC)
+  install(FILES README.md CHANGELOG.md TYPE DOC)
 
   set(CPACK_GENERATOR DEB)
   set(CPACK_PACKAGE_CONTACT "Rondo's maintainers")

@@ -133,13 +133,13 @@ void Rendezvous::reset(FunctionRef<bool(const Channel&)> matches, const Status& 
 }
 
 void Rendezvous::reset_everywhere(std::function<bool(const Meeting&)> matches, const Status& cause,
-                                  std::optional<std::uint64_t> name) {
+                                  std::uint64_t name) {
   reset([&](const Channel& channel) { return matches(channel.meeting); }, cause);
   if (!assembly_) return;
   channels_.for_each([&](Channel& each) {
     if (each.span && matches(each.meeting)) each.scope = 0;
   });
-  const auto earlier = name ? std::ranges::find(resets_, name, &Reset::name) : resets_.end();
+  const auto earlier = std::ranges::find(resets_, name, &Reset::name);
   earlier != resets_.end() ? void(++earlier->times) : resets_.push_back({std::move(matches), name});
 }
 

@@ -75,7 +75,7 @@ class Rendezvous {
   void reset(FunctionRef<bool(const Channel&)> matches, const Status& cause);
   /// A reset that every process makes. Resets with one `name` pick the same keys.
   void reset_everywhere(std::function<bool(const Meeting&)> matches, const Status& cause,
-                        std::optional<std::uint64_t> name = {});
+                        std::uint64_t name);
 
   /// Null if it is over, or private and not yet begun.
   [[nodiscard]] const Instance* find(const InstanceKey& key) const noexcept;
@@ -95,7 +95,7 @@ class Rendezvous {
   };
   struct Reset {
     std::function<bool(const Meeting&)> matches;
-    std::optional<std::uint64_t> name;
+    std::uint64_t name = 0;
     std::uint64_t times = 1;
   };
   struct KeyHash {

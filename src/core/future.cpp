@@ -34,11 +34,18 @@ thread_local Backlog* backlog = nullptr;
 // Relaxed: only futures that a coroutine has made are sure to come after it, and it made them.
 std::atomic<std::uint64_t> coroutines_started = 0;
 
+void call(Listener& listener) noexcept {
+  Trigger& running = locals().trigger;
+  const Trigger outer = std::exchange(running, listener.trigger);
+  listener.notify(listener);
+  running = outer;
+}
+
 void work_off(Backlog& due) noexcept {
   while (due.first != nullptr) {
     Listener& listener = *std::exchange(due.first, due.first->next);
     if (due.first == nullptr) due.end = &due.first;
-    listener.notify(listener);
+    call(listener);
   }
 }
 
@@ -73,8 +80,12 @@ Waiter* FutureCore::waiter() noexcept {
 }
 
 bool FutureCore::listen(Listener& listener) noexcept {
+  listener.trigger = trigger_from_here();
   const Locked locked(locked_);
-  if (ready()) return false;
+  if (ready()) {
+    listener.trigger.follow(trigger_);
+    return false;
+  }
   // A link gives up before this lock is taken to look for its listeners.
   if (is_given_up_by(listener)) return false;
   listener.next = std::exchange(listeners_, &listener);
@@ -110,7 +121,7 @@ void FutureCore::on_ready(std::function<void()> callback, const FutureCore* link
   Listener& listener = *owned.release();
   if (listen(listener)) return;
   const NoWaiting no_waiting;
-  listener.notify(listener);
+  call(listener);
 }
 
 Listener* FutureCore::publish(Status status) noexcept {
@@ -118,7 +129,11 @@ Listener* FutureCore::publish(Status status) noexcept {
   status_ = std::move(status);
   FutureCores needs;
   FutureCores followers;
+  if (is_link_) trigger_ = trigger_from_here();
   const Locked locked(locked_);
+  for (const std::shared_ptr<FutureCore>& need : needs_) {
+    if (need->ready()) trigger_.follow(need->trigger_);
+  }
   ready_.store(true, std::memory_order_release);
   needs.swap(needs_);
   followers.swap(followers_);
@@ -128,8 +143,10 @@ Listener* FutureCore::publish(Status status) noexcept {
     watcher.notify(watcher);
   }
   Listener* oldest = nullptr;
-  while (listeners_ != nullptr)
+  while (listeners_ != nullptr) {
+    listeners_->trigger.follow(trigger_);
     oldest = std::exchange(listeners_, std::exchange(listeners_->next, oldest));
+  }
   return oldest;
 }
 

@@ -24,6 +24,16 @@ std::size_t Meeting::Hash::operator()(const Meeting& meeting) const noexcept {
   return mix(hash_text(meeting.key), parties + meeting.team);
 }
 
+std::uint64_t digest_of(const Meeting& meeting) noexcept {
+  std::uint64_t hash = mix(Meeting::Hash()(meeting), meeting.group ? 1 : 0);
+  for (std::size_t seat = 0; seat < meeting.seats(); ++seat) {
+    const Device device = meeting.device(seat);
+    hash = mix(mix(hash, static_cast<std::uint64_t>(device.kind)),
+               static_cast<std::uint64_t>(device.index));
+  }
+  return hash;
+}
+
 std::function<bool(const Meeting&)> keys_of(Group group, std::optional<std::string> key) {
   return [group = std::move(group), key = std::move(key)](const Meeting& meeting) {
     if (key && meeting.key != *key) return false;

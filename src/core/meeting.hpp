@@ -40,6 +40,9 @@ struct Meeting {
   };
 };
 
+/// A hash that tells meetings apart, by their parties too, and is the same in every process.
+std::uint64_t digest_of(const Meeting& meeting) noexcept;
+
 /// Picks the keys of the group, and those between its members; or only the one with that name.
 std::function<bool(const Meeting&)> keys_of(Group group, std::optional<std::string> key = {});
 

@@ -1,8 +1,9 @@
 #include "gpu/completions.hpp"
-#include "actor/own_threads.hpp"
 
 #include <algorithm>
 #include <optional>
+
+#include "actor/own_threads.hpp"
 
 namespace rondo {
 namespace {
@@ -11,8 +12,9 @@ constexpr std::chrono::milliseconds poll_interval{50};
 
 }  // namespace
 
-Completions::Completions(Scheduler& scheduler)
+Completions::Completions(Scheduler& scheduler, const Duration& grace)
     : scheduler_(scheduler),
+      grace_(grace),
       delivery_(scheduler, [this] { deliver(); }),
       polling_(scheduler, [this] { poll(); }) {
   bell_->owner = this;
@@ -40,7 +42,6 @@ void Completions::after(const Stream& stream, Callback callback) noexcept {
   // Threads may get here in another order. The n-th notice is still queued after n callbacks were
   // listed, and so after the work of each.
   try {
-    check();
     // The driver may start the thread that calls back only when it is first needed.
     std::optional<StartingOwnThreads> starting;
     if (is_new) starting.emplace("rondo-gpu");
@@ -48,6 +49,7 @@ void Completions::after(const Stream& stream, Callback callback) noexcept {
     polling_.ring_by(scheduler_.now() + poll_interval);
   } catch (...) {
     note_fault(caught_status());
+    give_up_on(stream);
   }
 }
 
@@ -64,7 +66,7 @@ void Completions::deliver() noexcept {
   std::unique_lock lock(bell_->mutex);
   const Status outcome = has_fault() ? fault_ : Status();
   for (auto& [stream, line] : bell_->lines) {
-    for (; !line.callbacks.empty() && (line.reached > 0 || !outcome.ok()); --line.reached) {
+    for (; !line.callbacks.empty() && (line.reached > 0 || line.is_lost); --line.reached) {
       due.push_back(std::move(line.callbacks.front()));
       line.callbacks.pop_front();
     }
@@ -77,7 +79,21 @@ void Completions::poll() noexcept {
   if (awaited().empty()) return;
   // A stream that is awaited may be sound, and be waiting for a card that is not.
   call_each(watched_, &Card::poll);
+  for (const Stream* stream : has_fault() ? awaited() : std::vector<const Stream*>()) {
+    try {
+      stream->card().poll(stream->handle());
+      if (scheduler_.now() - fault_time_ >= grace_) give_up_on(*stream);
+    } catch (...) {
+      give_up_on(*stream);
+    }
+  }
   polling_.ring_by(scheduler_.now() + poll_interval);
+}
+
+void Completions::give_up_on(const Stream& stream) noexcept {
+  const std::lock_guard lock(bell_->mutex);
+  bell_->lines[bell_->places[&stream]].second.is_lost = true;
+  if (bell_->owner != nullptr) delivery_.ring_by(scheduler_.now());
 }
 
 std::vector<const Stream*> Completions::awaited() {
@@ -106,15 +122,18 @@ void Completions::note_fault(const Status& cause) noexcept {
     fault_ = {Code::unavailable,
               "a card has failed, and the GPUs cannot be used until the process restarts: " +
                   cause.message()};
+    fault_time_ = scheduler_.now();
     has_fault_.store(true, std::memory_order_release);
   }
-  if (bell_->owner != nullptr) delivery_.ring_by(scheduler_.now());
 }
 
 void Completions::close() noexcept {
   while (true) {
     call_each(watched_, &Card::poll);
     call_each(awaited(), &Card::synchronise);
+    if (has_fault()) {
+      for (const Stream* stream : awaited()) give_up_on(*stream);
+    }
     deliver();
     const std::lock_guard lock(bell_->mutex);
     const auto is_idle = [](const auto& entry) { return entry.second.callbacks.empty(); };

@@ -22,14 +22,15 @@ class Completions {
   /// It runs on the clock's thread, and must be short.
   using Callback = std::function<void(const Status&)>;
 
-  explicit Completions(Scheduler& scheduler);
+  Completions(Scheduler& scheduler, const Duration& grace);
   ~Completions();
 
   /// Names a stream by which to poll its card. Each card needs one, before the first `after`.
   void watch(const Stream& stream) { watched_.push_back(&stream); }
 
-  /// Calls back once what is queued so far has run, or with the fault. The stream must last until
-  /// `close`. After that, the call is made here.
+  /// Calls back once what is queued so far has run, or with the fault. A sound card may be using
+  /// the host's memory, so after a fault it still gets `grace` to come to that point. The stream
+  /// must last until `close`. After that, the call is made here.
   void after(const Stream& stream, Callback callback) noexcept;
 
   /// Waits for the stream, or for a fault.
@@ -55,6 +56,8 @@ class Completions {
     std::deque<Callback> callbacks;
     /// How many of them the stream has got to.
     std::size_t reached = 0;
+    /// Whether it is taken never to get any further.
+    bool is_lost = false;
   };
   /// What a card's thread touches.
   struct Bell {
@@ -71,19 +74,22 @@ class Completions {
   static void on_reached(void* line) noexcept;
   void deliver() noexcept;
   void poll() noexcept;
+  void give_up_on(const Stream& stream) noexcept;
   [[nodiscard]] std::vector<const Stream*> awaited();
   void call_each(const std::vector<const Stream*>& streams,
                  void (Card::*call)(Card::StreamHandle)) noexcept;
   void note_fault(const Status& cause) noexcept;
 
   Scheduler& scheduler_;
+  const Duration& grace_;
   Alarm delivery_;
   Alarm polling_;
   std::vector<const Stream*> watched_;
   std::unique_ptr<Bell> bell_ = std::make_unique<Bell>();
   std::atomic<bool> has_fault_ = false;
-  /// Written once, before the flag is set.
+  /// Both are written once, before the flag is set.
   Status fault_;
+  Instant fault_time_;
 };
 
 }  // namespace rondo

@@ -18,6 +18,8 @@ struct GpuTuning {
   std::size_t inline_bytes = std::size_t{64} << 10;
   /// If not, each freed block goes back to the card at once.
   bool keeps_blocks = true;
+  /// After a fault, a stream of a sound card that takes longer is taken to wait for the failed one.
+  Duration fault_grace = std::chrono::seconds(10);
 };
 
 struct GpuSetting {
@@ -29,7 +31,8 @@ struct GpuSetting {
 /// Safe from any thread.
 class Gpus {
  public:
-  explicit Gpus(Scheduler& scheduler) : scheduler_(scheduler), completions_(scheduler) {}
+  explicit Gpus(Scheduler& scheduler)
+      : scheduler_(scheduler), completions_(scheduler, tuning_.fault_grace) {}
   ~Gpus();
 
   /// Call it once, first. Throws `unavailable` for a GPU of this process that cannot be had.

@@ -88,8 +88,8 @@ class OtherRounds final : public Surroundings {
   }
 };
 
-bool round_ends(const LaneGraphs& graphs, std::vector<std::size_t> order,
-                const KeyBalance& balance) {
+bool round_ends(const LaneGraphs& graphs, std::vector<std::size_t> order, const KeyBalance& balance,
+                bool spans_processes) {
   const std::size_t alternating = order.size();
   for (std::size_t lane = 0; lane < graphs.size(); ++lane) {
     if (std::ranges::count(order, lane) == 0) order.push_back(lane);
@@ -99,7 +99,10 @@ bool round_ends(const LaneGraphs& graphs, std::vector<std::size_t> order,
   std::vector<RehearsedRun> runs;
   runs.reserve(order.size());
   for (const std::size_t lane : order) {
-    RehearsedRun run{.graph = graphs[lane], .is_ordered = runs.size() < alternating};
+    RehearsedRun run{.graph = graphs[lane], .spans_processes = spans_processes};
+    if (runs.size() < alternating) {
+      for (const WaitGraph::Turn& turn : run.graph->waits.turns) run.turns.insert(turn.variable);
+    }
     for (const WaitGraph::Use& use : run.graph->waits.uses) {
       const Meeting& meeting = run.graph->waits.meetings[use.meeting];
       const std::uint64_t channel = channels.try_emplace(meeting, channels.size()).first->second;
@@ -118,11 +121,11 @@ bool round_ends(const LaneGraphs& graphs, std::vector<std::size_t> order,
 // If none is found, the file's stands, and the watchdog explains any deadlock that comes of it.
 std::vector<std::size_t> order_that_ends(const LaneGraphs& graphs,
                                          const std::vector<std::size_t>& lanes,
-                                         const KeyBalance& balance) {
+                                         const KeyBalance& balance, bool spans_processes) {
   constexpr int most_orders = 720;
   std::vector<std::size_t> order = lanes;
   for (int count = 0; count < most_orders; ++count) {
-    if (round_ends(graphs, order, balance)) return order;
+    if (round_ends(graphs, order, balance, spans_processes)) return order;
     if (!std::ranges::next_permutation(order).found) break;
   }
   return lanes;
@@ -155,7 +158,8 @@ std::vector<std::size_t> plan_alternation(const ProgramDefinition& program, cons
         "variable per_rank",
         entry.origin, graphs[first->second]->name, graphs[lane]->name, shared[lane]->name);
   }
-  if (first_in_set.size() < lanes.size()) return order_that_ends(graphs, lanes, balance);
+  if (first_in_set.size() < lanes.size())
+    return order_that_ends(graphs, lanes, balance, has_other_processes);
   return has_other_processes ? lanes : std::vector<std::size_t>();
 }
 

@@ -372,8 +372,10 @@ class Execution : public std::enable_shared_from_this<Execution> {
       keys.insert(meetings.begin(), meetings.end());
     }
     if (keys.empty()) return;
+    std::uint64_t name = 0;
+    for (const Meeting& key : keys) name += digest_of(key);
     Engine::of(runtime_).reset(
-        [keys = std::move(keys)](const Meeting& meeting) { return keys.contains(meeting); },
+        [keys = std::move(keys)](const Meeting& meeting) { return keys.contains(meeting); }, name,
         {Code::cancelled, "the program that uses this key has ended"}, warns);
   }
 

@@ -8,6 +8,7 @@
 #include "core/text.hpp"
 #include "files/safetensors.hpp"
 #include "graph/placement.hpp"
+#include "program/element_sum.hpp"
 
 namespace rondo {
 namespace {
@@ -20,17 +21,6 @@ Tensor scalar_of(DType dtype, Number number) {
     tensor.mutable_elements<T>()[0] = static_cast<T>(static_cast<Exact>(number));
   });
   return tensor;
-}
-
-double sum_of(const Tensor& tensor) {
-  return visit_dtype(tensor.dtype(), [&]<class T>(std::type_identity<T>) {
-    using Plain = std::conditional_t<std::is_arithmetic_v<T>, T, float>;
-    double sum = 0;
-    for (const T element : tensor.elements<T>()) {
-      sum += static_cast<double>(static_cast<Plain>(element));
-    }
-    return sum;
-  });
 }
 
 SavedThroughput save_throughput(const Throughput& throughput) {

@@ -158,9 +158,9 @@ void check_full_batch(const ProgramGraph& graph, const Dataset& dataset) try {
   fail(error.code(), "{} (in a batch of {} rows)", error.what(), dataset.batch);
 }
 
-void classify_means(ProgramGraph& graph) {
+void classify_means(ProgramGraph& graph, const Dataset& dataset) {
   const GraphData& data = *GraphData::of(graph.graph);
-  const RowScaling scaling(data, graph.feeds);
+  const RowScaling scaling(data, graph.feeds, dataset.batch);
   for (std::size_t metric = 0; metric < graph.metrics.size(); ++metric)
     graph.metric_kinds.push_back(scaling.kind_of(data.outputs[graph.outputs.size() + metric]));
   if (const Node* const mean = scaling.mean_of_share(graph.outputs.size())) {
@@ -264,7 +264,7 @@ ProgramDefinition read_definition(Reading& reading) {
     graph.contents = constants[index];
     if (!graph.dataset) continue;
     check_full_batch(graph, definition.datasets[*graph.dataset]);
-    classify_means(graph);
+    classify_means(graph, definition.datasets[*graph.dataset]);
   }
   check_schedule(stages_of(definition));
   ReplicationProof::check(definition);

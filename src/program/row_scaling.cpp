@@ -1,9 +1,13 @@
 #include "program/row_scaling.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <initializer_list>
 #include <string_view>
 #include <tuple>
+
+#include "core/fail.hpp"
+#include "program/element_sum.hpp"
 
 namespace rondo {
 namespace {
@@ -16,8 +20,8 @@ bool is_one_number(const Shape& shape) { return shape.is_known() && shape.count(
 
 }  // namespace
 
-RowScaling::RowScaling(const GraphData& graph, std::span<const Feed> feeds)
-    : graph_(graph), scalings_(graph.nodes.size()) {
+RowScaling::RowScaling(const GraphData& graph, std::span<const Feed> feeds, std::int64_t batch)
+    : graph_(graph), batch_(batch), scalings_(graph.nodes.size()) {
   for (std::size_t feed = 0; feed < feeds.size(); ++feed) {
     Scaling& scaling = scalings_[graph.feeds[feed]];
     if (feeds[feed].kind == Feed::Kind::rows) scaling = {.is_of_rows = true, .has_row_axis = true};
@@ -35,6 +39,14 @@ MetricKind RowScaling::kind_of(const ValueRef& value) const {
   // One number that no row enters, such as a learning rate, holds for the whole batch.
   if (!scaling.is_of_rows)
     return is_one_number(shape_of(value)) ? MetricKind::batch_mean : MetricKind::own_sum;
+  if (scaling.doubt != nullptr && scaling.power() > 0) {
+    refuse(
+        "{}: a metric rests on this sum over rows, which is divided by a constant that equals "
+        "their "
+        "number; for their mean, divide by BatchSize or use ReduceMean, and for a scale, apply it "
+        "before the sum",
+        describe(*scaling.doubt));
+  }
   if (scaling.has_row_axis || scaling.power() > 0)
     return scaling.is_own ? MetricKind::own_sum : MetricKind::batch_sum;
   if (!scaling.is_own) return MetricKind::batch_mean;
@@ -123,6 +135,8 @@ RowScaling::Scaling RowScaling::of_op(std::size_t index) const {
     const Scaling right = read(node.inputs[1]);
     scaling.own_power = left.own_power + sign * right.own_power;
     scaling.batch_power = left.batch_power + sign * right.batch_power;
+    if (!scaling.has_row_axis && scaling.power() > 0 && divides_by_usual_rows(node))
+      scaling.doubt = &node;
   } else if (is_one_of(node, {"Shape", "Size"})) {
     scaling.own_power = scaling.batch_power = 0;
     drop_row_axis(scaling.has_row_axis ? 1 : 0);
@@ -136,6 +150,22 @@ RowScaling::Scaling RowScaling::of_op(std::size_t index) const {
       drop_row_axis(1);
   }
   return scaling;
+}
+
+// A factor of a half is too common in losses to be taken for that.
+bool RowScaling::divides_by_usual_rows(const Node& node) const {
+  const bool is_product = node.op->name == "Mul";
+  return std::ranges::any_of(std::span(node.inputs).subspan(is_product ? 0 : 1), [&](auto& input) {
+    const Node& source = graph_.nodes[input.node];
+    const Tensor* const value =
+        source.op->name == "Constant" ? source.attributes.template find<Tensor>("value") : nullptr;
+    if (value == nullptr || value->count() != 1) return false;
+    const double divisor = is_product ? 1 / sum_of(*value) : sum_of(*value);
+    const auto is_near = [&](double rows) { return std::abs(divisor / rows - 1) < 0.001; };
+    const auto rows = static_cast<double>(batch_);
+    return divisor > (is_product ? 2 : 1) &&
+           (is_near(rows) || is_near(rows / static_cast<double>(node.placement.size())));
+  });
 }
 
 // The rows are the first extent that is not known, or else the first.

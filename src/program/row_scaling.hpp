@@ -14,8 +14,9 @@ namespace rondo {
 /// The graph must outlive it.
 class RowScaling {
  public:
-  RowScaling(const GraphData& graph, std::span<const Feed> feeds);
+  RowScaling(const GraphData& graph, std::span<const Feed> feeds, std::int64_t batch);
 
+  /// Throws `invalid_argument` for a sum that a constant may or may not have made a mean.
   [[nodiscard]] MetricKind kind_of(const ValueRef& value) const;
 
   /// The first node that divides by the size of a member's share, and whose result goes further
@@ -32,11 +33,13 @@ class RowScaling {
     /// The powers of the share's rows and of the batch's with which each element grows.
     int own_power = 0;
     int batch_power = 0;
+    /// A node that has divided the rows' sum by a constant, which equals their usual number.
+    const Node* doubt = nullptr;
 
     [[nodiscard]] int power() const noexcept { return own_power + batch_power; }
     /// Once it is joined with the other members', or taken to another device.
     [[nodiscard]] Scaling as_whole() const noexcept {
-      return {is_of_rows, has_row_axis, false, 0, power()};
+      return {is_of_rows, has_row_axis, false, 0, power(), doubt};
     }
   };
 
@@ -46,8 +49,10 @@ class RowScaling {
   [[nodiscard]] Scaling of_collective(std::size_t index) const;
   [[nodiscard]] Scaling of_op(std::size_t index) const;
   [[nodiscard]] bool reduces_rows(const Node& node) const;
+  [[nodiscard]] bool divides_by_usual_rows(const Node& node) const;
 
   const GraphData& graph_;
+  std::int64_t batch_;
   /// By node.
   std::vector<Scaling> scalings_;
 };

@@ -113,6 +113,10 @@ std::string_view Stamp::difference_from(const Stamp& other) const noexcept {
     return "are out of step, since a call threw in one of them, which may then have skipped "
            "others; call Runtime::agree in every process to go on";
   }
+  if (after_run != other.after_run && after_run != 0 && other.after_run != 0) {
+    return "make it in callbacks of different runs, which may end in any order; chain those "
+           "callbacks, or give each a graph or a key of its own";
+  }
   if (content != other.content) {
     return "differ in its ops, attributes or constants; give them the same, and feed what is each "
            "one's own";
@@ -133,11 +137,12 @@ std::string_view Stamp::difference_from(const Stamp& other) const noexcept {
 Ballot next_ballot(Callers& callers, const Spread& spread, const CallOutline& call,
                    std::uint64_t scope, bool is_ordered) {
   const NumberedCall numbered = callers.next(scope, call.process_hash);
-  Ballot ballot{numbered.topic,
-                call.processes,
-                numbered.thread,
-                numbered.agreements,
-                {.content = call.content, .progress = numbered.progress}};
+  Ballot ballot{
+      numbered.topic,
+      call.processes,
+      numbered.thread,
+      numbered.agreements,
+      {.content = call.content, .progress = numbered.progress, .after_run = numbered.after_run}};
   for (const CallOutline::State& state : call.variables) {
     VariableRecord& record = *state.record;
     if (state.is_read && record.assignments.load(std::memory_order_relaxed) == 0) {

@@ -20,6 +20,17 @@ const std::shared_ptr<const pid_t>& this_threads_life() {
   return life;
 }
 
+// Callbacks that come after different runs may be in any order here, since processes compare those.
+void check_callback_order(detail::Trigger& latest) {
+  const detail::Trigger own = locals().trigger;
+  if (own.run == latest.run && own.calls < latest.calls) {
+    fail(Code::failed_precondition,
+         "the call spans processes, and two callbacks or tasks that were pending together have "
+         "made it, so nothing says whose it meets; chain them, or make the calls from a thread");
+  }
+  latest = {own.run, count_callback_call()};
+}
+
 }  // namespace
 
 Callers::Callers(ListThreads list_threads)
@@ -106,10 +117,12 @@ NumberedCall Callers::next(std::uint64_t scope, std::uint64_t processes) {
     ++sequence.clearings;
   }
   const std::uint64_t era = mix(mix(own.id, own.agreements), processes + sequence.clearings);
-  const TopicId topic{mix(era, scope), sequence.counts[scope]++};
+  Count& count = sequence.counts[scope];
+  if (locals().waits_refused) check_callback_order(count.by_callback);
+  const TopicId topic{mix(era, scope), count.made++};
   own.progress.history = sequence.history;
   sequence.history += mix(topic.scope, topic.number);
-  return {topic, own.id, own.agreements, own.progress};
+  return {topic, own.id, own.agreements, own.progress, locals().trigger.run};
 }
 
 NumberedCall Callers::next_agreement(std::uint64_t everyone) {

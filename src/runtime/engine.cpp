@@ -54,7 +54,7 @@ Engine::Engine(const RuntimeOptions& options, std::shared_ptr<Scheduler> schedul
       gpus_(*scheduler_),
       variables_(std::make_shared<VariableTable>(memory_)),
       rendezvous_(*scheduler_, logger_, devices(), spread(), checked_stall_time(options), tuning),
-      watchdog_(*scheduler_, rendezvous_, runs_),
+      watchdog_(*scheduler_, rendezvous_, runs_, logger_),
       teams_(*this, *scheduler_, pool_threads(options.threads), options.replica_stack_bytes),
       eager_(options),
       throttle_(*memory_, logger_, scheduler_, checked_stall_time(options)) {
@@ -127,10 +127,13 @@ Future<Outputs> Engine::run_task(Device device, std::function<void()> task) {
   const Graph graph = task_graph(device);
   RunRequest request = make_request({});
   // The task may drop a chain that waits for it.
-  request.task = [task = std::move(task),
+  request.task = [task = std::move(task), trigger = trigger_from_here(),
                   future = detail::FutureAccess::state(promise_of(request).future()).get()] {
     const detail::FutureCore::Producing producing(future);
+    const NoWaiting own_locals;
+    locals().trigger = trigger;
     task();
+    future->trigger() = trigger_from_here();
   };
   return start(graph, request, [&] { return executable_for(graph, {}); });
 }
@@ -242,7 +245,7 @@ void Engine::launch(RunRequest& request) {
   const HeldRun run = runs_.add(std::move(owned), request);
   for (const VariableUse& use : plan.variable_uses) count_writes(use);
   if (run->request().is_eager) throttle_.add(run->request().load);
-  if (run->request().deadline) watchdog_.watch_deadline(*run);
+  watchdog_.watch(*run);
   // Runs that each start the next from a callback would otherwise keep a thread for ever.
   if (runs_.size() > 1 && scheduler_->is_inside()) run->give_way();
   run->start();
@@ -265,6 +268,8 @@ void Engine::number_ballot(RunRequest& request, const CallOutline& call) {
     ballot.stamp.inputs = mix(ballot.stamp.inputs, is_known ? feed.lineage.call : 0);
   }
   std::uint64_t id = mix(ballot.topic.scope, ballot.topic.number);
+  if (request.promise && call.processes.size() == spread().processes())
+    detail::FutureAccess::state(request.promise->future())->trigger().run = id;
   for (Lineage& result : request.results) result = {.call = id++, .processes = call.process_hash};
 }
 
@@ -339,10 +344,11 @@ std::shared_ptr<Executable> Engine::compile(const Graph& graph, std::span<const 
   return executable;
 }
 
-void Engine::reset(std::function<bool(const Meeting&)> matches, Status cause, bool warns) {
-  rendezvous_.call([this, matches = std::move(matches), cause = std::move(cause), warns] {
+void Engine::reset(std::function<bool(const Meeting&)> matches, std::uint64_t name, Status cause,
+                   bool warns) {
+  rendezvous_.call([this, matches = std::move(matches), name, cause = std::move(cause), warns] {
     if (warns) rendezvous_.warn_of_unreceived(matches);
-    rendezvous_.reset_everywhere(matches, cause);
+    rendezvous_.reset_everywhere(matches, cause, name);
   });
 }
 
@@ -391,7 +397,7 @@ bool Engine::shut_down() {
   if (!emptied->wait().ok()) return false;
   teams_.carriers().stop();
   scheduler_->stop_clock();
-  reset([](const Meeting&) { return true; }, shutdown_cause(), true);
+  reset([](const Meeting&) { return true; }, 0, shutdown_cause(), true);
   scheduler_->finish();
   plans_.clear();
   eager_.close();

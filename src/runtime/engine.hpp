@@ -90,8 +90,10 @@ class Engine : public std::enable_shared_from_this<Engine> {
   Future<void> agree(const Status& outcome);
 
   /// Fails what is pending under the keys that `matches` picks, and starts their counts afresh.
-  /// Values that were sent under them are dropped, with a warning if `warns`.
-  void reset(std::function<bool(const Meeting&)> matches, Status cause, bool warns);
+  /// Values that were sent under them are dropped, with a warning if `warns`. Resets with one
+  /// `name` pick the same keys.
+  void reset(std::function<bool(const Meeting&)> matches, std::uint64_t name, Status cause,
+             bool warns);
 
   /// The future settles in the rendezvous, so that it needs no free thread. Give it no callback.
   Future<std::string> describe();

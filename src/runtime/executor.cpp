@@ -112,11 +112,14 @@ void Run::drive(ReadyJobs& ready) noexcept {
     if (job.kind == Job::Kind::collective) {
       join_collective(job);
     } else if (job.kind != Job::Kind::feed || !pause_for_feed(index, job)) {
+      // Relaxed: only a report rests on these.
+      if (!job.is_prompt) jobs_[index].looks.store(1, std::memory_order_relaxed);
       perform(index, job);
       if (jobs_[index].work) {
         pause_for_work(index);
         continue;
       }
+      if (!job.is_prompt) jobs_[index].looks.store(0, std::memory_order_relaxed);
       release_values(job);
       conclude(job, ready);
     }

@@ -69,10 +69,30 @@ void Run::pause_for_work(Index index) noexcept {
 
 void Run::end_work(Index index) noexcept {
   const Job& job = plan_.jobs[index];
+  jobs_[index].looks.store(0, std::memory_order_relaxed);
   if (const Status status = std::exchange(jobs_[index].work, nullptr)->wait(); !status.ok())
     fail(with_context(describe(plan_.graph->nodes[job.node], job.device->device()), status));
   release_values(job);
   resume_after(job);
+}
+
+std::vector<std::string> Run::look_at_host_code(Duration period) {
+  std::vector<std::string> lines;
+  for (Index index = 0; index < jobs_.size(); ++index) {
+    std::uint16_t looks = jobs_[index].looks.load(std::memory_order_relaxed);
+    if (looks == 0 || looks == UINT16_MAX) continue;
+    const Job& job = plan_.jobs[index];
+    const Node& node = plan_.graph->nodes[job.node];
+    const bool is_hosts =
+        job.kind == Job::Kind::task || (job.kind == Job::Kind::kernel && !node.op->is_prompt);
+    if (!is_hosts || !jobs_[index].looks.compare_exchange_strong(looks, looks + 1) || looks == 1)
+      continue;
+    lines.push_back(
+        fmt::format("{} has not ended after {:g} s; it is slow or blocked, or has left "
+                    "work to finish later that does not settle",
+                    describe(node, job.device->device()), to_seconds(period) * (looks - 1)));
+  }
+  return lines;
 }
 
 // Neither list grows once the run has failed.

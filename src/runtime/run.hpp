@@ -129,6 +129,9 @@ class Run final : private Task, Voter {
   [[nodiscard]] const Plan& plan() const noexcept { return plan_; }
   /// A line for each of the first few instances and variables that it is waiting for.
   [[nodiscard]] std::vector<std::string> describe_waits() const;
+  /// A line for each task or user's kernel that was also under way at the last such look, which was
+  /// `period` ago.
+  [[nodiscard]] std::vector<std::string> look_at_host_code(Duration period);
 
  private:
   class KernelCall;
@@ -140,6 +143,8 @@ class Run final : private Task, Voter {
     std::atomic<Index> ended_dependencies = 0;
     /// For a state op: whether its kernel ran to the end.
     bool took_effect = false;
+    /// While a job that is not prompt is under way, one more than the watchdog's looks at it.
+    std::atomic<std::uint16_t> looks = 0;
     /// What its kernel has left to finish later.
     std::unique_ptr<Future<void>> work;
   };

@@ -86,7 +86,7 @@ void Runtime::remove_function(const std::string& name) { engine_->eager().remove
 
 void Runtime::reset(const Group& group, const std::optional<std::string>& key) {
   const std::string what = key ? fmt::format("key \"{}\" of ", *key) : "";
-  engine_->reset(keys_of(group, key),
+  engine_->reset(keys_of(group, key), digest_of(Meeting{.key = what, .group = group}),
                  {Code::cancelled, fmt::format("{}group \"{}\" was reset", what, group.name())},
                  true);
   if (!key) engine_->teams().forget_aborts(group);

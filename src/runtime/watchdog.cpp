@@ -122,13 +122,32 @@ Status overdue(const Run& run, const std::vector<std::string>& waits) {
 
 }  // namespace
 
-Watchdog::Watchdog(Scheduler& scheduler, Rendezvous& rendezvous, RunTable& runs)
+Watchdog::Watchdog(Scheduler& scheduler, Rendezvous& rendezvous, RunTable& runs,
+                   const Logger& logger)
     : scheduler_(scheduler),
       rendezvous_(rendezvous),
       runs_(runs),
+      logger_(logger),
+      stall_alarm_(scheduler, [this] { rendezvous_.call([this] { report_host_code(); }); }),
       deadline_alarm_(scheduler, [this] { rendezvous_.call([this] { sweep_deadlines(); }); }),
       deadlock_alarm_(scheduler, [this] { look_if_changed(); }) {
   scheduler.when_idle([this] { on_idle(); });
+}
+
+void Watchdog::watch(Run& run) {
+  if (!stall_alarm_.is_set()) stall_alarm_.ring_by(scheduler_.now() + rendezvous_.stall_after());
+  if (run.request().deadline) watch_deadline(run);
+}
+
+void Watchdog::report_host_code() {
+  const std::vector<HeldRun> held = runs_.hold_all();
+  std::size_t reported = 0;
+  for (const HeldRun& run : held) {
+    for (const std::string& line : run->look_at_host_code(rendezvous_.stall_after())) {
+      if (++reported <= most_described) logger_.write(LogLevel::warning, "{}", line);
+    }
+  }
+  if (!held.empty()) stall_alarm_.ring_by(scheduler_.now() + rendezvous_.stall_after());
 }
 
 void Watchdog::watch_deadline(Run& run) {

@@ -1,5 +1,6 @@
 // Ends the runs that would otherwise go on too long: those past their deadline, and those in a
-// deadlock. It judges from inside the rendezvous, where nothing changes while it looks.
+// deadlock. It also reports those that the host's code holds up. It judges from inside the
+// rendezvous, where nothing changes while it looks.
 #pragma once
 
 #include <atomic>
@@ -14,10 +15,10 @@ namespace rondo {
 /// Every call is safe from any thread.
 class Watchdog {
  public:
-  Watchdog(Scheduler& scheduler, Rendezvous& rendezvous, RunTable& runs);
+  Watchdog(Scheduler& scheduler, Rendezvous& rendezvous, RunTable& runs, const Logger& logger);
 
   /// For a run that is in the table, and has not started.
-  void watch_deadline(Run& run);
+  void watch(Run& run);
 
   /// Says that a deadlock may have come about: a run has numbered its uses of keys, or a lane of an
   /// ensemble has ended. Nothing else can bring one about.
@@ -27,7 +28,9 @@ class Watchdog {
   [[nodiscard]] std::string describe_runs() const;
 
  private:
+  void watch_deadline(Run& run);
   void sweep_deadlines();
+  void report_host_code();
   void on_idle();
   void look_if_changed();
   void break_deadlocks();
@@ -35,6 +38,8 @@ class Watchdog {
   Scheduler& scheduler_;
   Rendezvous& rendezvous_;
   RunTable& runs_;
+  const Logger& logger_;
+  Alarm stall_alarm_;
   Alarm deadline_alarm_;
   Alarm deadlock_alarm_;
   /// Since the last look.

@@ -80,6 +80,77 @@ TEST_CASE("named threads never mix their sums, and unnamed ones are refused") {
   CHECK(refused == (are_named ? 0 : 4));
 }
 
+Graph sum_of_feeds(const Group& group) {
+  Sketch sketch(group);
+  const Attributes type{{"dtype", DType::i64}, {"shape", Integers{}}};
+  return sketch.finish({sketch.op("AllReduce", {sketch.op("Input", {}, type, group)})});
+}
+
+// NOLINTNEXTLINE(cppcoreguidelines-avoid-reference-coroutine-parameters): the test outlasts it
+Future<Outputs> sum_after(Runtime& runtime, Graph sum, Future<void> gate, std::int64_t term) {
+  const Future<Outputs> first = runtime.run(sum, {integer(0)});
+  co_await first;
+  co_await gate;
+  const Future<Outputs> second = runtime.run(sum, {integer(term)});
+  co_return co_await second;
+}
+
+TEST_CASE("callbacks of two runs are refused if they make one call in opposite orders") {
+  const World world = world_of(2, {.cpus = 2});
+  const Graph sum = sum_of_feeds(world[0].devices());
+  const bool is_coroutine = GENERATE(false, true);
+  const bool are_crossed = GENERATE(false, true);
+  // The first two are process 0's.
+  std::array<Promise<void>, 4> gates;
+  std::vector<Future<Outputs>> sums;
+  for (std::size_t index = 0; index < 4; ++index) {
+    Runtime& runtime = world[index / 2];
+    const std::int64_t term = index % 2 == 0 ? 1 : 100;
+    const Future<void> gate = gates.at(index).future();
+    const auto again = [&, term] { return runtime.run(sum, {integer(term)}); };
+    sums.push_back(is_coroutine ? sum_after(runtime, sum, gate, term)
+                                : runtime.run(sum, {integer(0)})
+                                      .then([gate](const Outputs&) { return gate; })
+                                      .then(again));
+  }
+  everywhere(world, [&](Runtime& runtime) { return runtime.run(sum, {integer(0)}); });
+  for (const std::size_t first : {0U, 1U}) {
+    const std::size_t second = 2 + (are_crossed ? 1 - first : first);
+    gates.at(first).set_value();
+    gates.at(second).set_value();
+    for (const std::size_t index : {first, second}) {
+      if (are_crossed) {
+        check_error(sums[index].wait(), Code::failed_precondition, {"callbacks of different runs"});
+      } else {
+        CHECK(sums[index].get()[0][index / 2].tensor.elements<std::int64_t>()[0] ==
+              (first == 0 ? 2 : 200));
+      }
+    }
+  }
+}
+
+TEST_CASE("callbacks that follow no run may make one call only if they are chained") {
+  const World world = world_of(2, {.cpus = 2});
+  const Graph sum = sum_of_feeds(world[0].devices());
+  const bool are_chained = GENERATE(false, true);
+  std::vector<Future<Outputs>> runs;
+  std::vector<Future<void>> seconds;
+  for (std::size_t process = 0; process < 2; ++process) {
+    Promise<void> loaded;
+    const auto start = [&, process] { runs.push_back(world[process].run(sum, {integer(1)})); };
+    const Future<void> first = loaded.future().then(start);
+    seconds.push_back((are_chained ? first : loaded.future()).then(start));
+    loaded.set_value();
+  }
+  REQUIRE(runs.size() == 4);
+  for (const std::size_t second : {1U, 3U}) {
+    const Status status = runs[second].wait();
+    CAPTURE(status.message());
+    CHECK(are_chained ? status.ok()
+                      : status.message().find("pending together") != std::string::npos);
+  }
+}
+
 TEST_CASE("a call that throws in one process fails in the others, and the next is right") {
   const World world = world_of(2, {.cpus = 2});
   const auto sum = [&](std::size_t process, std::int64_t term, const char* reduce) {

@@ -79,7 +79,8 @@ TEST_CASE("a fault on one card fails every run on a GPU, and hangs none", "[simu
   CAPTURE(steps, are_peers);
   const auto driver = stepped_driver({.cards = 2, .cards_are_peers = are_peers});
   const Group devices("all", {cpu(0), gpu(0), gpu(1)});
-  Runtime runtime = runtime_on(driver, {.devices = devices});
+  Runtime runtime =
+      runtime_on(driver, {.devices = devices}, {.fault_grace = std::chrono::milliseconds(50)});
   const Graph graph = sum_over(Group("gpus", {gpu(0), gpu(1)}), 8);
   const Future<Outputs> run = runtime.run(graph);
   await_notices(*driver, 2);
@@ -89,6 +90,25 @@ TEST_CASE("a fault on one card fails every run on a GPU, and hangs none", "[simu
   check_error(run.wait(), Code::unavailable, {"the simulated card is broken"});
   check_error(runtime.run(graph).wait(), Code::unavailable, {"a card has failed"});
   CHECK(runtime.submit(cpu(0), [] { return 3; }).get() == 3);
+}
+
+TEST_CASE("after a fault, a run on a sound card ends only when its work has run", "[simulated]") {
+  const auto driver = stepped_driver({.cards = 2});
+  Runtime runtime =
+      runtime_on(driver, {.devices = of_gpus(2)}, {.fault_grace = std::chrono::hours(1)});
+  const auto negate_on = [&](Device device) {
+    Sketch sketch(of_gpus(2));
+    const ValueRef result = sketch.op("Neg", {sketch.constant(device, integer(1))});
+    return runtime.run(sketch.finish({result}), {}, {.keeps_on_gpu = true});
+  };
+  const Future<Outputs> sound = negate_on(gpu(0));
+  const Future<Outputs> broken = negate_on(gpu(1));
+  await_notices(*driver, 2);
+  driver->break_card(1);
+  check_error(broken.wait(), Code::unavailable);
+  CHECK_FALSE(sound.ready());
+  step_until_ready(*driver, sound);
+  check_error(sound.wait(), Code::unavailable, {"a card has failed"});
 }
 
 TEST_CASE("a collective passes through the host only where it must", "[simulated]") {

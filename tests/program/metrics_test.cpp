@@ -76,6 +76,25 @@ metrics: {a: each, b: own_mean, c: down, d: own_sum, e: sum, f: spread, g: part,
   }
 }
 
+TEST_CASE("a sum that a constant may have made a mean is refused as a metric") {
+  const Tensor rows = Tensor::of<double>({2, 2}, {1, 2, 3, 4});
+  const auto run = [&](std::string_view op, double constant) {
+    return run_epoch(rows, 2, 8,
+                     fmt::format(R"(
+  - {{name: sum, op: ReduceSum, inputs: [x]}}
+  - {{name: fixed, op: Constant, dtype: f64, value: {}}}
+  - {{name: loss, op: {}, inputs: [sum, fixed]}}
+metrics: {{loss: loss}})",
+                                 constant, op));
+  };
+  for (const double count : {8, 4}) {
+    check_error(status_of([&] { run("Div", count); }), Code::invalid_argument, {"BatchSize"});
+    check_error(status_of([&] { run("Mul", 1 / count); }), Code::invalid_argument, {"\"loss\""});
+  }
+  CHECK(metric(run("Div", 10).result, "main_loss") == 0.5);
+  CHECK(metric(run("Mul", 0.5).result, "main_loss") == 2.5);
+}
+
 bool has_warned(const Epoch& epoch, std::string_view words) {
   return std::ranges::any_of(epoch.warnings, [&](const std::string& warning) {
     return warning.find(words) != std::string::npos;

@@ -131,6 +131,33 @@ TEST_CASE("a replica that blocks its thread is reported") {
   check_error(replicas.wait(), Code::ok);
 }
 
+TEST_CASE("a task that blocks, and work left for later that never settles, are reported") {
+  Watched watched(1);
+  std::latch released(1);
+  const Future<void> task = watched.runtime.submit(cpu(0), [&] { released.wait(); });
+  CHECK(has(watched.await("has not ended after"), "cpu:0"));
+  released.count_down();
+  task.get();
+
+  Promise<void> work;
+  const Kernel later = [settled = work.future()](KernelContext& context) {
+    std::ignore = context.allocate_result(0);
+    context.finish_later(settled);
+  };
+  OpRegistry registry = OpRegistry::builtin();
+  registry.add(
+      {.name = "Later",
+       .min_inputs = 1,
+       .max_inputs = 1,
+       .kernels = {{.dtypes = {DType::i64}, .make = [=](const Attributes&) { return later; }}}});
+  Sketch sketch(watched.runtime.devices(), registry);
+  sketch.op("Later", {sketch.constant(cpu(0), integer(1))});
+  const Future<Outputs> run = watched.runtime.run(sketch.finish());
+  CHECK(has(watched.await("Later"), "has not ended after"));
+  work.set_value();
+  check_error(run.wait(), Code::ok);
+}
+
 TEST_CASE("calls go on when a join of them has been polled and dropped") {
   Runtime runtime({.cpus = 2});
   Promise<void> polled;

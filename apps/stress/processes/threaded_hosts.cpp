@@ -19,10 +19,10 @@ namespace {
 
 constexpr std::size_t sums_a_round = 3;
 
-struct Round {
-  enum class Mistake : std::uint8_t { none, swapped, thrown, thrown_locally };
+struct ThreadRound {
+  enum class ThreadMistake : std::uint8_t { none, swapped, thrown, thrown_locally };
 
-  Mistake mistake = Mistake::none;
+  ThreadMistake mistake = ThreadMistake::none;
   /// The process that makes it, and the sum before which it throws.
   std::size_t process = 0;
   std::size_t sum = 0;
@@ -33,20 +33,21 @@ struct Round {
 
 struct Script {
   bool is_named = true;
-  std::vector<Round> rounds;
+  std::vector<ThreadRound> rounds;
 };
 
 Script script_of(Random& random) {
-  using Mistake = Round::Mistake;
+  using ThreadMistake = ThreadRound::ThreadMistake;
   Script script;
   bool is_in_step = true;
   for (std::int64_t left = random.between(2, 5); left > 0; --left) {
-    Round round{.mistake = random.pick({Mistake::none, Mistake::none, Mistake::swapped,
-                                        Mistake::thrown, Mistake::thrown_locally}),
-                .process = random.below(2),
-                .sum = random.below(sums_a_round),
-                .ends_with_agree = left == 1 || random.one_in(2)};
-    round.is_in_step = is_in_step && round.mistake <= Mistake::swapped;
+    ThreadRound round{
+        .mistake = random.pick({ThreadMistake::none, ThreadMistake::none, ThreadMistake::swapped,
+                                ThreadMistake::thrown, ThreadMistake::thrown_locally}),
+        .process = random.below(2),
+        .sum = random.below(sums_a_round),
+        .ends_with_agree = left == 1 || random.one_in(2)};
+    round.is_in_step = is_in_step && round.mistake <= ThreadMistake::swapped;
     is_in_step = round.is_in_step || round.ends_with_agree;
     script.rounds.push_back(round);
   }
@@ -67,14 +68,14 @@ class HostThread {
 
   void play_round() {
     const std::size_t index = next_round_++;
-    const Round& round = script_.rounds[index];
+    const ThreadRound& round = script_.rounds[index];
     const bool errs = round.process == runtime_.process();
     if (script_.is_named) runtime_.name_thread(fmt::format("thread {}", thread_));
     try {
       for (std::size_t place = 0; place < sums_a_round; ++place) {
-        const bool is_swapped = errs && round.mistake == Round::Mistake::swapped;
+        const bool is_swapped = errs && round.mistake == ThreadRound::ThreadMistake::swapped;
         add_up(index, is_swapped ? sums_a_round - 1 - place : place,
-               errs && place == round.sum ? round.mistake : Round::Mistake::none);
+               errs && place == round.sum ? round.mistake : ThreadRound::ThreadMistake::none);
       }
     } catch (const Error& error) {
       if (round.is_in_step && script_.is_named) surprise_ = error.status();
@@ -118,7 +119,7 @@ class HostThread {
     Value value;
   };
 
-  void add_up(std::size_t round, std::size_t place, Round::Mistake mistake) {
+  void add_up(std::size_t round, std::size_t place, ThreadRound::ThreadMistake mistake) {
     const auto call = [&](const char* op, const Value& input, bool throws) {
       Site site;
       site.source.line = place + 1;
@@ -126,7 +127,7 @@ class HostThread {
     };
     buffer_.mutable_elements<std::int64_t>()[0] =
         term_of(runtime_.process(), thread_, round, place);
-    if (mistake == Round::Mistake::thrown_locally)
+    if (mistake == ThreadRound::ThreadMistake::thrown_locally)
       call("Neg", runtime_.value(buffer_, runtime_.devices()[runtime_.process()]), true);
     const Value term = runtime_.value(buffer_, runtime_.devices());
     buffer_.mutable_elements<std::int64_t>()[0] = 0;
@@ -135,7 +136,8 @@ class HostThread {
                          script_.rounds[round].ends_with_agree;
     sums_.push_back(
         {round, place, is_safe,
-         call("AllReduce", call("Neg", term, mistake == Round::Mistake::thrown), false)});
+         call("AllReduce", call("Neg", term, mistake == ThreadRound::ThreadMistake::thrown),
+              false)});
     if (is_safe) awaited_.push_back(sums_.back().value);
   }
 
@@ -155,7 +157,7 @@ void count_mistakes(const Script& script, Coverage& coverage) {
                                                   "swapped eager calls", "caught an eager error",
                                                   "caught an error of their own"};
   if (!script.is_named) coverage.count(Section::hosts, "left a thread unnamed");
-  for (const Round& round : script.rounds)
+  for (const ThreadRound& round : script.rounds)
     coverage.count(Section::hosts, names.at(static_cast<std::size_t>(round.mistake)));
 }
 

@@ -1,17 +1,13 @@
 #include "collective/remote/span.hpp"
 
-#include "core/hash.hpp"
-
 namespace rondo {
 
 std::shared_ptr<const Span> Span::of(const Meeting& meeting, const Spread& spread) {
   if (spread.processes() == 1) return nullptr;
-  Span span{meeting, mix(Meeting::Hash()(meeting), meeting.group ? 1 : 0)};
+  Span span{meeting, digest_of(meeting)};
   std::vector<Device> devices;
   for (std::size_t seat = 0; seat < meeting.seats(); ++seat) {
     const Device device = devices.emplace_back(meeting.device(seat));
-    span.hash = mix(mix(span.hash, static_cast<std::uint64_t>(device.kind)),
-                    static_cast<std::uint64_t>(device.index));
     if (span.owners.emplace_back(spread.process_of(device)) == spread.process())
       span.local_seats.push_back(seat);
   }
