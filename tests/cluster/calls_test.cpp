@@ -144,10 +144,11 @@ TEST_CASE("callbacks that follow no run may make one call only if they are chain
   }
   REQUIRE(runs.size() == 4);
   for (const std::size_t second : {1U, 3U}) {
-    const Status status = runs[second].wait();
-    CAPTURE(status.message());
-    CHECK(are_chained ? status.ok()
-                      : status.message().find("pending together") != std::string::npos);
+    if (are_chained) {
+      check_error(runs[second].wait(), Code::ok);
+    } else {
+      check_error(runs[second].wait(), Code::failed_precondition, {"pending together"});
+    }
   }
 }
 
