@@ -20,8 +20,10 @@ Status in_each_process(const World& world, const std::function<void(Runtime&)>& 
   std::vector<std::jthread> threads;
   threads.reserve(world.size());
   for (std::size_t process = 0; process < world.size(); ++process)
-    threads.emplace_back(
-        [&, process] { outcomes[process] = status_of([&] { call(world[process]); }); });
+    threads.emplace_back([&, process] {
+      world[process].name_thread("saver");
+      outcomes[process] = status_of([&] { call(world[process]); });
+    });
   threads.clear();
   for (const Status& outcome : outcomes) CHECK(outcome.message() == outcomes[0].message());
   return outcomes[0];

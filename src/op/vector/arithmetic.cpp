@@ -14,17 +14,6 @@ HWY_BEFORE_NAMESPACE();
 namespace rondo::simd::HWY_NAMESPACE {
 namespace {
 
-// Of two NaNs the processor passes on the first, but a compiler may swap the operands of a sum or
-// a product. Hiding the second keeps the bits the same.
-template <class Vector>
-HWY_INLINE Vector unless_after_nan(Vector left, Vector right) {
-  if constexpr (std::is_floating_point_v<hn::TFromV<Vector>>) {
-    return hn::IfThenElseZero(hn::Eq(left, left), right);
-  } else {
-    return right;
-  }
-}
-
 struct Sum {
   template <class Tag, class Vector>
   static HWY_INLINE Vector of(Tag, Vector left, Vector right) {

@@ -59,7 +59,8 @@ struct MulGradient {
   template <class Tag, class Vector>
   static HWY_INLINE Vector of(Tag tag, Vector a, Vector b) {
     const Vector zero = hn::Zero(tag);
-    return hn::IfThenZeroElse(hn::Or(hn::Eq(a, zero), hn::Eq(b, zero)), hn::Mul(a, b));
+    return hn::IfThenZeroElse(hn::Or(hn::Eq(a, zero), hn::Eq(b, zero)),
+                              hn::Mul(a, unless_after_nan(a, b)));
   }
 };
 

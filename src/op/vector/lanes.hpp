@@ -90,6 +90,17 @@ void widened_two(const std::byte* left, const std::byte* right, std::byte* out,
   run_widened(dtype_of<T>, dtype_of<Result>, loop, left, right, out, count);
 }
 
+// Of two NaNs the processor passes on the first, but a compiler may swap the operands of a sum or
+// a product. Hiding the second keeps the bits the same.
+template <class Vector>
+HWY_INLINE Vector unless_after_nan(Vector left, Vector right) {
+  if constexpr (std::is_floating_point_v<hn::TFromV<Vector>>) {
+    return hn::IfThenElseZero(hn::Eq(left, left), right);
+  } else {
+    return right;
+  }
+}
+
 }  // namespace rondo::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
