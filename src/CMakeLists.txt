@@ -9,7 +9,7 @@ set_target_properties(rondo_objects PROPERTIES
 target_compile_options(rondo_objects PRIVATE -fno-semantic-interposition)
 target_include_directories(rondo_objects PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(rondo_objects PRIVATE
-  Threads::Threads TBB::tbb Boost::fiber spdlog::spdlog yaml-cpp::yaml-cpp ZLIB::ZLIB
+  Threads::Threads TBB::tbb Boost::context spdlog::spdlog yaml-cpp::yaml-cpp ZLIB::ZLIB
   nlohmann_json::nlohmann_json dlpack::dlpack rondo_dnnl $<LINK_ONLY:OpenMP::OpenMP_CXX>
   ${CMAKE_DL_LIBS})
 set_source_files_properties(core/version.cpp PROPERTIES

@@ -1,4 +1,6 @@
 find_package(Catch2 CONFIG REQUIRED)
+# A host's own use of it is tested.
+find_package(Boost 1.81 CONFIG REQUIRED COMPONENTS fiber)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(rondo_test_support STATIC ${support_sources})

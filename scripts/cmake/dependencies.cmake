@@ -1,7 +1,7 @@
 # The libraries that Rondo builds on. Each version is the oldest that works.
 
 find_package(Threads REQUIRED)
-find_package(Boost 1.81 CONFIG REQUIRED COMPONENTS fiber)
+find_package(Boost 1.81 CONFIG REQUIRED COMPONENTS context)
 find_package(TBB 2021.8 CONFIG REQUIRED)
 find_package(hwy CONFIG REQUIRED)
 find_package(fmt CONFIG REQUIRED)

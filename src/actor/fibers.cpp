@@ -2,9 +2,6 @@
 
 #include <cxxabi.h>
 
-#include <boost/fiber/context.hpp>
-#include <boost/fiber/fiber.hpp>
-#include <boost/fiber/operations.hpp>
 #include <cfenv>
 #include <cstring>
 #include <utility>
@@ -26,7 +23,7 @@ constexpr std::size_t most_spare_stacks = 64;
 
 thread_local const Carriers* carrying_for = nullptr;
 
-// Boost.Fiber's allocator, for a stack that is made already.
+// Boost.Context's allocator, for a stack that is made already.
 struct LentStack {
   std::unique_ptr<Stack> stack;
   Recycler<Stack>* home;
@@ -45,8 +42,8 @@ struct LentStack {
 
 }  // namespace
 
-// Its main fiber resumes one other at a time, and each comes back to it. So wakes need only this
-// inbox, whichever thread they come from, and no thread but this one gets a fiber scheduler.
+// Its thread resumes one fiber at a time, and each comes back to it. So wakes need only this inbox,
+// whichever thread they come from.
 class Carrier {
  public:
   Carrier(Carriers& owner, Recycler<Stack>& stacks, std::size_t lane)
@@ -101,15 +98,12 @@ class Carrier {
   [[nodiscard]] bool may_switch() const noexcept { return tbb_place() == own_place_; }
   void switch_out() noexcept {
     StackSwitch here;
-    outcome_ = Outcome::suspended;
     here.leave(own_stack_);
-    boost::fibers::context::active()->suspend();
+    own_context_ = std::move(own_context_).resume();
     here.arrive();
   }
 
  private:
-  enum class Outcome { running, suspended, ended };
-
   [[nodiscard]] bool has_fibers() const noexcept {
     return ready_ != nullptr || inbox_.load() != nullptr;
   }
@@ -132,38 +126,30 @@ class Carrier {
   }
 
   void launch(Fiber& fiber) noexcept {
-    boost::fibers::fiber(std::allocator_arg, LentStack{std::move(fiber.stack_), &stacks_},
-                         [this, &fiber] {
-                           own_stack_ = StackSwitch().arrive();
-                           fiber.context_ = boost::fibers::context::active();
-                           fiber.body_();
-                           outcome_ = Outcome::ended;
-                           StackSwitch().leave(own_stack_, true);
-                         })
-        .detach();
+    fiber.span_ = fiber.stack_->usable();
+    fiber.context_ = {std::allocator_arg, LentStack{std::move(fiber.stack_), &stacks_},
+                      [this, &fiber](boost::context::fiber&& from) {
+                        own_stack_ = StackSwitch().arrive();
+                        own_context_ = std::move(from);
+                        fiber.body_();
+                        StackSwitch().leave(own_stack_, true);
+                        return std::move(own_context_);
+                      }};
   }
 
   void resume(Fiber& fiber) noexcept {
     device_.store(fiber.device_, std::memory_order_relaxed);
     has_more_ready_.store(ready_ != nullptr, std::memory_order_relaxed);
     turn_.store(++turns_, std::memory_order_relaxed);
-    if (fiber.stack_) {
-      fiber.span_ = fiber.stack_->usable();
-      launch(fiber);
-    } else {
-      boost::fibers::context::active()->schedule(fiber.context_);
-    }
+    if (fiber.stack_) launch(fiber);
     swap_locals(fiber);
     StackSwitch here;
     here.leave(fiber.span_);
-    // More than once only for code that blocks in Boost.Fiber itself, which then keeps the thread.
-    for (outcome_ = Outcome::running; outcome_ == Outcome::running;) boost::this_fiber::yield();
+    fiber.context_ = std::move(fiber.context_).resume();
     here.arrive();
     swap_locals(fiber);
     turn_.store(0, std::memory_order_relaxed);
-    if (outcome_ != Outcome::ended) return;
-    // Boost's own fiber takes the stack back.
-    boost::this_fiber::yield();
+    if (fiber.context_) return;
     fiber.body_ = nullptr;
     std::exchange(fiber.ended_, nullptr)();
   }
@@ -187,7 +173,8 @@ class Carrier {
   std::atomic<bool> is_stopping_ = false;
   /// Oldest first.
   Fiber* ready_ = nullptr;
-  Outcome outcome_ = Outcome::running;
+  /// Where the running fiber switches back to.
+  boost::context::fiber own_context_;
   std::span<const std::byte> own_stack_;
   const void* own_place_ = nullptr;
   std::uint64_t turns_ = 0;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <atomic>
+#include <boost/context/fiber.hpp>
 #include <cstddef>
 #include <functional>
 #include <memory>
@@ -16,10 +17,6 @@
 #include "core/recycler.hpp"
 #include "core/waiter.hpp"
 #include "rondo/device.hpp"
-
-namespace boost::fibers {
-class context;  // NOLINT(readability-identifier-naming)
-}
 
 namespace rondo {
 
@@ -68,7 +65,8 @@ class Fiber {
   // Only the carrier touches these.
   Fiber* next_ = nullptr;
   std::span<const std::byte> span_;
-  boost::fibers::context* context_ = nullptr;
+  /// Empty while it runs, and once it has ended.
+  boost::context::fiber context_;
   Locals locals_;
   Exceptions exceptions_;
 };

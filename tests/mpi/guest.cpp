@@ -93,6 +93,12 @@ int use_many_keys() {
   };
   const std::size_t warm = bytes_after(0, 200);
   expect(bytes_after(200, 1200) < warm + 50'000, "the memory for finished keys");
+  const std::size_t before_teams = mallinfo2().uordblks;
+  for (int step = 0; step < 4000; ++step) {
+    const auto meet = [&](Replica& member) { member.barrier(std::to_string(step)).get(); };
+    runtime.replicate(runtime.devices(), meet).get();
+  }
+  expect(mallinfo2().uordblks < before_teams + 160'000, "the memory for finished teams");
   if (runtime.process() == 0) std::puts("ok");
   return 0;
 }

@@ -67,6 +67,10 @@ class Team : public std::enable_shared_from_this<Team> {
   void note_failure() noexcept { has_failures_ = true; }
   [[nodiscard]] std::optional<std::uint64_t> thread_blocked_on(const Call& call);
 
+  /// For a team that spans processes: looks if that is due, and asks `Teams` for the next look.
+  /// It runs in the rendezvous.
+  void watch_for_deadlock();
+
   /// Fails the members' pending and later calls, and breaks off their fibers' waits.
   void stop(const Status& cause);
   [[nodiscard]] bool is_stopped() const noexcept { return is_stopped_; }
@@ -145,7 +149,6 @@ class Team : public std::enable_shared_from_this<Team> {
   void break_deadlocks();
 
   // team_ballot.cpp
-  void watch_for_deadlock();
   void bound_wait_for_verdict();
   void tell_of_stop(const Status& cause);
   void vote();
@@ -186,6 +189,7 @@ class Team : public std::enable_shared_from_this<Team> {
   Delegate* delegate_ = nullptr;
   std::optional<Status> verdict_;
   std::uint64_t activity_seen_ = 0;
+  std::optional<Instant> next_look_;
 };
 
 /// The `deadlock` of replicas that wait for that many instances, each of which `describe` tells of.

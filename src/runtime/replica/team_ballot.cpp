@@ -228,19 +228,17 @@ void Team::fail_waiting_calls(const Status& cause) {
 
 // By the clock, so that members that are only quick to wait send nothing.
 void Team::watch_for_deadlock() {
-  Scheduler& scheduler = engine_->scheduler();
-  const Duration pause = std::max<Duration>(
-      time_between_reports, is_closed_ ? Duration() : engine_->rendezvous().stall_after() / 8);
-  scheduler.call_at(scheduler.now() + pause, [weak = weak_from_this()] {
-    const std::shared_ptr<Team> self = weak.lock();
-    if (!self) return;
-    self->engine_->rendezvous().call([self] {
-      if (self->delegate_ == nullptr) return;
-      const std::uint64_t activity = self->activity_;
-      if (std::exchange(self->activity_seen_, activity) == activity) self->delegate_->look();
-      self->watch_for_deadlock();
-    });
-  });
+  if (delegate_ == nullptr) return;
+  const Instant now = engine_->scheduler().now();
+  const bool is_due = next_look_ && now >= *next_look_;
+  if (is_due || !next_look_) {
+    next_look_ =
+        now + std::max<Duration>(time_between_reports,
+                                 is_closed_ ? Duration() : engine_->rendezvous().stall_after() / 8);
+  }
+  engine_->teams().look_by(*next_look_);
+  const std::uint64_t activity = activity_;
+  if (is_due && std::exchange(activity_seen_, activity) == activity) delegate_->look();
 }
 
 }  // namespace rondo

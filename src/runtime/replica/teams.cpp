@@ -215,6 +215,17 @@ void Teams::drop_idle_attachments() noexcept {
   });
 }
 
+void Teams::look_at_teams() {
+  std::unique_lock lock(mutex_);
+  std::vector<std::weak_ptr<Team>> teams = teams_;
+  lock.unlock();
+  engine_.rendezvous().call([teams = std::move(teams)] {
+    for (const std::weak_ptr<Team>& each : teams) {
+      if (const auto team = each.lock()) team->watch_for_deadlock();
+    }
+  });
+}
+
 void Teams::close(const Status& cause, Promise<void> emptied) {
   gate_.close(std::move(emptied));
   std::unique_lock lock(mutex_);

@@ -8,6 +8,7 @@
 #include <optional>
 #include <vector>
 
+#include "actor/alarm.hpp"
 #include "actor/fibers.hpp"
 #include "actor/gate.hpp"
 #include "rondo/function_ref.hpp"
@@ -21,7 +22,9 @@ class Engine;
 class Teams {
  public:
   Teams(Engine& engine, Scheduler& pool, std::size_t threads, std::size_t stack_bytes)
-      : engine_(engine), carriers_(pool, threads, stack_bytes) {}
+      : engine_(engine),
+        carriers_(pool, threads, stack_bytes),
+        looks_(pool, [this] { look_at_teams(); }) {}
 
   /// Each `replicate` and each call is inside it until its future has settled.
   [[nodiscard]] Gate& gate() noexcept { return gate_; }
@@ -40,6 +43,9 @@ class Teams {
   /// rendezvous may call it.
   [[nodiscard]] std::uint64_t& aborts_of(std::uint64_t scope) { return aborts_[scope]; }
 
+  /// Calls each team's `watch_for_deadlock` by then. A timer for each would outlive a brief team.
+  void look_by(Instant when) { looks_.ring_by(when); }
+
   /// Stops every team, and settles `emptied` when their fibers and calls have ended.
   void close(const Status& cause, Promise<void> emptied);
 
@@ -55,10 +61,12 @@ class Teams {
   std::shared_ptr<Team> make_team(const Group& group,
                                   std::optional<FunctionRef<std::uint64_t()>> body);
   void drop_idle_attachments() noexcept;
+  void look_at_teams();
 
   Engine& engine_;
   Gate gate_;
   Carriers carriers_;
+  Alarm looks_;
   std::map<std::uint64_t, std::uint64_t> aborts_;
   /// Guards the three below.
   std::mutex mutex_;
