@@ -41,31 +41,37 @@ void time_streaming(const Round& round) {
                         .dtype = DType::f32,
                         .shapes = {{elements}},
                         .values = {Tensor::scalar(0.0F)}});
-  for (const bool assigns : {false, true}) {
-    const std::string op = assigns ? "AssignAdd" : "ParAdd";
+  float runs = 0;
+  // An output never shares a variable's memory, so fetching all of it costs a copy.
+  for (const std::string workload : {"ParAdd", "AssignAdd", "AssignAdd, not fetched"}) {
+    const bool assigns = workload != "ParAdd";
     std::vector feeds{right};
     if (!assigns) feeds.push_back(left);
-    NodeOptions node{.op = op};
+    NodeOptions node{.op = assigns ? "AssignAdd" : "ParAdd"};
     if (assigns) node.attributes.set("variable", total);
     GraphBuilder builder(runtime.devices());
     while (node.inputs.size() < feeds.size()) {
       node.inputs.push_back(builder.add(
           {.op = "Input", .attributes = {{"dtype", DType::f32}, {"shape", Integers{elements}}}}));
     }
-    builder.output(builder.add(std::move(node)));
+    ValueRef value = builder.add(std::move(node));
+    if (workload.ends_with("not fetched")) {
+      const Attributes last{{"starts", Integers{elements - 1}}, {"ends", Integers{elements}}};
+      value = builder.add({.op = "Slice", .inputs = {value}, .attributes = last});
+    }
+    builder.output(value);
     const Graph graph = std::move(builder).build();
-    float runs = 0;
-    report(op, "Rondo", 1e3 * seconds_a_call(round.time, [&] {
-                          const Tensor result = runtime.run(graph, feeds).get()[0][0].tensor;
-                          require(result.elements<float>().back() == (assigns ? ++runs : 2),
-                                  "a sum is wrong");
-                        }));
-    report(op, "limit", 1e3 * seconds_a_pair(round.time, [&](std::size_t side) {
-                          const std::size_t first = side * elements / 2;
-                          add((assigns ? sum : left).elements<float>().data() + first,
-                              right.elements<float>().data() + first,
-                              sum.mutable_elements<float>().data() + first, elements / 2);
-                        }));
+    report(workload, "Rondo", 1e3 * seconds_a_call(round.time, [&] {
+                                const Tensor result = runtime.run(graph, feeds).get()[0][0].tensor;
+                                require(result.elements<float>().back() == (assigns ? ++runs : 2),
+                                        "a sum is wrong");
+                              }));
+    report(workload, "limit", 1e3 * seconds_a_pair(round.time, [&](std::size_t side) {
+                                const std::size_t first = side * elements / 2;
+                                add((assigns ? sum : left).elements<float>().data() + first,
+                                    right.elements<float>().data() + first,
+                                    sum.mutable_elements<float>().data() + first, elements / 2);
+                              }));
   }
 }
 

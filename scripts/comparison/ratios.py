@@ -89,7 +89,8 @@ def collectives(cores: int) -> Iterator[Table]:
 def tables(cores: int) -> Iterator[Table]:
     yield scheduling()
     yield from collectives(cores)
-    adds = [Comparison(op, op, ("limit",), 1 / 0.9) for op in ("ParAdd", "AssignAdd")]
+    adds = [Comparison(op, op, ("limit",), 1 / 0.9) for op in ("ParAdd", "AssignAdd, not fetched")]
+    adds.append(Comparison("AssignAdd, fetched", "AssignAdd", ("limit",)))
     yield Table("Large tensors", "ms", adds, ("Rondo", "Limit"))
     training = [Comparison("to the limit", "training", ("limit",), 1 / 0.75)]
     training += [

@@ -6,6 +6,7 @@
 #include "core/fail.hpp"
 #include "core/fill.hpp"
 #include "gpu/gpu.hpp"
+#include "op/sharder.hpp"
 
 namespace rondo {
 namespace {
@@ -63,6 +64,18 @@ Tensor DeviceActor::duplicate(const Tensor& tensor) const {
     std::copy_n(tensor.data(), tensor.bytes(), copy.mutable_data());
   }
   std::ignore = Buffer::claim(copy, Holder::state);
+  return copy;
+}
+
+Tensor DeviceActor::copy_for_host(const Tensor& tensor, Scheduler& pool) const {
+  constexpr double nanoseconds_a_byte = 0.1;
+  if (tensor.card()) return tensor.to_host();
+  Tensor copy = host_.allocate(tensor.type());
+  std::byte* const target = copy.mutable_data();
+  shard(pool, static_cast<std::int64_t>(tensor.bytes()), pool.is_inside() ? nanoseconds_a_byte : 0,
+        [&](std::int64_t begin, std::int64_t end) {
+          std::copy(tensor.data() + begin, tensor.data() + end, target + begin);
+        });
   return copy;
 }
 

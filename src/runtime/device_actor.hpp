@@ -30,6 +30,8 @@ class alignas(Buffer::alignment) DeviceActor {
   VariableCopy& copy_of(const Variable& variable);
   /// For the runtime's state: a copy, in this device's memory, of a tensor that it may read.
   [[nodiscard]] Tensor duplicate(const Tensor& tensor) const;
+  /// A copy in the host's memory. On the pool, its other threads help.
+  [[nodiscard]] Tensor copy_for_host(const Tensor& tensor, Scheduler& pool) const;
 
  private:
   Device device_;

@@ -193,7 +193,8 @@ Status Run::hand_over(Outputs& outputs) const noexcept try {
   for (std::vector<Component>& output : outputs) {
     for (Component& part : output) {
       if (!request_->is_eager) {
-        part.tensor = for_host(std::move(part.tensor));
+        if (!Buffer::claim(part.tensor, Holder::host))
+          part.tensor = engine_.actor(part.device).copy_for_host(part.tensor, scheduler_);
       } else if (!part.tensor.card()) {
         std::ignore = Buffer::claim(part.tensor, Holder::state);
       }
