@@ -28,14 +28,14 @@ template <>
 struct AsioSignature<void> : std::type_identity<void(std::exception_ptr)> {};
 
 template <class T, class Completion>
-void complete_with(const Future<T>& future, Completion completion) {
+void complete_with(const Future<T>& future, Completion&& completion) {
   boost::asio::get_associated_cancellation_slot(completion).clear();
   const Status status = future.wait();
   const auto error = status.ok() ? nullptr : std::make_exception_ptr(Error(status));
   if constexpr (std::is_void_v<T>) {
-    std::move(completion)(error);
+    std::forward<Completion>(completion)(error);
   } else {
-    std::move(completion)(error, error ? T() : future.get());
+    std::forward<Completion>(completion)(error, error ? T() : future.get());
   }
 }
 

@@ -16,9 +16,9 @@
 namespace rondo {
 
 /// The body runs once for each set of the arguments' placements and types, and once more for each
-/// parallel device that it is called on. It runs again once a Value that it used has been assigned
-/// another, moved from or destroyed. Only its op calls are replayed: plain numbers, and which Value
-/// a pointer or an index picks, are as they were when it ran.
+/// parallel device that it is called on. It runs again once a Value, a Variable or a Function that
+/// it used has been assigned another, moved from or destroyed. Only its op calls are replayed:
+/// plain numbers, and which Value a pointer or an index picks, are as they were when it ran.
 ///
 /// Copies share their traces. Safe from any thread.
 class RONDO_API Function {
@@ -43,6 +43,7 @@ class RONDO_API Function {
  private:
   class State;
   std::shared_ptr<State> state_;
+  detail::CaptureWatch watch_;
 };
 
 /// A Function that is called as its body is, and gives a Value, Values or nothing.

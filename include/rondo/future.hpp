@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <coroutine>
+#include <source_location>
 
 #include "rondo/future_core.hpp"
 
@@ -164,10 +165,11 @@ class [[nodiscard]] Future {
 
     // Only a callback takes on a trigger, so that it is the same however soon the future is ready.
     [[nodiscard]] bool await_ready() const {
-      return future.ready() && future.state_->trigger() == detail::Trigger{};
+      return future.ready() && !detail::has_other_processes();
     }
     template <class Frame>
-    void await_suspend(std::coroutine_handle<Frame> suspended) {
+    void await_suspend(std::coroutine_handle<Frame> suspended,
+                       std::source_location place = std::source_location::current()) {
       if constexpr (std::is_base_of_v<detail::CoroutineLink, Frame>) {
         link = suspended.promise().link.get();
         detail::FutureCore::need(suspended.promise().link, {future.state()});
@@ -178,7 +180,8 @@ class [[nodiscard]] Future {
         const detail::FutureCore::Producing producing(self.link);
         self.coroutine.resume();
       };
-      if (!future.state()->listen(*this)) detail::FutureCore::notify(this);
+      if (!future.state()->listen(*this, place.function_name(), place.line()))
+        detail::FutureCore::notify(this);
     }
     T await_resume() const { return detail::FutureAccess::result(future); }
   };

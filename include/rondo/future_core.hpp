@@ -21,20 +21,16 @@ class Waiter;
 class FutureCore;
 using FutureCores = std::vector<std::shared_ptr<FutureCore>>;
 
-/// What a callback is sure to come after. Callbacks run in any order, so this is all that tells
-/// their calls apart across processes.
+/// What tells one callback's calls from another's across processes, where they run in any order.
 struct Trigger {
   /// The latest run that spans all processes among the futures that led to it, or 0.
   std::uint64_t run = 0;
-  /// How many calls that span processes had been made by callbacks before.
-  std::uint64_t calls = 0;
-
-  void follow(const Trigger& source) noexcept {
-    if (source.run != 0) run = source.run;
-    if (source.calls > calls) calls = source.calls;
-  }
-  bool operator==(const Trigger&) const = default;
+  /// Of the host's thread and code that began its chain, and of how often they had done so before.
+  std::uint64_t site = 0;
 };
+
+/// Whether this process has had a runtime that spans others. Triggers matter only then.
+RONDO_API bool has_other_processes() noexcept;
 
 class RONDO_API FutureCore {
  public:
@@ -83,7 +79,8 @@ class RONDO_API FutureCore {
 
   /// A listener may run the host's code. A watcher only wakes a waiter, and may be taken back.
   /// Both give false, and are never called, if the future has settled already.
-  [[nodiscard]] bool listen(Listener& listener) noexcept;
+  /// `code` and `line` name the listener's source.
+  [[nodiscard]] bool listen(Listener& listener, const char* code, std::uint32_t line) noexcept;
   [[nodiscard]] bool watch(Listener& watcher) noexcept;
   void unwatch(Listener& watcher) noexcept;
   void on_ready(std::function<void()> callback, const FutureCore* link = nullptr);
@@ -99,8 +96,10 @@ class RONDO_API FutureCore {
     ready_.store(true, std::memory_order_relaxed);
   }
 
-  /// Only the holder of its promise may use it before it is ready.
-  [[nodiscard]] Trigger& trigger() noexcept { return trigger_; }
+  /// Gives its listeners that `Trigger::run`. Only the holder of its promise may call this.
+  void follow_run(std::uint64_t run) noexcept {
+    if (run != 0) after_run_ = run;
+  }
 
   /// From now on `link` waits for `others`. Only the holder of its promise may call this.
   static void need(const std::shared_ptr<FutureCore>& link, FutureCores others);
@@ -167,7 +166,7 @@ class RONDO_API FutureCore {
   std::shared_ptr<Waiter> waiter_;
 
   Status status_;
-  Trigger trigger_;
+  std::uint64_t after_run_ = 0;
   /// The last future to let go of it logs the failure, if nobody has read that.
   std::shared_ptr<void> failure_watch_;
   std::function<void()> cancel_;

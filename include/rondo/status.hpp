@@ -51,7 +51,7 @@ class RONDO_API Status {
 /// The one exception that Rondo throws.
 class RONDO_API Error : public std::exception {
  public:
-  explicit Error(Status status) noexcept : status_(std::move(status)) {}
+  explicit Error(Status status) noexcept;
   Error(Code code, std::string message) : status_(code, std::move(message)) {}
 
   [[nodiscard]] const Status& status() const noexcept { return status_; }

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "rondo/attributes.hpp"
+#include "rondo/capture.hpp"
 #include "rondo/device.hpp"
 #include "rondo/export.h"
 #include "rondo/future.hpp"
@@ -64,8 +65,7 @@ class RONDO_API Value {
   void note_use() const noexcept;
 
   std::shared_ptr<const ValueData> data_;
-  /// Traces that used this very object last until it lets go of this.
-  mutable std::shared_ptr<const void> watch_;
+  detail::CaptureWatch watch_;
 };
 
 using Values = std::vector<Value>;

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "rondo/capture.hpp"
 #include "rondo/device.hpp"
 #include "rondo/export.h"
 #include "rondo/shape.hpp"
@@ -58,6 +59,7 @@ class RONDO_API Variable {
   friend class VariableLifetime;
 
   std::shared_ptr<const VariableOptions> options_;
+  detail::CaptureWatch watch_;
 };
 
 }  // namespace rondo

@@ -10,7 +10,8 @@ void BlockingReport::note(const CarrierSample& sample, Instant now, Duration lim
   if (!is_new && now - period_start_ < limit) return;
   const Duration computed =
       sample.processor_time - std::exchange(processor_time_, sample.processor_time);
-  const bool is_blocked = computed < (now - std::exchange(period_start_, now)) / 100;
+  // A loop that sleeps and polls still uses some percent.
+  const bool is_blocked = computed < (now - std::exchange(period_start_, now)) / 10;
   if (is_new) turn_seen_ = now;
   if (is_new || (!is_blocked && !sample.others_wait)) return;
   logger.write(

@@ -52,7 +52,7 @@ class Carrier {
         idle_work_(owner.idle_work()),
         bell_(idle_work_.bell(lane)),
         lane_(lane),
-        thread_("rondo-replicas", [this] {
+        thread_("rondo/replicas", [this] {
           carrying_for = &owner_;
           owner_.sample_soon();
           std::fesetenv(FE_DFL_ENV);

@@ -16,7 +16,8 @@
 namespace rondo {
 
 /// What the name of each of Rondo's threads starts with, which tells them from the host's.
-inline constexpr std::string_view own_thread_prefix = "rondo-";
+/// A host's threads take its file's name, which has no slash.
+inline constexpr std::string_view own_thread_prefix = "rondo/";
 
 /// Threads that this one starts while it lives take no signal that is sent to the process.
 class StartingOwnThreads {

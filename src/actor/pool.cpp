@@ -177,7 +177,7 @@ class Pool final : public Scheduler {
       }
     };
     while (workers_.size() < count)
-      workers_.emplace_back("rondo-pool", [this, work] { arena_.execute(work); }, stack_bytes);
+      workers_.emplace_back("rondo/pool", [this, work] { arena_.execute(work); }, stack_bytes);
   } catch (...) {
     stop_workers();
     throw;

@@ -12,7 +12,7 @@ namespace rondo {
 
 struct Timers::State {
   boost::asio::io_context context{1};
-  std::optional<OwnThread> thread{std::in_place, "rondo-clock", [this] {
+  std::optional<OwnThread> thread{std::in_place, "rondo/clock", [this] {
                                     const auto keep_running = boost::asio::make_work_guard(context);
                                     const NoWaiting no_waiting;
                                     context.run();

@@ -1,10 +1,12 @@
 #include "cluster/launch.hpp"
 
 #include <link.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <charconv>
 #include <cstdlib>
+#include <mutex>
 #include <optional>
 #include <string_view>
 
@@ -70,6 +72,21 @@ std::optional<Launch> find_launch() {
       launch.sign, variable(launch.sign));
 }
 
+// Runtimes are paired in the order of their starts, which threads that race do not fix.
+void check_one_starting_thread() {
+  if (gettid() == getpid()) return;
+  thread_local const auto own = std::make_shared<bool>();
+  static std::mutex mutex;
+  static std::weak_ptr<bool> starter;
+  const std::lock_guard lock(mutex);
+  if (const auto other = starter.lock(); other && other != own) {
+    fail(Code::failed_precondition,
+         "another thread has also made a runtime that spans the launcher's processes, so nothing "
+         "says whose this one meets; make both in one thread, or give each a communicator");
+  }
+  starter = own;
+}
+
 // The notes of the file that holds this function include its build's identity.
 int hash_own_notes(dl_phdr_info* file, std::size_t /*size*/, void* result) {
   const auto own = reinterpret_cast<ElfW(Addr)>(&hash_own_notes) - file->dlpi_addr;
@@ -97,6 +114,7 @@ std::unique_ptr<Network> join_network(const RuntimeOptions& options) {
   const std::optional<Launch> launch = options.communicator ? std::nullopt : find_launch();
   if (!options.communicator && !launch) return nullptr;
   if (launch && !launch->is_for_mpi) refuse_launcher(*launch);
+  if (launch) check_one_starting_thread();
   const auto& module = load_module<MpiModule>("librondo_mpi.so", "rondo_mpi_module", "MPI");
   std::unique_ptr<Network> network =
       module.join({.communicator = options.communicator ? &*options.communicator : nullptr,

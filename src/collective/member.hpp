@@ -52,6 +52,8 @@ struct Member : Task {
   /// Whether it only stands for a member in another process, and whether that has a key.
   bool is_proxy = false;
   bool is_keyed_proxy = false;
+  /// Other than 0, the host's call that has all the instance's members, in every process.
+  std::uint64_t whole_call = 0;
   std::size_t seat = 0;
   const CollectiveCall* call = nullptr;
   /// For a receiver.

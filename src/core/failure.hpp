@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -23,9 +24,19 @@ struct detail::Failure {
   /// Makes a new status into another wording of `cause`.
   static void derive(Status& status, const Status& cause) noexcept {
     status.failure_->origin = behind(cause);
+    if (cause.failure_) status.failure_->on_throw = cause.failure_->on_throw;
+  }
+  /// For a failure that has yet to be shared.
+  static void call_on_throw(Status& status, std::function<void()> hook) noexcept {
+    status.failure_->on_throw = std::move(hook);
+  }
+  static void note_throw(const Status& status) noexcept {
+    if (status.failure_ && status.failure_->on_throw) status.failure_->on_throw();
   }
 
   const std::string message;
+  /// Called as an Error is made of this wording or a later one.
+  std::function<void()> on_throw;
   /// The first wording, if this is a later one. Only the first uses the members below.
   std::shared_ptr<Failure> origin;
   std::atomic<Reading> reading = Reading::unread;

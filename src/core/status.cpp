@@ -32,6 +32,10 @@ const std::string& Status::message() const noexcept {
   return failure_ ? failure_->message : none;
 }
 
+Error::Error(Status status) noexcept : status_(std::move(status)) {
+  detail::Failure::note_throw(status_);
+}
+
 const char* Error::what() const noexcept { return status_.message().c_str(); }
 
 void throw_formatted(Code code, fmt::string_view format, fmt::format_args arguments) {

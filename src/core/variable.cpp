@@ -32,9 +32,11 @@ std::shared_ptr<const VariableOptions> declare(VariableOptions options) {
   for (Tensor& value : options.values) {
     // Members that were given one tensor go on sharing it.
     const Tensor* const first = options.values.data();
-    value = &value != first && value && !value.card() && !first->card() && same_bits(value, *first)
-                ? *first
-                : for_state(std::move(value));
+    if (&value != first && value && !value.card() && !first->card() && same_bits(value, *first)) {
+      value = *first;
+    } else {
+      value = for_state(std::move(value));
+    }
   }
   const auto holding = std::make_shared<Holding>();
   holding->declaration = std::make_shared<Declaration>(std::move(options));

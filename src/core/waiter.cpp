@@ -32,23 +32,6 @@ Locals& locals() noexcept {
   return current;
 }
 
-namespace {
-
-// Relaxed: it only has to show the calls that came before by some other order.
-std::atomic<std::uint64_t> callback_calls = 0;
-
-}  // namespace
-
-detail::Trigger trigger_from_here() noexcept {
-  return {locals().trigger.run, callback_calls.load(std::memory_order_relaxed)};
-}
-
-std::uint64_t count_callback_call() noexcept {
-  const std::uint64_t number = callback_calls.fetch_add(1, std::memory_order_relaxed) + 1;
-  locals().trigger.follow({.calls = number});
-  return number;
-}
-
 void sleep_until_ready(detail::FutureCore& future, std::optional<Instant> limit) {
   if (spin_until([&] { return future.ready(); })) return;
 

@@ -66,16 +66,9 @@ struct Locals {
   Parker* parker = nullptr;
   const detail::HandlerFrame* handlers = nullptr;
   const detail::FutureCore::Producing* producing = nullptr;
-  /// Code that is no callback is taken to come after every call.
-  detail::Trigger trigger{.calls = UINT64_MAX};
+  detail::Trigger trigger{};
 };
 Locals& locals() noexcept;
-
-/// The trigger of a callback or a task that the running code makes now.
-[[nodiscard]] detail::Trigger trigger_from_here() noexcept;
-/// Counts a call that spans processes and that the running callback makes. Gives its number,
-/// from 1.
-std::uint64_t count_callback_call() noexcept;
 
 /// Waits without doing other work: a short spin, then sleep.
 void sleep_until_ready(detail::FutureCore& future, std::optional<Instant> limit = {});

@@ -9,26 +9,12 @@
 #include <system_error>
 
 #include "core/fail.hpp"
+#include "files/links.hpp"
 
 namespace rondo {
-namespace {
-
-// Unlike `canonical`, it also follows a link to a file that is yet to be made.
-std::filesystem::path follow_links(std::filesystem::path path) {
-  constexpr int most_links = 40;
-  for (int count = 0; count < most_links; ++count) {
-    std::error_code is_no_link;
-    const std::filesystem::path next = std::filesystem::read_symlink(path, is_no_link);
-    if (is_no_link) break;
-    path = path.parent_path() / next;
-  }
-  return path;
-}
-
-}  // namespace
 
 AtomicFile::AtomicFile(std::filesystem::path path)
-    : given_(std::move(path)), target_(follow_links(given_)), partial_(target_) {
+    : given_(std::move(path)), target_(link_target(given_)), partial_(target_) {
   partial_ += ".partial";
   struct stat old = {};
   const bool exists = stat(target_.c_str(), &old) == 0;

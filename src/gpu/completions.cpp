@@ -44,7 +44,7 @@ void Completions::after(const Stream& stream, Callback callback) noexcept {
   try {
     // The driver may start the thread that calls back only when it is first needed.
     std::optional<StartingOwnThreads> starting;
-    if (is_new) starting.emplace("rondo-gpu");
+    if (is_new) starting.emplace("rondo/gpu");
     stream.card().notify(stream.handle(), on_reached, &line);
     polling_.ring_by(scheduler_.now() + poll_interval);
   } catch (...) {

@@ -50,7 +50,7 @@ void Gpus::open(const Group& devices, FunctionRef<bool(Device)> is_local,
   std::erase_if(cards, [&](const auto& entry) { return !is_local(entry.first); });
   if (cards.empty()) return;
   // The driver starts threads as it is loaded, and for each card.
-  const StartingOwnThreads starting("rondo-gpu");
+  const StartingOwnThreads starting("rondo/gpu");
   std::shared_ptr<Driver> driver = setting.driver;
   std::vector<CardInfo> present;
   std::map<int, std::shared_ptr<Card>> opened;

@@ -12,7 +12,7 @@ std::shared_ptr<Driver> load_driver() {
 }
 
 std::vector<CardInfo> list_cards() {
-  const StartingOwnThreads starting("rondo-gpu");
+  const StartingOwnThreads starting("rondo/gpu");
   return load_driver()->cards();
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/fail.hpp"
+#include "core/holder.hpp"
 
 namespace rondo {
 
@@ -14,7 +15,20 @@ const Group& Graph::devices() const noexcept { return data_->devices; }
 
 std::size_t Graph::size() const noexcept { return data_->nodes.size(); }
 
-NodeOptions Graph::node(std::size_t index) const { return options_of(data_->node(index)); }
+NodeOptions Graph::node(std::size_t index) const {
+  NodeOptions options = options_of(data_->node(index));
+  // The host may write to what it is given.
+  for (const auto& [name, attribute] : data_->node(index).attributes) {
+    if (const auto* const tensor = std::get_if<Tensor>(&attribute))
+      options.attributes.set(name, for_host(*tensor));
+    if (const auto* const tensors = std::get_if<Tensors>(&attribute)) {
+      Tensors copies(tensors->size());
+      std::ranges::transform(*tensors, copies.begin(), for_host);
+      options.attributes.set(name, std::move(copies));
+    }
+  }
+  return options;
+}
 
 const OpDefinition& Graph::op(std::size_t index) const { return *data_->node(index).op; }
 

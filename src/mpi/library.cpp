@@ -105,7 +105,7 @@ void start_own(double seconds) {
   std::future<int> started = thread->started.get_future();
   try {
     // The threads that MPI starts inherit from this one.
-    const StartingOwnThreads starting("rondo-mpi");
+    const StartingOwnThreads starting("rondo/mpi");
     std::thread(&MainThread::run, thread.get()).detach();
   } catch (const std::system_error& error) {
     fail(Code::resource_exhausted, std::string("a thread for MPI cannot start: ") + error.what());

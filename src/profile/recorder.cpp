@@ -1,12 +1,30 @@
 #include "profile/recorder.hpp"
 
+#include <algorithm>
+#include <utility>
+
 namespace rondo {
+namespace {
+
+// A pause between two readings would shift this process against the others, so the quickest of
+// several tries counts.
+Duration system_clock_lead() {
+  std::pair best(Duration::max(), Duration());
+  for (int tries = 0; tries < 8; ++tries) {
+    const Instant before = std::chrono::steady_clock::now();
+    const Duration system = std::chrono::system_clock::now().time_since_epoch();
+    const Duration took = std::chrono::steady_clock::now() - before;
+    best = std::min(best, {took, system - before.time_since_epoch() - took / 2});
+  }
+  return best.second;
+}
+
+}  // namespace
 
 Recorder::Recorder(Group devices, Profiling profiling)
     : devices_(std::move(devices)),
       keeps_timeline_(profiling == Profiling::timeline),
-      to_system_clock_(std::chrono::system_clock::now().time_since_epoch() -
-                       std::chrono::steady_clock::now().time_since_epoch()),
+      to_system_clock_(system_clock_lead()),
       shelves_(devices_.size()) {}
 
 std::uint32_t Recorder::Shelf::place_of(std::string_view text) {

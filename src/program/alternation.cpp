@@ -78,6 +78,19 @@ bool run_at_one_rate(const LaneGraphs& graphs, const std::vector<std::size_t>& s
   });
 }
 
+// Whether a run may wait at a key while it has its turn at a variable.
+bool waits_in_turn(const GraphData& graph) {
+  const WaitGraph& waits = graph.waits;
+  std::vector<bool> is_after_key(waits.successors.size());
+  for (const WaitGraph::Use& use : waits.uses) is_after_key[use.vertex] = true;
+  for (std::size_t vertex = 0; vertex < is_after_key.size(); ++vertex) {
+    if (!is_after_key[vertex]) continue;
+    for (const std::size_t next : waits.successors[vertex]) is_after_key[next] = true;
+  }
+  return std::ranges::any_of(
+      waits.turns, [&](const WaitGraph::Turn& turn) -> bool { return is_after_key[turn.passed]; });
+}
+
 // Around one run of each lane: a seat that none of them takes is an earlier or a later run's.
 class OtherRounds final : public Surroundings {
  public:
@@ -147,14 +160,15 @@ std::vector<std::size_t> plan_alternation(const ProgramDefinition& program, cons
   if (lanes.empty()) return {};
 
   const std::vector<std::size_t> sets = join_by_keys(graphs);
+  const auto may_wait_in_turn = [&](std::size_t lane) { return waits_in_turn(*graphs[lane]); };
   std::map<std::size_t, std::size_t> first_in_set;
   for (const std::size_t lane : lanes) {
     const auto [first, is_new] = first_in_set.try_emplace(sets[lane], lane);
     if (is_new || run_at_one_rate(graphs, sets, sets[lane])) continue;
-    if (!has_other_processes) return {};
+    if (!has_other_processes && std::ranges::none_of(lanes, may_wait_in_turn)) return {};
     refuse(
-        "{}: graphs \"{}\" and \"{}\" must alternate to keep variable \"{}\" replicated across "
-        "processes, but their keys make them run at different rates; use in_turn, or declare the "
+        "{}: graphs \"{}\" and \"{}\" must alternate to keep variable \"{}\" replicated, "
+        "but their keys make them run at different rates; use in_turn, or declare the "
         "variable per_rank",
         entry.origin, graphs[first->second]->name, graphs[lane]->name, shared[lane]->name);
   }

@@ -14,7 +14,7 @@
 namespace rondo {
 
 /// The lanes that alternate, in their order. `balance` is that at the entry's start. Throws
-/// `invalid_argument` if there are several processes and keys make lanes run at different rates.
+/// `invalid_argument` if they must, but keys make them run at different rates.
 std::vector<std::size_t> plan_alternation(const ProgramDefinition& program, const RunEntry& entry,
                                           const KeyBalance& balance, bool has_other_processes);
 

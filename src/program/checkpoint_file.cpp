@@ -210,7 +210,8 @@ SavedGraph graph_from_json(const Json& json, TensorFile& file) {
                    .runs = count_from(json.at("runs")),
                    .epoch = throughput("epoch"),
                    .total = throughput("total"),
-                   .contents = contents_in(json)};
+                   .contents = contents_in(json),
+                   .has_plain_sums = !json.contains("contents")};
   if (json.contains("data")) {
     const Json& data = json.at("data");
     graph.data = {count_from(data.at("rows")), count_from(data.at("batch"))};

@@ -62,6 +62,8 @@ struct SavedGraph {
   SavedThroughput total;
   std::vector<SavedOutput> outputs;
   Contents contents{};
+  /// The first release added up each member's metric as it was, whatever its kind.
+  bool has_plain_sums = false;
 };
 
 struct SavedLane {

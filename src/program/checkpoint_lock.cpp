@@ -37,6 +37,15 @@ CheckpointLock::~CheckpointLock() {
   if (process_ == getpid() && is_in_place()) unlink(path_.c_str());
 }
 
+void CheckpointLock::check_free(const std::filesystem::path& file) {
+  const Descriptor lock(open(file_for(file).c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  if (!lock.is_open() || flock(lock.number(), LOCK_SH | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+    return;
+  fail(Code::failed_precondition,
+       "\"{}\" is the checkpoint of another job, which is still running; name another file",
+       file.string());
+}
+
 std::filesystem::path CheckpointLock::file_for(const std::filesystem::path& checkpoint) {
   std::error_code left_to_the_open;
   return weakly_canonical(absolute(link_target(checkpoint), left_to_the_open), left_to_the_open) +=

@@ -20,6 +20,8 @@ class CheckpointLock {
   CheckpointLock& operator=(const CheckpointLock&) = delete;
   ~CheckpointLock();
 
+  /// Throws `failed_precondition` if a running job has that file as its checkpoint.
+  static void check_free(const std::filesystem::path& file);
   static std::filesystem::path file_for(const std::filesystem::path& checkpoint);
 
   /// Puts the checkpoint's lock in `holder`, in place of what is there. The runtimes of one host

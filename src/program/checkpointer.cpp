@@ -111,7 +111,15 @@ void Checkpointer::recall_replicas(Checkpoint& checkpoint) const {
            "as it had",
            name);
     }
-    saved = {Copies(variable.options().placement.size(), saved.copies[0]), false};
+    const std::size_t members = variable.options().placement.size();
+    if (members > 1 && polls_.is_first()) {
+      Engine::of(runtime_).logger().write(
+          LogLevel::warning,
+          "\"{}\" does not say how many ranks had variable \"{}\", whose copies are each their "
+          "rank's own; the results are right only if that was {}, as it is now",
+          options_.path.string(), name, members);
+    }
+    saved = {Copies(members, saved.copies[0]), false};
   }
 }
 
@@ -132,6 +140,8 @@ const std::vector<LanePosition>& Checkpointer::open_entry(std::size_t entry) {
 
 void Checkpointer::open_lanes(Ensemble& ensemble) {
   const std::scoped_lock lock(mutex_);
+  have_heard_.clear();
+  pause_began_.reset();
   // A request that has had no pause yet stands.
   if (std::exchange(is_pausing_, false)) {
     pause_here_ = {};
@@ -181,7 +191,21 @@ bool Checkpointer::wants_pause(std::size_t lane, const LanePosition& position) {
   const std::scoped_lock lock(mutex_);
   record(lane, position);
   const bool is_asked = (polls_.is_alone() ? pause_here_ : pause_everywhere_).stop_requested();
-  return (is_asked || is_save_due_ || is_snapshot_due_) && !std::exchange(is_pausing_, true);
+  const bool is_due =
+      is_asked && (!polls_.is_alone() || stop_.stop_requested() || is_last_to_hear(lane));
+  if (!(is_due || is_save_due_ || is_snapshot_due_) || std::exchange(is_pausing_, true))
+    return false;
+  pause_began_ = Engine::of(runtime_).scheduler().now();
+  return true;
+}
+
+// A snapshot waits for the slowest lane to end its run, so that the others need not.
+bool Checkpointer::is_last_to_hear(std::size_t lane) {
+  have_heard_.insert(lane);
+  for (std::size_t other = 0; other < position_[entry_].size(); ++other) {
+    if (!position_[entry_][other].is_done && !have_heard_.contains(other)) return false;
+  }
+  return true;
 }
 
 Future<RunCounts> Checkpointer::agree_on_pause(const RunCounts& started) {
@@ -220,7 +244,7 @@ Checkpointer::Decision Checkpointer::decide() {
 }
 
 Future<Checkpoint> Checkpointer::capture() {
-  capture_began_ = Engine::of(runtime_).scheduler().now();
+  if (!pause_began_) pause_began_ = Engine::of(runtime_).scheduler().now();
   const auto assemble = [this](const std::vector<SavedParcels>& parcels, SavedVariables variables) {
     Checkpoint own{std::move(variables), save_position(program_, position_, graphs_, proof_)};
     const bool has_entry_ended =
@@ -257,7 +281,7 @@ Future<Checkpoint> Checkpointer::pool(const Checkpoint& own) {
 
 void Checkpointer::write(const Checkpoint& whole) {
   snapshot_.drop();
-  // Only the capture counts toward what a snapshot costs.
+  // Only the pause and the capture count toward what a snapshot costs.
   note_kept();
   if (polls_.is_first()) write_checkpoint(options_.path, whole);
   is_saved_ = true;
@@ -268,7 +292,7 @@ void Checkpointer::write(const Checkpoint& whole) {
 void Checkpointer::note_kept() {
   is_kept_ = can_abandon_step_ = true;
   const Instant now = Engine::of(runtime_).scheduler().now();
-  const Duration cost = now - capture_began_.value_or(now);
+  const Duration cost = now - pause_began_.value_or(now);
   const std::scoped_lock lock(mutex_);
   next_snapshot_ = keeps_snapshots_
                        ? now + std::max<Duration>(work_per_snapshot * cost, least_snapshot_interval)

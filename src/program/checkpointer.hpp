@@ -7,6 +7,7 @@
 #include <atomic>
 #include <mutex>
 #include <optional>
+#include <set>
 
 #include "program/checkpoint_lock.hpp"
 #include "program/pause_point.hpp"
@@ -81,6 +82,7 @@ class Checkpointer {
   void load();
   void recall_replicas(Checkpoint& checkpoint) const;
   void record(std::size_t lane, const LanePosition& position);
+  [[nodiscard]] bool is_last_to_hear(std::size_t lane);
   void note_next_graph(std::size_t lane);
   void note_kept();
   [[nodiscard]] bool has_ended() const;
@@ -101,7 +103,7 @@ class Checkpointer {
   std::once_flag snapshot_once_;
   std::optional<Future<bool>> saved_snapshot_;
   std::atomic<bool> can_abandon_step_ = false;
-  std::optional<Instant> capture_began_;
+  std::optional<Instant> pause_began_;
 
   /// Guards the rest while lanes are running, and `pause_here_` and `next_snapshot_` always.
   std::mutex mutex_;
@@ -121,6 +123,8 @@ class Checkpointer {
   std::int64_t unsaved_steps_ = 0;
   bool is_save_due_ = false;
   bool is_snapshot_due_ = false;
+  /// The lanes that have been between two runs since a pause was asked for.
+  std::set<std::size_t> have_heard_;
   bool is_pausing_ = false;
   bool is_stopping_ = false;
 };

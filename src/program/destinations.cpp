@@ -73,6 +73,8 @@ void Program::check_destinations(const ProgramRunOptions& options,
   }
   if (options.metrics_file) uses.write(*options.metrics_file);
   for (const std::filesystem::path& file : also_written) uses.replace(file);
+  if (options.metrics_file) CheckpointLock::check_free(*options.metrics_file);
+  for (const std::filesystem::path& file : also_written) CheckpointLock::check_free(file);
 }
 
 }  // namespace rondo

@@ -203,10 +203,24 @@ bool GraphRunner::has_other_ranks(const SavedGraph& saved) const {
   return false;
 }
 
+// It is exact for full batches that are shared evenly.
+void GraphRunner::weigh_plain_sums(const DataOrder& order) {
+  const GraphData& graph = *GraphData::of(graph_.graph);
+  for (std::size_t metric = 0; metric < sums_.size(); ++metric) {
+    const MetricKind kind = graph_.metric_kinds[metric];
+    const ValueRef& value = graph.outputs[graph_.outputs.size() + metric];
+    if (kind != MetricKind::own_sum && kind != MetricKind::part_of_mean)
+      sums_[metric] /= static_cast<double>(placement_of(graph, value).size());
+    if (kind != MetricKind::own_sum && kind != MetricKind::batch_sum)
+      sums_[metric] *= static_cast<double>(std::min(order.batch, order.rows));
+  }
+}
+
 void GraphRunner::restore(const SavedGraph& saved) {
   runs_ = saved.runs;
   contents_.insert(saved.contents.begin(), saved.contents.end());
   sums_ = saved.sums;
+  if (saved.has_plain_sums && saved.data) weigh_plain_sums(*saved.data);
   epoch_ = restore_throughput(saved.epoch);
   total_ = restore_throughput(saved.total);
   if (saved.outputs.empty()) return;

@@ -80,6 +80,7 @@ class GraphRunner {
 
  private:
   void add_to_metric(std::size_t metric, std::span<const Component> parts);
+  void weigh_plain_sums(const DataOrder& order);
   void warn_of_empty_share();
   [[nodiscard]] std::optional<DataOrder> data_order() const;
   [[nodiscard]] std::vector<Tensor> feeds(const Tensor& rows, double progress) const;

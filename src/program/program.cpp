@@ -158,14 +158,32 @@ void check_full_batch(const ProgramGraph& graph, const Dataset& dataset) try {
   fail(error.code(), "{} (in a batch of {} rows)", error.what(), dataset.batch);
 }
 
-void classify_means(ProgramGraph& graph, const Dataset& dataset) {
+void classify_means(ProgramGraph& graph, const RowScaling& scaling) {
   const GraphData& data = *GraphData::of(graph.graph);
-  const RowScaling scaling(data, graph.feeds, dataset.batch);
   for (std::size_t metric = 0; metric < graph.metrics.size(); ++metric)
     graph.metric_kinds.push_back(scaling.kind_of(data.outputs[graph.outputs.size() + metric]));
   if (const Node* const mean = scaling.mean_of_share(graph.outputs.size())) {
     graph.mean_of_share = describe(*mean);
     graph.shares = mean->placement.size();
+  }
+}
+
+// A graph may receive what a later one sends, so it goes round until it learns of no more keys.
+void follow_rows(ProgramDefinition& program) {
+  if (program.datasets.empty()) return;
+  RowScaling::Sent sent;
+  const auto scaling_of = [&](const ProgramGraph& graph) {
+    const std::int64_t batch = graph.dataset ? program.datasets[*graph.dataset].batch : 0;
+    return RowScaling(*GraphData::of(graph.graph), graph.feeds, batch, sent);
+  };
+  constexpr int most_rounds = 16;
+  for (int round = 0; round < most_rounds; ++round) {
+    const std::size_t known = sent.size();
+    for (const ProgramGraph& graph : program.graphs) scaling_of(graph);
+    if (sent.size() == known) break;
+  }
+  for (ProgramGraph& graph : program.graphs) {
+    if (graph.dataset) classify_means(graph, scaling_of(graph));
   }
 }
 
@@ -264,8 +282,8 @@ ProgramDefinition read_definition(Reading& reading) {
     graph.contents = constants[index];
     if (!graph.dataset) continue;
     check_full_batch(graph, definition.datasets[*graph.dataset]);
-    classify_means(graph, definition.datasets[*graph.dataset]);
   }
+  follow_rows(definition);
   check_schedule(stages_of(definition));
   ReplicationProof::check(definition);
   return definition;

@@ -20,7 +20,8 @@ bool is_one_number(const Shape& shape) { return shape.is_known() && shape.count(
 
 }  // namespace
 
-RowScaling::RowScaling(const GraphData& graph, std::span<const Feed> feeds, std::int64_t batch)
+RowScaling::RowScaling(const GraphData& graph, std::span<const Feed> feeds, std::int64_t batch,
+                       Sent& sent)
     : graph_(graph), batch_(batch), scalings_(graph.nodes.size()) {
   for (std::size_t feed = 0; feed < feeds.size(); ++feed) {
     Scaling& scaling = scalings_[graph.feeds[feed]];
@@ -28,9 +29,14 @@ RowScaling::RowScaling(const GraphData& graph, std::span<const Feed> feeds, std:
     if (feeds[feed].kind == Feed::Kind::batch_size)
       scaling = {.is_of_rows = true, .batch_power = 1};
   }
+  std::unordered_map<const VariableOptions*, Scaling> written;
   for (std::size_t index = 0; index < scalings_.size(); ++index) {
     const Node& node = graph.nodes[index];
-    if (!node.op->is_feed) scalings_[index] = node.call ? of_collective(index) : of_op(index);
+    if (!node.op->is_feed) scalings_[index] = node.call ? of_collective(index, sent) : of_op(index);
+    if (!node.variable) continue;
+    Scaling& latest = written[&node.variable->options()];
+    if (node.op->variable_access != VariableAccess::reads) latest = scalings_[index];
+    scalings_[index] = latest;
   }
 }
 
@@ -47,6 +53,8 @@ MetricKind RowScaling::kind_of(const ValueRef& value) const {
         "before the sum",
         describe(*scaling.doubt));
   }
+  if (scaling.has_row_axis && scaling.batch_power < 0)
+    return scaling.is_own ? MetricKind::part_of_mean : MetricKind::batch_mean;
   if (scaling.has_row_axis || scaling.power() > 0)
     return scaling.is_own ? MetricKind::own_sum : MetricKind::batch_sum;
   if (!scaling.is_own) return MetricKind::batch_mean;
@@ -97,9 +105,11 @@ RowScaling::Scaling RowScaling::of_inputs(const Node& node) const {
   return fastest;
 }
 
-RowScaling::Scaling RowScaling::of_collective(std::size_t index) const {
+RowScaling::Scaling RowScaling::of_collective(std::size_t index, Sent& sent) const {
   const Node& node = graph_.nodes[index];
   if (node.call->kind == CollectiveKind::receive) {
+    const auto known = sent.find(Meeting::of(*node.call, node.placement.devices()[0]));
+    if (known != sent.end()) return known->second;
     // Nothing is known of the sender, so it is taken to give rows or their sum.
     const bool is_sum = is_one_number(shape_of({index}));
     return {true, !is_sum, true, is_sum ? 1 : 0, 0};
@@ -111,6 +121,9 @@ RowScaling::Scaling RowScaling::of_collective(std::size_t index) const {
       if (node.call->reduce == Reduce::mean && (scaling.own_power > 0 || scaling.has_row_axis))
         return scaling;
       return scaling.as_whole();
+    case CollectiveKind::send:
+      if (scaling.is_of_rows) sent[Meeting::of(*node.call, node.placement.devices()[0])] = scaling;
+      return scaling;
     case CollectiveKind::all_gather:
       return scaling.as_whole();
     case CollectiveKind::reduce_scatter:
@@ -137,6 +150,9 @@ RowScaling::Scaling RowScaling::of_op(std::size_t index) const {
     scaling.batch_power = left.batch_power + sign * right.batch_power;
     if (!scaling.has_row_axis && scaling.power() > 0 && divides_by_usual_rows(node))
       scaling.doubt = &node;
+  } else if (node.op->name == "Pow" && constant_of(node.inputs[1]) == -1) {
+    scaling.own_power = -scaling.own_power;
+    scaling.batch_power = -scaling.batch_power;
   } else if (is_one_of(node, {"Shape", "Size"})) {
     scaling.own_power = scaling.batch_power = 0;
     drop_row_axis(scaling.has_row_axis ? 1 : 0);
@@ -152,15 +168,21 @@ RowScaling::Scaling RowScaling::of_op(std::size_t index) const {
   return scaling;
 }
 
+std::optional<double> RowScaling::constant_of(const ValueRef& value) const {
+  const Node* source = &graph_.nodes[value.node];
+  while (is_one_of(*source, {"Cast", "Identity"})) source = &graph_.nodes[source->inputs[0].node];
+  const Tensor* const tensor =
+      source->op->name == "Constant" ? source->attributes.find<Tensor>("value") : nullptr;
+  return tensor != nullptr && tensor->count() == 1 ? std::optional(sum_of(*tensor)) : std::nullopt;
+}
+
 // A factor of a half is too common in losses to be taken for that.
 bool RowScaling::divides_by_usual_rows(const Node& node) const {
   const bool is_product = node.op->name == "Mul";
   return std::ranges::any_of(std::span(node.inputs).subspan(is_product ? 0 : 1), [&](auto& input) {
-    const Node& source = graph_.nodes[input.node];
-    const Tensor* const value =
-        source.op->name == "Constant" ? source.attributes.template find<Tensor>("value") : nullptr;
-    if (value == nullptr || value->count() != 1) return false;
-    const double divisor = is_product ? 1 / sum_of(*value) : sum_of(*value);
+    const std::optional<double> value = constant_of(input);
+    if (!value) return false;
+    const double divisor = is_product ? 1 / *value : *value;
     const auto is_near = [&](double rows) { return std::abs(divisor / rows - 1) < 0.001; };
     const auto rows = static_cast<double>(batch_);
     return divisor > (is_product ? 2 : 1) &&

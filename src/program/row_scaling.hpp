@@ -3,7 +3,9 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
+#include <unordered_map>
 #include <vector>
 
 #include "graph/graph_data.hpp"
@@ -14,16 +16,6 @@ namespace rondo {
 /// The graph must outlive it.
 class RowScaling {
  public:
-  RowScaling(const GraphData& graph, std::span<const Feed> feeds, std::int64_t batch);
-
-  /// Throws `invalid_argument` for a sum that a constant may or may not have made a mean.
-  [[nodiscard]] MetricKind kind_of(const ValueRef& value) const;
-
-  /// The first node that divides by the size of a member's share, and whose result goes further
-  /// than a metric. `outputs` is how many of the graph's outputs are reported as such.
-  [[nodiscard]] const Node* mean_of_share(std::size_t outputs) const;
-
- private:
   struct Scaling {
     bool is_of_rows = false;
     /// Whether it has an entry for each row.
@@ -43,11 +35,26 @@ class RowScaling {
     }
   };
 
+  /// What graphs have been found to send.
+  using Sent = std::unordered_map<Meeting, Scaling, Meeting::Hash>;
+
+  /// It adds to `sent`, and takes what it receives from there.
+  RowScaling(const GraphData& graph, std::span<const Feed> feeds, std::int64_t batch, Sent& sent);
+
+  /// Throws `invalid_argument` for a sum that a constant may or may not have made a mean.
+  [[nodiscard]] MetricKind kind_of(const ValueRef& value) const;
+
+  /// The first node that divides by the size of a member's share, and whose result goes further
+  /// than a metric. `outputs` is how many of the graph's outputs are reported as such.
+  [[nodiscard]] const Node* mean_of_share(std::size_t outputs) const;
+
+ private:
   [[nodiscard]] const Shape& shape_of(const ValueRef& value) const;
   [[nodiscard]] Scaling read(const ValueRef& value) const;
   [[nodiscard]] Scaling of_inputs(const Node& node) const;
-  [[nodiscard]] Scaling of_collective(std::size_t index) const;
+  [[nodiscard]] Scaling of_collective(std::size_t index, Sent& sent) const;
   [[nodiscard]] Scaling of_op(std::size_t index) const;
+  [[nodiscard]] std::optional<double> constant_of(const ValueRef& value) const;
   [[nodiscard]] bool reduces_rows(const Node& node) const;
   [[nodiscard]] bool divides_by_usual_rows(const Node& node) const;
 

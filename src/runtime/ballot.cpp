@@ -7,6 +7,7 @@
 
 #include "core/digest.hpp"
 #include "core/hash.hpp"
+#include "core/trigger.hpp"
 #include "graph/replication.hpp"
 #include "runtime/variable_table.hpp"
 
@@ -113,9 +114,9 @@ std::string_view Stamp::difference_from(const Stamp& other) const noexcept {
     return "are out of step, since a call threw in one of them, which may then have skipped "
            "others; call Runtime::agree in every process to go on";
   }
-  if (after_run != other.after_run && after_run != 0 && other.after_run != 0) {
-    return "make it in callbacks of different runs, which may end in any order; chain those "
-           "callbacks, or give each a graph or a key of its own";
+  if (callback != other.callback) {
+    return "make it from different callbacks, coroutines or tasks, which may run in any order; "
+           "chain those, or give each a graph or a key of its own";
   }
   if (content != other.content) {
     return "differ in its ops, attributes or constants; give them the same, and feed what is each "
@@ -142,7 +143,7 @@ Ballot next_ballot(Callers& callers, const Spread& spread, const CallOutline& ca
       call.processes,
       numbered.thread,
       numbered.agreements,
-      {.content = call.content, .progress = numbered.progress, .after_run = numbered.after_run}};
+      {.content = call.content, .progress = numbered.progress, .callback = running_callback()}};
   for (const CallOutline::State& state : call.variables) {
     VariableRecord& record = *state.record;
     if (state.is_read && record.assignments.load(std::memory_order_relaxed) == 0) {

@@ -54,8 +54,8 @@ struct Stamp {
   /// Of what its updates of replicated variables rest on; see `Lineage::premise`.
   std::uint64_t premises = 0;
   CallProgress progress;
-  /// The run that the callback which has made the call comes after, or 0.
-  std::uint64_t after_run = 0;
+  /// See `running_callback`.
+  std::uint64_t callback = 0;
 
   /// What the two disagree on, and what to do about that, or nothing.
   [[nodiscard]] std::string_view difference_from(const Stamp& other) const noexcept;

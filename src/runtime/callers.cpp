@@ -6,6 +6,7 @@
 
 #include "core/fail.hpp"
 #include "core/hash.hpp"
+#include "core/trigger.hpp"
 #include "core/waiter.hpp"
 
 namespace rondo {
@@ -18,17 +19,6 @@ constexpr std::size_t most_counts = 16384;
 const std::shared_ptr<const pid_t>& this_threads_life() {
   thread_local const auto life = std::make_shared<const pid_t>(gettid());
   return life;
-}
-
-// Callbacks that come after different runs may be in any order here, since processes compare those.
-void check_callback_order(detail::Trigger& latest) {
-  const detail::Trigger own = locals().trigger;
-  if (own.run == latest.run && own.calls < latest.calls) {
-    fail(Code::failed_precondition,
-         "the call spans processes, and two callbacks or tasks that were pending together have "
-         "made it, so nothing says whose it meets; chain them, or make the calls from a thread");
-  }
-  latest = {own.run, count_callback_call()};
 }
 
 }  // namespace
@@ -58,6 +48,7 @@ void Callers::name_thread(const std::string& name) {
   if (find_caller() != &named && std::ranges::any_of(threads_, is_taken))
     fail(Code::failed_precondition, "another thread is named \"{}\"; give each its own name", name);
   bind(named);
+  locals().trigger.site = named.id;
 }
 
 Callers::Caller* Callers::find_caller() noexcept {
@@ -117,12 +108,10 @@ NumberedCall Callers::next(std::uint64_t scope, std::uint64_t processes) {
     ++sequence.clearings;
   }
   const std::uint64_t era = mix(mix(own.id, own.agreements), processes + sequence.clearings);
-  Count& count = sequence.counts[scope];
-  if (locals().waits_refused) check_callback_order(count.by_callback);
-  const TopicId topic{mix(era, scope), count.made++};
+  const TopicId topic{mix(era, scope), sequence.counts[scope]++};
   own.progress.history = sequence.history;
   sequence.history += mix(topic.scope, topic.number);
-  return {topic, own.id, own.agreements, own.progress, locals().trigger.run};
+  return {topic, own.id, own.agreements, own.progress};
 }
 
 NumberedCall Callers::next_agreement(std::uint64_t everyone) {
@@ -130,8 +119,14 @@ NumberedCall Callers::next_agreement(std::uint64_t everyone) {
   Caller& own = caller();
   CallProgress progress = own.progress;
   progress.history = own.sequences[everyone].history;
+  count_callbacks_afresh();
   own = {.id = own.id, .agreements = own.agreements + 1};
   return {{mix(own.id, hash_text("agree")), own.agreements}, own.id, own.agreements, progress};
+}
+
+std::uint64_t Callers::local_throws() {
+  const std::lock_guard lock(mutex_);
+  return caller().progress.local_throws;
 }
 
 void Callers::note_throw(bool spans_processes) noexcept {

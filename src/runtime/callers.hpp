@@ -14,7 +14,6 @@
 #include <vector>
 
 #include "cluster/topic_id.hpp"
-#include "rondo/future_core.hpp"
 #include "runtime/host_threads.hpp"
 
 namespace rondo {
@@ -41,8 +40,6 @@ struct NumberedCall {
   /// How often its thread has called `agree`.
   std::uint64_t agreements = 0;
   CallProgress progress;
-  /// That of `detail::Trigger`, if a callback has made the call.
-  std::uint64_t after_run = 0;
 };
 
 /// Safe from any thread. A call that needs the caller's identity throws `failed_precondition` if it
@@ -51,8 +48,7 @@ class Callers {
  public:
   using ListThreads = std::function<std::vector<pid_t>()>;
 
-  /// The thread that makes it needs no name. Callbacks count as that thread, wherever they run,
-  /// and one is refused if it races with another for the same call.
+  /// The thread that makes it needs no name. Callbacks count as that thread, wherever they run.
   explicit Callers(ListThreads list_threads = host_threads);
 
   void name_thread(const std::string& name);
@@ -67,20 +63,15 @@ class Callers {
   /// its calls since the last, of which `everyone` is the hash of all the processes.
   [[nodiscard]] NumberedCall next_agreement(std::uint64_t everyone);
   void note_throw(bool spans_processes) noexcept;
+  [[nodiscard]] std::uint64_t local_throws();
 
  private:
-  /// The calls of one thread that have one scope.
-  struct Count {
-    std::uint64_t made = 0;
-    /// Of the latest that a callback has made: the run that it came after, and its own number.
-    detail::Trigger by_callback;
-  };
   /// The calls of one thread that span one set of processes.
   struct Sequence {
     std::uint64_t history = 0;
     /// How often the counts have been cleared for their size.
     std::uint64_t clearings = 0;
-    boost::unordered_flat_map<std::uint64_t, Count> counts;
+    boost::unordered_flat_map<std::uint64_t, std::uint64_t> counts;
   };
   struct Caller {
     std::uint64_t id = 0;

@@ -8,15 +8,16 @@
 #include "cluster/wire.hpp"
 #include "core/fail.hpp"
 #include "core/hash.hpp"
+#include "core/trigger.hpp"
 #include "core/waiter.hpp"
 
 namespace rondo {
 namespace {
 
-Future<std::vector<Vote>> only_vote(Vote own) {
+Future<std::vector<Vote>> only_vote(const Vote& own) {
   Promise<std::vector<Vote>> promise;
   Future<std::vector<Vote>> future = promise.future();
-  promise.set_value(1, std::move(own));
+  promise.set_value(1, own);
   return future;
 }
 
@@ -28,9 +29,10 @@ Cluster::Cluster(std::shared_ptr<Scheduler> scheduler, std::unique_ptr<Network> 
       devices_(choose_devices(options, network ? network->processes() : 1)),
       spread_(choose_spread(options, network.get())),
       profiling_(options.profiling) {
-  if (spread_.processes() > 1)
-    link_.emplace(*scheduler_, std::move(network), spread_,
-                  to_duration(options.peer_timeout.count()));
+  if (spread_.processes() == 1) return;
+  count_callbacks_afresh();
+  link_.emplace(*scheduler_, std::move(network), spread_,
+                to_duration(options.peer_timeout.count()));
 }
 
 // After a mistake in the options it goes on with some that will do, to tell the others.
@@ -92,7 +94,7 @@ TopicId Cluster::next_topic(std::uint64_t scope) {
 }
 
 Future<std::vector<Vote>> Cluster::gather(std::uint64_t scope, Vote own, bool is_for_first) {
-  if (!link_) return only_vote(std::move(own));
+  if (!link_) return only_vote(own);
   std::unique_lock lock(mutex_);
   const TopicId topic{scope, gatherings_[scope]++};
   lock.unlock();

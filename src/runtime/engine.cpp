@@ -6,8 +6,8 @@
 #include "actor/float_mode.hpp"
 #include "actor/pool.hpp"
 #include "core/fail.hpp"
-#include "core/hash.hpp"
 #include "core/holder.hpp"
+#include "core/trigger.hpp"
 
 namespace rondo {
 namespace {
@@ -127,13 +127,14 @@ Future<Outputs> Engine::run_task(Device device, std::function<void()> task) {
   const Graph graph = task_graph(device);
   RunRequest request = make_request({});
   // The task may drop a chain that waits for it.
-  request.task = [task = std::move(task), trigger = trigger_from_here(),
+  const detail::Trigger trigger = trigger_from_here(task.target_type().name());
+  detail::FutureAccess::state(promise_of(request).future())->follow_run(trigger.run);
+  request.task = [task = std::move(task), trigger,
                   future = detail::FutureAccess::state(promise_of(request).future()).get()] {
     const detail::FutureCore::Producing producing(future);
     const NoWaiting own_locals;
     locals().trigger = trigger;
     task();
-    future->trigger() = trigger_from_here();
   };
   return start(graph, request, [&] { return executable_for(graph, {}); });
 }
@@ -189,7 +190,7 @@ Future<Outputs> Engine::start(const Graph& graph, RunRequest& request,
       cluster_.callers().note_throw(request.ballot.has_value());
       throw;
     }
-    return failed_future<Outputs>(cause, scheduler_);
+    return failed_future<Outputs>(watch_for_throw(request, cause), scheduler_);
   }
 }
 
@@ -223,7 +224,7 @@ Future<Outputs> Engine::run_here(RunRequest& request) {
   Status outcome = run->run_here(request, result->value.emplace());
   request.executable->spare_runs.give(std::move(run));
   log_end(request, outcome);
-  if (!outcome.ok()) return failed_future<Outputs>(std::move(outcome), scheduler_);
+  if (!outcome.ok()) return failed_future<Outputs>(watch_for_throw(request, outcome), scheduler_);
   result->settle_unshared(std::move(outcome));
   return detail::FutureAccess::future(std::move(result));
 }
@@ -243,70 +244,13 @@ void Engine::launch(RunRequest& request) {
   owned->plan_turns(request.is_ordered);
   follow_equality(request, spread(), owned.get());
   const HeldRun run = runs_.add(std::move(owned), request);
-  for (const VariableUse& use : plan.variable_uses) count_writes(use);
+  if (!run->request().executable->keeps_versions)
+    std::ranges::for_each(plan.variable_uses, count_writes);
   if (run->request().is_eager) throttle_.add(run->request().load);
   watchdog_.watch(*run);
   // Runs that each start the next from a callback would otherwise keep a thread for ever.
   if (runs_.size() > 1 && scheduler_->is_inside()) run->give_way();
   run->start();
-}
-
-void Engine::number_ballot(RunRequest& request, const CallOutline& call) {
-  if (request.is_apart || request.ballot) return;
-  // Every process follows a program's schedule, and so needs the outcome of each of its runs.
-  if (const Ensemble* const ensemble = request.lane.ensemble.get()) {
-    request.ballot = {{mix(ensemble->scope, call.structure), request.step}, spread().everyone()};
-    return;
-  }
-  if (!call.is_shared_by(spread().process())) return;
-  Ballot& ballot = request.ballot.emplace(
-      next_ballot(cluster_.callers(), spread(), call,
-                  request.is_eager ? request.site : call.structure, request.is_ordered));
-  for (const LateFeed& feed : request.late_feeds) {
-    // A process that took no part in an earlier call knows nothing of it.
-    const bool is_known = feed.lineage.processes == call.process_hash;
-    ballot.stamp.inputs = mix(ballot.stamp.inputs, is_known ? feed.lineage.call : 0);
-  }
-  std::uint64_t id = mix(ballot.topic.scope, ballot.topic.number);
-  if (request.promise && call.processes.size() == spread().processes())
-    detail::FutureAccess::state(request.promise->future())->trigger().run = id;
-  for (Lineage& result : request.results) result = {.call = id++, .processes = call.process_hash};
-}
-
-void Engine::forfeit_ballot(RunRequest& request, const CallOutline& call, const Status& cause) {
-  try {
-    const std::lock_guard in_order(start_mutex_);
-    number_ballot(request, call);
-  } catch (const Error&) {
-    // Nothing says whom the call of a thread without an identity would have met.
-    return;
-  }
-  if (const auto& ballot = request.ballot)
-    std::ignore =
-        gather(*rendezvous_.assembly(), ballot->topic, ballot->processes, {.status = cause});
-}
-
-void Engine::forfeit_call(const CallOutline& call, std::uint64_t site, const Status& cause) {
-  RunRequest request{.is_eager = true, .site = site};
-  if (!runs_.is_closed()) forfeit_ballot(request, call, cause);
-  cluster_.callers().note_throw(request.ballot.has_value());
-}
-
-void Engine::forfeit(RunRequest& request, const Status& cause) {
-  const std::shared_ptr<const GraphData>& graph = request.graph;
-  const auto is_known = [&](Device device) { return devices().rank_of(device).has_value(); };
-  if (spread().processes() > 1) {
-    // Every process refuses such a graph, and none could name its meetings.
-    if (!std::ranges::all_of(graph->devices.devices(), is_known)) return;
-    forfeit_ballot(request, outline_of(*graph, spread(), *variables_), cause);
-  }
-  if (graph->waits.uses.empty()) return;
-  rendezvous_.call([this, graph, cause] {
-    for (const WaitGraph::Use& use : graph->waits.uses) {
-      rendezvous_.forfeit(rendezvous_.channels().channel_for(graph->waits.meetings[use.meeting]),
-                          use.seat, cause);
-    }
-  });
 }
 
 void Engine::prepare(const Graph& graph, std::span<const TensorType> feeds) {

@@ -98,6 +98,11 @@ class Engine : public std::enable_shared_from_this<Engine> {
   /// The future settles in the rendezvous, so that it needs no free thread. Give it no callback.
   Future<std::string> describe();
 
+  /// Says that a call of this process alone has thrown, after which its thread may skip others.
+  void note_local_throw() noexcept;
+  /// A run's failure as its future is to have it: throwing a local one calls the above.
+  [[nodiscard]] Status watch_for_throw(const RunRequest& request, const Status& failure);
+
   /// A run calls it as it ends, before its future settles.
   void forget(const RunRequest& request, const Status& outcome) noexcept;
 

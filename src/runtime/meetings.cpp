@@ -7,11 +7,22 @@
 #include <set>
 
 #include "core/fail.hpp"
+#include "core/hash.hpp"
 #include "op/rules.hpp"
 #include "runtime/engine.hpp"
 #include "runtime/run.hpp"
 
 namespace rondo {
+namespace {
+
+std::uint64_t whole_call_of(const Node& node, const RunRequest& request) noexcept {
+  const std::optional<Ballot>& ballot = request.ballot;
+  const std::optional<Group>& group = node.call->group;
+  const bool is_whole = ballot && ballot->thread && group && group->size() == node.placement.size();
+  return is_whole ? mix(ballot->topic.scope, ballot->topic.number) | 1 : 0;
+}
+
+}  // namespace
 
 void Run::seat_members() {
   for (std::size_t index = 0; index < members_.size(); ++index) {
@@ -37,7 +48,9 @@ void Run::seat_members() {
 
 void Run::enrol() noexcept {
   for (CollectiveMember& member : members_) {
-    if (member.channel) engine_.rendezvous().enrol(member);
+    if (!member.channel) continue;
+    member.whole_call = whole_call_of(plan_.graph->nodes[plan_.jobs[member.job].node], *request_);
+    engine_.rendezvous().enrol(member);
   }
   is_enrolled_ = true;
   if (request_->ballot) join_ballot();

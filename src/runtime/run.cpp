@@ -227,7 +227,9 @@ void Run::end() noexcept {
   if (is_shared && status.ok()) read_outputs(outputs);
   release_outputs();
   if (status.ok()) status = hand_over(outputs);
-  if (!status.ok()) status = reworded(status, status.message() + describe_changes());
+  if (!status.ok())
+    status =
+        engine_.watch_for_throw(*request_, reworded(status, status.message() + describe_changes()));
   RunRequest request = *std::exchange(kept_request_, std::nullopt);
   request.feeds.clear();
   // A feed that has failed stays until the future has its failure, which is logged if none has it.

@@ -70,8 +70,11 @@ Replica Runtime::attach(const Group& group, std::size_t rank) {
   return engine_->teams().attach(group, rank);
 }
 
-Value Runtime::value(const Tensor& tensor, const std::optional<Placement>& placement) {
+Value Runtime::value(const Tensor& tensor, const std::optional<Placement>& placement) try {
   return ValueData::literal(*engine_, tensor, placement.value_or(devices()[0]));
+} catch (...) {
+  engine_->note_local_throw();
+  throw;
 }
 
 void Runtime::add_function(const std::string& name, Function function) {

@@ -151,6 +151,9 @@ TEST_CASE("a checkpoint is one job's, under any name, until that job ends") {
   {
     const CheckpointLock lock(scratch.path("saved"));
     check_error(job.status(), Code::failed_precondition, {"another job"});
+    Job writer;
+    writer.options.metrics_file = scratch.path("link");
+    check_error(writer.status(), Code::failed_precondition, {"another job"});
     check_error(status_of([&] { save_checkpoint(*host, scratch.path("link"), {}); }),
                 Code::failed_precondition, {"another job"});
   }

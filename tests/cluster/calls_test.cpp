@@ -5,6 +5,7 @@
 #include <latch>
 #include <thread>
 
+#include "rondo/function.hpp"
 #include "rondo/ops.hpp"
 #include "support/catch.hpp"
 #include "support/graphs.hpp"
@@ -63,8 +64,9 @@ TEST_CASE("named threads never mix their sums, and unnamed ones are refused") {
   std::latch started(4);
   {
     std::vector<std::jthread> threads;
+    threads.reserve(4);
     for (std::size_t index = 0; index < 4; ++index) {
-      threads.emplace_back([&, process = index % 2, term = index < 2 ? 1 : 100] {
+      threads.emplace_back([&, process = index % 2, term = std::int64_t{index < 2 ? 1 : 100}] {
         started.arrive_and_wait();
         if (are_named) world[process].name_thread(std::to_string(term));
         const Status status = status_of([&] {
@@ -102,15 +104,16 @@ TEST_CASE("callbacks of two runs are refused if they make one call in opposite o
   const bool are_crossed = GENERATE(false, true);
   // The first two are process 0's.
   std::array<Promise<void>, 4> gates;
+  const std::array opened{gates[0].future(), gates[1].future(), gates[2].future(),
+                          gates[3].future()};
   std::vector<Future<Outputs>> sums;
   for (std::size_t index = 0; index < 4; ++index) {
     Runtime& runtime = world[index / 2];
     const std::int64_t term = index % 2 == 0 ? 1 : 100;
-    const Future<void> gate = gates.at(index).future();
     const auto again = [&, term] { return runtime.run(sum, {integer(term)}); };
-    sums.push_back(is_coroutine ? sum_after(runtime, sum, gate, term)
+    sums.push_back(is_coroutine ? sum_after(runtime, sum, opened[index], term)
                                 : runtime.run(sum, {integer(0)})
-                                      .then([gate](const Outputs&) { return gate; })
+                                      .then([&, index](const Outputs&) { return opened[index]; })
                                       .then(again));
   }
   everywhere(world, [&](Runtime& runtime) { return runtime.run(sum, {integer(0)}); });
@@ -120,7 +123,7 @@ TEST_CASE("callbacks of two runs are refused if they make one call in opposite o
     gates.at(second).set_value();
     for (const std::size_t index : {first, second}) {
       if (are_crossed) {
-        check_error(sums[index].wait(), Code::failed_precondition, {"callbacks of different runs"});
+        check_error(sums[index].wait(), Code::failed_precondition, {"different callbacks"});
       } else {
         CHECK(sums[index].get()[0][index / 2].tensor.elements<std::int64_t>()[0] ==
               (first == 0 ? 2 : 200));
@@ -129,27 +132,72 @@ TEST_CASE("callbacks of two runs are refused if they make one call in opposite o
   }
 }
 
-TEST_CASE("callbacks that follow no run may make one call only if they are chained") {
+TEST_CASE("callbacks that follow no run are refused if they make one call in opposite orders") {
   const World world = world_of(2, {.cpus = 2});
   const Graph sum = sum_of_feeds(world[0].devices());
-  const bool are_chained = GENERATE(false, true);
-  std::vector<Future<Outputs>> runs;
-  std::vector<Future<void>> seconds;
+  const bool are_crossed = GENERATE(false, true);
+  std::array<std::vector<Future<Outputs>>, 2> sums;
   for (std::size_t process = 0; process < 2; ++process) {
-    Promise<void> loaded;
-    const auto start = [&, process] { runs.push_back(world[process].run(sum, {integer(1)})); };
-    const Future<void> first = loaded.future().then(start);
-    seconds.push_back((are_chained ? first : loaded.future()).then(start));
-    loaded.set_value();
+    std::jthread([&] {
+      std::array<Promise<void>, 2> loads;
+      for (const std::int64_t term : {1, 100}) {
+        sums.at(process).push_back(loads.at(term == 1 ? 0 : 1).future().then([&, term] {
+          return world[process].run(sum, {integer(term)});
+        }));
+      }
+      const std::size_t first = are_crossed ? process : 0;
+      loads.at(first).set_value();
+      loads.at(1 - first).set_value();
+    }).join();
   }
-  REQUIRE(runs.size() == 4);
-  for (const std::size_t second : {1U, 3U}) {
-    if (are_chained) {
-      check_error(runs[second].wait(), Code::ok);
-    } else {
-      check_error(runs[second].wait(), Code::failed_precondition, {"pending together"});
-    }
+  for (const auto& own : sums) {
+    for (const Future<Outputs>& each : own)
+      check_error(each.wait(), are_crossed ? Code::failed_precondition : Code::ok);
   }
+  if (!are_crossed) CHECK(sums[0][1].get()[0][0].tensor.elements<std::int64_t>()[0] == 200);
+}
+
+TEST_CASE("two graphs that use one key in opposite orders are refused") {
+  const World world = world_of(2, {.cpus = 2});
+  const Group& all = world[0].devices();
+  const auto keyed = [&](std::int64_t term, bool negates) {
+    Sketch sketch(all);
+    const ValueRef own = sketch.constant(all, integer(term));
+    return sketch.finish({sketch.op("AllReduce", {negates ? sketch.op("Neg", {own}) : own},
+                                    {{"key", std::string("k")}, {"group", all}})});
+  };
+  const Graph one = keyed(1, false);
+  const Graph other = keyed(100, true);
+  const std::array runs{world[0].run(one), world[0].run(other), world[1].run(other),
+                        world[1].run(one)};
+  for (const Future<Outputs>& run : runs)
+    check_error(run.wait(), Code::failed_precondition, {"key \"k\"", "different calls"});
+}
+
+TEST_CASE("whatever call throws in one process alone, the next ones do not mix") {
+  const World world = world_of(2, {.cpus = 2});
+  const Value own = world[1].value(integer(0), cpu(1));
+  const std::array<std::function<void()>, 4> throwers{
+      [&] { world[1].function([](const Value& x) { return all_reduce(matmul(x, x)); })(own); },
+      [&] { std::ignore = (own / own).get(); },
+      [&] { world[1].submit(cpu(1), [] { throw Error(Code::not_found, "no shard"); }).get(); },
+      [&] { std::ignore = world[1].value(Tensor()); }};
+  const auto sum = [](Runtime& runtime, std::int64_t) { return all_reduce(on_all(runtime, 1)); };
+  for (const std::function<void()>& thrower : throwers) {
+    REQUIRE(!status_of(thrower).ok());
+    check_all_fail(from_each(world, sum), "out of step");
+    everywhere(world, [](Runtime& each) { return each.agree({}); });
+    CHECK(own_number(from_each(world, sum)[0], 0) == 2);
+  }
+}
+
+TEST_CASE("replicas do not meet those of a thread that has thrown since") {
+  const World world = world_of(
+      2, {.cpus = 2, .stall_after = std::chrono::milliseconds(1), .log_level = LogLevel::off});
+  REQUIRE(!status_of([&] { std::ignore = world[1].value(Tensor()); }).ok());
+  for (const auto& team :
+       replicate_everywhere(world, [](Replica& self) { self.barrier("step").get(); }))
+    check_error(team.wait(), Code::deadlock, {"Runtime::agree"});
 }
 
 TEST_CASE("a call that throws in one process fails in the others, and the next is right") {

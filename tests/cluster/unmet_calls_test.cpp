@@ -171,6 +171,7 @@ TEST_CASE("keys meet by their turn, whenever each process forgets them") {
                     std::vector(3, RuntimeOptions{.cpus = 3}),
                     seed % 2 == 0 ? long_paths : CollectiveTuning{});
   std::vector<Replica> replicas;
+  replicas.reserve(3);
   for (std::size_t rank = 0; rank < 3; ++rank)
     replicas.push_back(world[rank].attach(world[rank].devices(), rank));
   std::vector<Words> data(3, Words(calls));

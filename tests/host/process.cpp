@@ -76,7 +76,7 @@ void check_signals() {
   for (const std::filesystem::path& thread : threads()) {
     if (!before.contains(thread)) names.insert(status_field(thread, "Name"));
   }
-  require(names == std::set<std::string>{"rondo-clock", "rondo-pool", "rondo-replicas"},
+  require(names == std::set<std::string>{"rondo/clock", "rondo/pool", "rondo/replicas"},
           "the threads are not those of Rondo");
   require(status_field("/proc/self", "Name") == own_name, "the host's thread has been renamed");
 

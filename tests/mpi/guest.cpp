@@ -68,6 +68,20 @@ int fork_children() {
   return 0;
 }
 
+int start_from_two_threads() {
+  std::jthread([] {
+    const Runtime first({.cpus = 2});
+    std::jthread([&] {
+      try {
+        const Runtime second({.cpus = 2});
+      } catch (const Error& error) {
+        if (error.code() == Code::failed_precondition && first.process() == 0) std::puts("ok");
+      }
+    }).join();
+  }).join();
+  return 0;
+}
+
 int check_threads() {
   const Runtime runtime({.cpus = 2});
   std::size_t count = 0;
@@ -75,7 +89,7 @@ int check_threads() {
     std::ifstream status(thread.path() / "status");
     std::map<std::string, std::string> fields;
     for (std::string name; status >> name;) std::getline(status >> std::ws, fields[name]);
-    if (fields["Name:"] != "rondo-mpi") continue;
+    if (fields["Name:"] != "rondo/mpi") continue;
     ++count;
     expect((std::stoull(fields["SigBlk:"], nullptr, 16) >> (SIGTERM - 1) & 1) != 0, "a mask");
   }
@@ -140,6 +154,7 @@ int main(int count, char** words) try {
       {"outlasts", [] { return outlast_peer(true); }},
       {"outlasts_exit", [] { return outlast_peer(false); }},
       {"forks", fork_children},
+      {"starters", start_from_two_threads},
       {"threads", check_threads},
       {"keys", use_many_keys},
       {"wakes", wake_after_failure}};

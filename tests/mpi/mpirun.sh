@@ -233,7 +233,7 @@ check_host() {
 
 check_guest() {
   local what
-  for what in outlasts outlasts_exit forks threads keys; do
+  for what in outlasts outlasts_exit forks starters threads keys; do
     [[ $(launch -n 2 "$guest" "$what" 2>errors && echo ended) == $'ok\nended' ]] || fail "$what"
   done
 }

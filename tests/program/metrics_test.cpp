@@ -25,6 +25,7 @@ devices: {{cpu: {}}}
 datasets: {{rows: {{batch: {}, fields: {{x: {{file: x.npy, dtype: f64, shape: [2]}}}}}}}}
 run: [{{graph: main, epochs: 1}}]
 dataset: rows
+variables: [{{name: kept, device: all, dtype: f64, shape: [1], value: 0}}]
 nodes:
   - {{name: x, op: Batch, device: all, field: x}}{})",
                                                      ranks, batch, rest),
@@ -64,10 +65,19 @@ TEST_CASE("a metric is the mean over the rows, however far its node has reduced 
   - {name: mean, op: Div, inputs: [sum, rows]}
   - {name: gathered, op: AllGather, inputs: [each]}
   - {name: of_gathered, op: ReduceMean, inputs: [gathered]}
+  - {name: keep, op: Assign, variable: kept, inputs: [own_sum]}
+  - {name: kept, op: Read, variable: kept}
+  - {name: send, op: Send, device: cpu:0, inputs: [mean@cpu:0], to: cpu:0, key: k}
+  - {name: got, op: Recv, device: cpu:0, from: cpu:0, key: k, dtype: f64, shape: [1]}
+  - {name: shares, op: Div, inputs: [each, rows]}
+  - {name: minus, op: Constant, dtype: f64, value: -1}
+  - {name: inverse, op: Pow, inputs: [rows, minus]}
+  - {name: scaled, op: Mul, inputs: [sum, inverse]}
   - {name: rate, op: Constant, device: all, dtype: f64, value: 0.25}
 metrics: {a: each, b: own_mean, c: down, d: own_sum, e: sum, f: spread, g: part, h: parts, i: mean,
-          j: mean@cpu:0, k: gathered, l: of_gathered, rate: rate})");
-    for (const char name : std::string_view("abcdefghijkl")) {
+          j: mean@cpu:0, k: gathered, l: of_gathered, m: kept, n: got, o: shares,
+          p: scaled, rate: rate})");
+    for (const char name : std::string_view("abcdefghijklmnop")) {
       CAPTURE(name);
       CHECK(std::abs(metric(epoch.result, std::string("main_") + name) - mean) < 1e-9);
     }

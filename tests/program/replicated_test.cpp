@@ -86,5 +86,26 @@ run: [{together: [apply, offer], repeat: 20}])");
   CHECK(numbers(result, "apply/w") == Numbers{1 << 20, 1 << 20});
 }
 
+TEST_CASE("graphs at different rates are refused if one waits for the other in its turn") {
+  constexpr std::string_view text = R"(
+params: {after: [x]}
+devices: {cpu: 2}
+variables: [{name: w, device: all, dtype: i64, value: 1}]
+graphs:
+  twice:
+    nodes:
+      - {name: w, op: Read, variable: w}
+      - {for: {n: 2}, each: {name: s<n>, op: Send, device: cpu:0, inputs: [w@cpu:0], to: cpu:1, key: k}}
+  once:
+    nodes:
+      - {name: x, op: Recv, device: cpu:1, from: cpu:0, key: k, dtype: i64, shape: []}
+      - {name: one, op: Constant, dtype: i64, value: 1}
+      - {name: w, op: AssignAdd, variable: w, inputs: [one], after: $after}
+    outputs: [w]
+run: [{together: [twice, once], repeat: 3}, {graph: once, repeat: 3}])";
+  check_error(status_of([&] { run(text); }), Code::invalid_argument, {"different rates"});
+  CHECK(numbers(run(text, {{"after", "[]"}}), "once/w") == Numbers{7, 7});
+}
+
 }  // namespace
 }  // namespace rondo::test

@@ -47,7 +47,8 @@ TEST_CASE("any mix of line ends gives the same program, in any encoding") {
         return in_units(narrow, (choice & 1U) != 0 ? 2 : 4, (choice & 2U) != 0, (choice & 4U) != 0);
       };
       text = widen(text);
-      wrong = widen(wrong + ' ');
+      wrong += ' ';
+      wrong = widen(wrong);
     }
     CHECK(numbers(run(text), "y") == Numbers{3, 7});
     check_error(load_status(wrong), Code::invalid_argument, {"test.yaml:9:1", "oops"});

@@ -23,6 +23,7 @@ TEST_CASE("writing to a first value, a constant's tensor or an output changes no
   const Graph graph = sketch.finish({sketch.state("Read", variable), fixed,
                                      sketch.op("Reshape", {fixed}, {{"shape", Integers{1}}})});
   overwrite(given);
+  overwrite(graph.node(fixed.node).attributes.get<Tensor>("value"));
   for (int round = 0; round < 2; ++round) {
     for (const auto& output : Outputs(runtime.run(graph).get())) {
       for (const Component& part : output) {

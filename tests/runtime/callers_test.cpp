@@ -70,7 +70,7 @@ TEST_CASE("the host's threads are those that are running, less Rondo's own") {
   const auto is_listed = [] { return std::ranges::count(host_threads(), gettid()) == 1; };
   CHECK(on_new_thread(is_listed));
   CHECK(std::ranges::count(host_threads(), on_new_thread(gettid)) == 0);
-  const StartingOwnThreads own("rondo-test");
+  const StartingOwnThreads own("rondo/test");
   CHECK(!on_new_thread(is_listed));
 }
 

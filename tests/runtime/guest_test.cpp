@@ -140,7 +140,7 @@ TEST_CASE("a task that blocks, and work left for later that never settles, are r
   task.get();
 
   Promise<void> work;
-  const Kernel later = [settled = work.future()](KernelContext& context) {
+  Kernel later = [settled = work.future()](KernelContext& context) {
     std::ignore = context.allocate_result(0);
     context.finish_later(settled);
   };
@@ -149,7 +149,7 @@ TEST_CASE("a task that blocks, and work left for later that never settles, are r
       {.name = "Later",
        .min_inputs = 1,
        .max_inputs = 1,
-       .kernels = {{.dtypes = {DType::i64}, .make = [=](const Attributes&) { return later; }}}});
+       .kernels = {{.dtypes = {DType::i64}, .make = [&](const Attributes&) { return later; }}}});
   Sketch sketch(watched.runtime.devices(), registry);
   sketch.op("Later", {sketch.constant(cpu(0), integer(1))});
   const Future<Outputs> run = watched.runtime.run(sketch.finish());

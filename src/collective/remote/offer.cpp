@@ -7,6 +7,7 @@ namespace {
 
 // What members must agree on, and what else follows.
 struct Head {
+  std::uint64_t whole_call;
   std::int64_t root;
   std::int64_t offset;
   CollectiveKind kind;
@@ -21,9 +22,9 @@ struct Head {
 
 void write_member(WireWriter& writer, const Member& member, bool with_elements) {
   const CollectiveCall& call = *member.call;
-  writer.put(Head{call.root, call.offset, call.kind, call.reduce, call.algorithm, call.wrap,
-                  static_cast<bool>(member.destination), static_cast<bool>(member.lengths),
-                  !member.pieces.empty(), member.has_key()});
+  writer.put(Head{member.whole_call, call.root, call.offset, call.kind, call.reduce, call.algorithm,
+                  call.wrap, static_cast<bool>(member.destination),
+                  static_cast<bool>(member.lengths), !member.pieces.empty(), member.has_key()});
   writer.put_text(member.label);
   writer.put_type(member.signature().type);
   if (member.destination) writer.put_type(member.destination.type());
@@ -87,6 +88,7 @@ void Roll::read(const Span& span, const std::vector<Vote>& votes, std::span<Memb
     proxy.call.wrap = head.wrap;
     proxy.call.root = head.root;
     proxy.call.offset = head.offset;
+    member.whole_call = head.whole_call;
     member.is_proxy = true;
     member.is_keyed_proxy = head.has_key;
     member.meeting = &span.meeting;

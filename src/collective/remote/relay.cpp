@@ -4,11 +4,25 @@
 #include <utility>
 
 #include "actor/float_mode.hpp"
+#include "core/fail.hpp"
 #include "core/split.hpp"
 #include "gpu/copy.hpp"
 
 namespace rondo {
 namespace {
+
+// A key's uses are numbered as runs start, which threads and skipped calls can put out of order.
+void check_one_call(std::span<Member* const> members) {
+  const auto is_of_another = [&](const Member* each) {
+    return each->whole_call != members[0]->whole_call;
+  };
+  if (std::ranges::none_of(members, is_of_another)) return;
+  fail(
+      Code::failed_precondition,
+      "{} is used by different calls in different processes; give each thread and each graph a key "
+      "of its own, and after a skipped call, call Runtime::reset in every process",
+      to_string(*members[0]->meeting));
+}
 
 // Gives a member its result, from the elements of all the inputs.
 void compute_result(Member& member, const Roll& roll, const Arrangement& arrangement) {
@@ -63,6 +77,7 @@ Status Relay::open(std::shared_ptr<const Span> span, std::uint64_t name, Topic& 
   }
   try {
     roll_.read(*span_, offers_, local);
+    check_one_call(roll_.members());
     check_members_agree(roll_.members());
   } catch (...) {
     return caught_status();

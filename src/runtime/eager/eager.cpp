@@ -7,6 +7,7 @@
 #include "core/text.hpp"
 #include "core/variable_lifetime.hpp"
 #include "runtime/eager/recording.hpp"
+#include "runtime/eager/tracer.hpp"
 #include "runtime/engine.hpp"
 
 namespace rondo {
@@ -137,6 +138,7 @@ void Eager::add_function(const std::string& name, Function function) {
   if (functions_.contains(name))
     refuse("there is a function \"{}\" already; remove it first", name);
   functions_.emplace(name, std::move(function));
+  name_watches_.erase(name);
 }
 
 Eager::Functions::iterator Eager::named(const std::string& name) {
@@ -149,7 +151,11 @@ Eager::Functions::iterator Eager::named(const std::string& name) {
 
 Function Eager::find_function(const std::string& name) {
   const std::lock_guard lock(mutex_);
-  return named(name)->second;
+  // A trace that has nested it outlasts its removal, but not another function of its name.
+  const auto found = named(name);
+  if (Tracer::current() != nullptr) name_watches_[name].note_use();
+  const UsingFrames untraced(nullptr);
+  return found->second;
 }
 
 void Eager::remove_function(const std::string& name) {

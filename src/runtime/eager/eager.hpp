@@ -62,6 +62,7 @@ class Eager {
   Plans recent_;
   Plans older_;
   Functions functions_;
+  std::map<std::string, detail::CaptureWatch> name_watches_;
 };
 
 }  // namespace rondo

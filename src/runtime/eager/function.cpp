@@ -68,6 +68,10 @@ class Function::State {
     return trace;
   }
 
+  void note_throw() const noexcept {
+    if (const auto engine = engine_.lock()) engine->note_local_throw();
+  }
+
   const Body body;
 
  private:
@@ -108,10 +112,19 @@ Function::Function(Runtime& runtime, Body body, std::string name,
 }
 
 Values Function::operator()(const Values& arguments) const {
-  const std::shared_ptr<Engine> engine = state_->engine_for(arguments);
-  if (auto* const tracer = find_of_kind<Tracer>(*engine))
-    return tracer->call_nested(state_->body, arguments);
-  const std::shared_ptr<const Trace> trace = state_->trace_for(*engine, arguments);
+  watch_.note_use();
+  std::shared_ptr<Engine> engine;
+  std::shared_ptr<const Trace> trace;
+  try {
+    engine = state_->engine_for(arguments);
+    if (auto* const tracer = find_of_kind<Tracer>(*engine))
+      return tracer->call_nested(state_->body, arguments);
+    trace = state_->trace_for(*engine, arguments);
+  } catch (...) {
+    // The other processes may have made the call, and must not meet this one's next in its place.
+    if (Tracer::current() == nullptr) state_->note_throw();
+    throw;
+  }
   return must_show_each_op(*engine, arguments) ? trace->replay(*engine, arguments)
                                                : trace->run(*engine, arguments);
 }

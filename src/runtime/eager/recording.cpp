@@ -80,6 +80,8 @@ PlannedCall::PlannedCall(Recording recording, std::span<const ValueRef> results)
         return node.attributes.find("seed") != nullptr;
       })) {}
 
+void PlannedCall::keep_versions() noexcept { executable_->keeps_versions = true; }
+
 Values PlannedCall::run(Engine& engine, std::span<const Value> inputs) const {
   if (engine.teams().gate().is_closed()) throw Error(runtime_has_ended());
   std::vector<LateFeed> feeds;

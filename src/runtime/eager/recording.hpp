@@ -44,6 +44,9 @@ class PlannedCall {
  public:
   PlannedCall(Recording recording, std::span<const ValueRef> results);
 
+  /// For one that leaves each variable's value as it was. Call it before the first run.
+  void keep_versions() noexcept;
+
   /// The inputs are unwrapped, and have the forms of the recording's.
   [[nodiscard]] Values run(Engine& engine, std::span<const Value> inputs) const;
   [[nodiscard]] const Graph& graph() const noexcept { return graph_; }

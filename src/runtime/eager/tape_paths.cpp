@@ -54,7 +54,7 @@ class PathFinder {
     const TapeHistory::Result& result = history_[place];
     if (result.value.has_value() && !is_float(result.value.type().dtype)) return;
     // The gradient of an Assign's own result is that of its input.
-    if (result.version && !(step.entry != nullptr && !step.inputs.empty() && !step.updated))
+    if (result.version && (step.entry == nullptr || step.inputs.empty() || step.updated))
       check_version(*result.version, step.updated.value_or(*result.version));
     open(place.node);
   }

@@ -42,7 +42,7 @@ void Throttle::add(const Load& load) noexcept {
 // sees the waiter.
 void Throttle::remove(const Load& load) noexcept {
   if (load.has_keys) --calls_with_keys_;
-  if ((bytes_ -= load.bytes) == 0 && grace_ != 0) grace_ = 0;
+  if (bytes_.fetch_sub(load.bytes) == load.bytes && grace_ != 0) grace_ = 0;
   if (!is_awaited_) return;
   std::unique_lock lock(mutex_);
   is_awaited_ = false;

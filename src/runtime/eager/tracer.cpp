@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <mutex>
 #include <set>
 
 #include "core/fail.hpp"
@@ -63,6 +64,35 @@ std::vector<std::pair<std::size_t, std::size_t>> aliases_among(Engine& engine, c
   return aliases;
 }
 
+// A call that misses its update leaves only its own variable unreadable. This run reads all that
+// the graph writes and then assigns each to itself, so it passes that on to the others.
+std::optional<PlannedCall> plan_guard(Engine& engine, const Graph& graph) {
+  std::vector<Variable> written;
+  for (const Node& node : GraphData::of(graph)->nodes) {
+    if (node.variable && node.op->variable_access != VariableAccess::reads &&
+        std::ranges::count(written, *node.variable) == 0)
+      written.push_back(*node.variable);
+  }
+  if (written.size() < 2) return std::nullopt;
+  Recording recording(engine, graph.name());
+  GraphBuilder& builder = recording.builder();
+  std::vector<ValueRef> reads;
+  reads.reserve(written.size());
+  for (const Variable& each : written)
+    reads.push_back(builder.add({.op = "Read", .attributes = {{"variable", each}}}));
+  // Each waits for the one before it, and the first for all the reads.
+  std::vector<ValueRef> after = reads;
+  for (std::size_t index = 0; index < written.size(); ++index) {
+    after = {builder.add({.op = "Assign",
+                          .inputs = {reads[index]},
+                          .attributes = {{"variable", written[index]}},
+                          .after = after})};
+  }
+  PlannedCall guard(std::move(recording), {});
+  guard.keep_versions();
+  return guard;
+}
+
 }  // namespace
 
 Trace::Trace(Engine& engine, const std::string& name, const Function::Body& body,
@@ -70,14 +100,14 @@ Trace::Trace(Engine& engine, const std::string& name, const Function::Body& body
   Recording recording(engine, name);
   Tracer tracer(engine, *this, recording);
   const std::vector<ValueRef> results = trace_body(*this, tracer, body, arguments, parallel);
-  // Those that have ended by now were the body's own.
+  if (aliases) aliases = aliases_among(engine, *this, arguments);
+  calls.resize(recording.builder().size());
+  planned.emplace(std::move(recording), results);
+  // Those that have ended by now were the body's own, or the recording's.
   std::erase_if(watches, [](const auto& watch) { return watch.expired(); });
   const std::set<std::weak_ptr<const void>, std::owner_less<>> distinct(watches.begin(),
                                                                         watches.end());
   watches = {distinct.begin(), distinct.end()};
-  if (aliases) aliases = aliases_among(engine, *this, arguments);
-  calls.resize(recording.builder().size());
-  planned.emplace(std::move(recording), results);
 }
 
 bool Trace::is_stale() const noexcept {
@@ -113,6 +143,8 @@ Values Trace::replay(Engine& engine, const Values& arguments) const {
     results.push_back(call ? call->replay(engine, results)
                            : Values{node < arguments.size() ? arguments[node] : *capture++});
   }
+  std::call_once(guard_made_, [&] { guard_ = plan_guard(engine, planned->graph()); });
+  if (guard_) std::ignore = guard_->run(engine, {});
   Values outputs;
   for (const ValueRef& output : planned->graph().outputs())
     outputs.push_back(result_of(results, output));
@@ -132,6 +164,16 @@ Tracer* Tracer::current() noexcept {
     if (auto* const tracer = dynamic_cast<Tracer*>(frame->handler)) return tracer;
   }
   return nullptr;
+}
+
+void detail::CaptureWatch::note_use() const noexcept {
+  Tracer* const tracer = Tracer::current();
+  if (tracer == nullptr) return;
+  // Bodies on several threads may use one object.
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  if (!token_) token_ = std::make_shared<bool>();
+  tracer->watch(token_);
 }
 
 VariableVersion& Tracer::version_of(const Variable& variable) {

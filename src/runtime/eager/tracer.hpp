@@ -4,6 +4,7 @@
 #include <deque>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <unordered_map>
@@ -38,7 +39,7 @@ struct Trace {
   std::deque<std::string> files;
   std::optional<PlannedCall> planned;
 
-  /// One for each Value object that the body used and that outlived it.
+  /// One for each object that the body used and that outlived it.
   std::vector<std::weak_ptr<const void>> watches;
   std::vector<Variable> variables;
   /// The results that are a variable's value as the function leaves it, by their places.
@@ -46,6 +47,11 @@ struct Trace {
   /// If the body takes gradients: pairs of places, among the variables and then the graph's inputs,
   /// that held one version of a variable.
   std::optional<std::vector<std::pair<std::size_t, std::size_t>>> aliases;
+
+ private:
+  /// For after a replay, so that nobody reads half of one that has failed.
+  mutable std::once_flag guard_made_;
+  mutable std::optional<PlannedCall> guard_;
 };
 
 /// It forwards nothing, so it is the end of its chain.

@@ -1,4 +1,3 @@
-#include <mutex>
 #include "core/fail.hpp"
 #include "core/holder.hpp"
 #include "core/text.hpp"
@@ -144,12 +143,7 @@ void ValueData::check_belongs_to(Engine& expected) const {
 
 void Value::note_use() const noexcept {
   Tracer* const tracer = Tracer::current();
-  if (tracer == nullptr || tracer->payload(*this) != nullptr) return;
-  // Bodies on several threads may use one object.
-  static std::mutex mutex;
-  const std::lock_guard lock(mutex);
-  if (!watch_) watch_ = std::make_shared<bool>();
-  tracer->watch(watch_);
+  if (tracer != nullptr && tracer->payload(*this) == nullptr) watch_.note_use();
 }
 
 const Placement& Value::placement() const {

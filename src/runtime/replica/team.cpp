@@ -44,7 +44,10 @@ Team::Team(std::shared_ptr<Engine> engine, Group group,
   }
   // Keys tell calls apart only within a team, so teams that differ must not meet.
   host_thread_ = engine_->cluster().thread_id();
-  ballot_ = {engine_->cluster().next_topic(mix(span->hash, (*body)())), span->processes};
+  // Nor must one whose thread may have skipped a call meet another.
+  local_throws_ = engine_->cluster().callers().local_throws();
+  const std::uint64_t scope = mix(mix(span->hash, (*body)()), local_throws_);
+  ballot_ = {engine_->cluster().next_topic(scope), span->processes};
   id_ = mix(ballot_->topic.scope, ballot_->topic.number) | 1;
 }
 

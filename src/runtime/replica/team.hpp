@@ -167,6 +167,7 @@ class Team : public std::enable_shared_from_this<Team> {
   std::optional<Ballot> ballot_;
   /// With a ballot, for fibers: the `HostCall::thread` that started them.
   std::uint64_t host_thread_ = 0;
+  std::uint64_t local_throws_ = 0;
   /// With a ballot, it is the same in all of them.
   std::uint64_t id_;
   std::vector<Seat> seats_;

@@ -62,9 +62,11 @@ class Team::Delegate final : public Voter {
   [[nodiscard]] std::optional<HostCall> host_call() const override {
     const std::shared_ptr<Team> team = team_.lock();
     if (!team || !team->is_closed_) return std::nullopt;
-    return HostCall{team->host_thread_,
-                    fmt::format("replicate on group \"{}\" (body and turn {:04x})",
-                                team->group_.name(), team_id_ >> 48)};
+    return HostCall{
+        team->host_thread_,
+        fmt::format(
+            "replicate on group \"{}\" (call {:04x}{})", team->group_.name(), team_id_ >> 48,
+            team->local_throws_ == 0 ? "" : ", after an error of its own and no Runtime::agree")};
   }
 
   // Reports, if there is anything new to say, and then judges.

@@ -46,6 +46,41 @@ TEST_CASE("a function follows what it captured, however that is replaced") {
   }
 }
 
+TEST_CASE("a function follows the variables and the functions that it captured") {
+  Runtime runtime({.cpus = 1});
+  Variable count = counter("count", cpu(0), 1);
+  const auto times = [&](std::int64_t factor) {
+    return runtime.function([factor](const Value& x) { return x * factor; });
+  };
+  auto inner = times(10);
+  int traces = 0;
+  const auto step = runtime.function([&] {
+    ++traces;
+    return inner(read(runtime, count));
+  });
+  const auto result = [&] { return step().get().elements<std::int64_t>()[0]; };
+  CHECK((result() == 10 && result() == 10 && traces == 1));
+  count = counter("count", cpu(0), 2);
+  CHECK(result() == 20);
+  inner = times(100);
+  CHECK((result() == 200 && result() == 200 && traces == 3));
+}
+
+TEST_CASE("a function that fails under a handler leaves none of its updates readable") {
+  Runtime runtime({.cpus = 1, .log_level = LogLevel::off});
+  const Variable first = counter("first", cpu(0));
+  const Variable second = counter("second", cpu(0));
+  const auto step = runtime.function([&](const Value& x) {
+    assign_add(first, x + 1);
+    assign_add(second, x / x);
+  });
+  const Tape tape;
+  step(runtime.value(integer(4)));
+  CHECK(read(runtime, first).get().elements<std::int64_t>()[0] == 5);
+  step(runtime.value(integer(0)));
+  check_error(read(runtime, first).future().wait(), Code::failed_precondition, {"first"});
+}
+
 TEST_CASE("a function notices a captured Value that held nothing") {
   Runtime runtime({.cpus = 1});
   Value bias;

@@ -125,6 +125,8 @@ TEST_CASE("functions are added by name, nested and removed") {
   runtime.remove_function("square");
   check_error(status_of([&] { return runtime.find_function("square"); }), Code::not_found);
   CHECK(floats_of(fourth(x)[0]) == Floats{81});
+  runtime.add_function("square", runtime.function([](const Value& each) { return each + each; }));
+  CHECK(floats_of(fourth(x)[0]) == Floats{12});
 
   runtime.add_function("endless", runtime.function([&](const Values& all) {
     return runtime.find_function("endless")(all);

@@ -7,7 +7,7 @@ namespace rondo::test {
 namespace {
 
 struct TwoMembers {
-  Runtime runtime{{.cpus = 2}};
+  Runtime runtime{{.cpus = 2, .log_level = LogLevel::error}};
   Replica first = runtime.attach(runtime.devices(), 0);
   Replica second = runtime.attach(runtime.devices(), 1);
 };
