@@ -10,6 +10,7 @@
 #include <optional>
 #include <string_view>
 
+#include "actor/host_threads.hpp"
 #include "core/fail.hpp"
 #include "core/hash.hpp"
 #include "core/module.hpp"
@@ -75,16 +76,21 @@ std::optional<Launch> find_launch() {
 // Runtimes are paired in the order of their starts, which threads that race do not fix.
 void check_one_starting_thread() {
   if (gettid() == getpid()) return;
-  thread_local const auto own = std::make_shared<bool>();
   static std::mutex mutex;
-  static std::weak_ptr<bool> starter;
+  // The latest thread that has started one, and those that were alive then.
+  static pid_t starter = 0;
+  static std::vector<pid_t> beside_starter;
   const std::lock_guard lock(mutex);
-  if (const auto other = starter.lock(); other && other != own) {
+  const pid_t own = gettid();
+  std::vector<pid_t> alive = host_threads();
+  if (own != starter &&
+      std::ranges::count(beside_starter, own) + std::ranges::count(alive, starter) > 0) {
     fail(Code::failed_precondition,
          "another thread has also made a runtime that spans the launcher's processes, so nothing "
          "says whose this one meets; make both in one thread, or give each a communicator");
   }
   starter = own;
+  beside_starter = std::move(alive);
 }
 
 // The notes of the file that holds this function include its build's identity.

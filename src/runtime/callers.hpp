@@ -13,8 +13,8 @@
 #include <string>
 #include <vector>
 
+#include "actor/host_threads.hpp"
 #include "cluster/topic_id.hpp"
-#include "runtime/host_threads.hpp"
 
 namespace rondo {
 

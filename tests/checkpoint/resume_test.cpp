@@ -4,10 +4,12 @@
 #include <poll.h>
 #include <sys/inotify.h>
 #include <random>
+#include <thread>
 
 #include "files/safetensors.hpp"
 #include "jobs.hpp"
 #include "program/checkpoint_file.hpp"
+#include "support/graphs.hpp"
 #include "support/long_step.hpp"
 
 namespace rondo::test {
@@ -186,6 +188,50 @@ TEST_CASE("a checkpoint of version 1 resumes") {
   const Job job{.params = {}};
   // To start afresh would fail.
   CHECK(job.with("fail_at", "0").saved_in(path).result() == job.result());
+}
+
+TEST_CASE("the first release's metrics go on as means, and its unknown ranks get a warning") {
+  const Scratch scratch;
+  const Program program = Program::load(fixture_folder + "means.yaml");
+  std::string log;
+  Runtime runtime({.devices = program.devices(), .log = [&](LogLevel, auto line) { log += line; }});
+  const std::string path = scratch.write("saved", bytes_of(fixture_folder + "means.safetensors"));
+  const ProgramResult resumed =
+      program.run(runtime, {.checkpoint = {{.path = path, .resumes = true}}}).get();
+  const ProgramResult whole = program.run(runtime).get();
+  for (std::size_t metric = 0; metric < 4; ++metric)
+    CHECK(resumed.metrics.at(metric).value == whole.metrics.at(metric).value);
+  CHECK(log.find("how many ranks had variable \"seen\"") != std::string::npos);
+}
+
+TEST_CASE("snapshots do not hold a graph up behind another's long run") {
+  Promise<void> fast_has_ended;
+  const Future<void> end = fast_has_ended.future();
+  const auto act = [&](KernelContext& context) {
+    const std::int64_t step = context.input(0).elements<std::int64_t>()[0];
+    if (step < 0) return context.finish_later(end);
+    // Together they last past the time for a snapshot.
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    if (step == 99) fast_has_ended.set_value();
+  };
+  const Program program = Program::parse(R"(
+devices: {cpu: 2}
+graphs:
+  fast: {nodes: [{name: step, op: Step}, {name: probe, op: Probe, inputs: [step]}]}
+  slow:
+    nodes:
+      - {name: mark, op: Constant, device: cpu:1, dtype: i64, value: -1}
+      - {name: probe, op: Probe, inputs: [mark]}
+run: [{together: [fast, slow], repeat: 100}])",
+                                         "job", {.registry = with_probe(act)});
+  const Scratch scratch;
+  Runtime runtime({.devices = program.devices()});
+  const auto result = program.run(runtime, {.checkpoint = {{.path = scratch.path("saved")}}});
+  if (!end.wait_for(std::chrono::minutes(1))) {
+    result.cancel();
+    fast_has_ended.set_value();
+  }
+  check_error(result.wait(), Code::ok);
 }
 
 TEST_CASE("a path that cannot be written is refused before the first step") {

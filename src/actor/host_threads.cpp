@@ -1,4 +1,4 @@
-#include "runtime/host_threads.hpp"
+#include "actor/host_threads.hpp"
 
 #include <filesystem>
 #include <fstream>
