@@ -8,17 +8,14 @@
 
 namespace rondo::detail {
 
-/// A member of that object. Copying it is a use, and traces that used it last until it is assigned,
-/// moved from or destroyed.
+/// A member of that object. Copying it is a use, and traces that used it last until it is reset or
+/// destroyed.
 class RONDO_API CaptureWatch {
  public:
   CaptureWatch() noexcept = default;
   CaptureWatch(const CaptureWatch& other) noexcept { other.note_use(); }
-  CaptureWatch(CaptureWatch&& other) noexcept { other.reset(); }
-  CaptureWatch& operator=(CaptureWatch /*other*/) noexcept {
-    reset();
-    return *this;
-  }
+  CaptureWatch(CaptureWatch&& /*other*/) noexcept {}
+  CaptureWatch& operator=(const CaptureWatch&) = delete;
   ~CaptureWatch() = default;
 
   /// Tells the function that this thread is tracing, if any.

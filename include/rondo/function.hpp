@@ -17,8 +17,8 @@ namespace rondo {
 
 /// The body runs once for each set of the arguments' placements and types, and once more for each
 /// parallel device that it is called on. It runs again once a Value, a Variable or a Function that
-/// it used has been assigned another, moved from or destroyed. Only its op calls are replayed:
-/// plain numbers, and which Value a pointer or an index picks, are as they were when it ran.
+/// it used has been assigned another or destroyed. Only its op calls are replayed: plain numbers,
+/// and which object a pointer or an index picks, are as they were when it ran.
 ///
 /// Copies share their traces. Safe from any thread.
 class RONDO_API Function {
@@ -31,6 +31,14 @@ class RONDO_API Function {
   /// `Runtime::function` is shorter. The name is for messages.
   Function(Runtime& runtime, Body body, std::string name = {},
            std::optional<std::size_t> argument_count = {});
+  Function(const Function&) = default;
+  Function(Function&&) noexcept = default;
+  Function& operator=(Function other) noexcept {
+    if (state_ != other.state_) watch_.reset();
+    state_.swap(other.state_);
+    return *this;
+  }
+  ~Function() = default;
 
   /// Gives the results at once, as an op does. A failure of any op in it fails them all. Handlers
   /// other than a parallel device are shown each op, in place of the planned graph.

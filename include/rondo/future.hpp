@@ -53,6 +53,8 @@ struct Unwrapped<Future<T>> : std::type_identity<T> {};
 
 struct CoroutineLink {
   std::shared_ptr<FutureCore> link;
+  /// Its `Trigger::site`, until it first suspends.
+  std::uint64_t site = 0;
 };
 template <class T>
 struct CoroutinePromise;
@@ -170,7 +172,10 @@ class [[nodiscard]] Future {
     template <class Frame>
     void await_suspend(std::coroutine_handle<Frame> suspended,
                        std::source_location place = std::source_location::current()) {
+      trigger = detail::trigger_from_here(place.function_name(), place.line());
       if constexpr (std::is_base_of_v<detail::CoroutineLink, Frame>) {
+        if (auto& first = suspended.promise().site; first != 0)
+          trigger.site = std::exchange(first, 0);
         link = suspended.promise().link.get();
         detail::FutureCore::need(suspended.promise().link, {future.state()});
       }
@@ -180,8 +185,7 @@ class [[nodiscard]] Future {
         const detail::FutureCore::Producing producing(self.link);
         self.coroutine.resume();
       };
-      if (!future.state()->listen(*this, place.function_name(), place.line()))
-        detail::FutureCore::notify(this);
+      if (!future.state()->listen(*this)) detail::FutureCore::notify(this);
     }
     T await_resume() const { return detail::FutureAccess::result(future); }
   };
@@ -323,7 +327,11 @@ struct CoroutineBase : CoroutineLink {
     }
   };
 
-  CoroutineBase() : CoroutineLink{std::make_shared<FutureState<T>>()} { link->mark_coroutine(); }
+  explicit CoroutineBase(const std::source_location& place)
+      : CoroutineLink{std::make_shared<FutureState<T>>(),
+                      coroutine_site(place.function_name(), place.line())} {
+    link->mark_coroutine();
+  }
   CoroutineBase(const CoroutineBase&) = delete;
   CoroutineBase& operator=(const CoroutineBase&) = delete;
   ~CoroutineBase() {
@@ -342,14 +350,16 @@ struct CoroutineBase : CoroutineLink {
 
 template <class T>
 struct CoroutinePromise : CoroutineBase<T> {
-  CoroutinePromise() {}  // NOLINT(modernize-use-equals-default): it must not be an aggregate
+  explicit CoroutinePromise(std::source_location place = std::source_location::current())
+      : CoroutineBase<T>(place) {}
   void return_value(T value) {
     static_cast<FutureState<T>&>(*this->link).value.emplace(std::move(value));
   }
 };
 template <>
 struct CoroutinePromise<void> : CoroutineBase<void> {
-  CoroutinePromise() {}  // NOLINT(modernize-use-equals-default)
+  explicit CoroutinePromise(std::source_location place = std::source_location::current())
+      : CoroutineBase<void>(place) {}
   void return_void() const noexcept {}
 };
 

@@ -31,6 +31,11 @@ struct Trigger {
 
 /// Whether this process has had a runtime that spans others. Triggers matter only then.
 RONDO_API bool has_other_processes() noexcept;
+/// The trigger of a callback or a task that the running code makes now, from that source. `code`
+/// must last for as long as the thread uses it.
+RONDO_API Trigger trigger_from_here(const char* code, std::uint32_t line = 0) noexcept;
+/// The site of a coroutine that the running code starts now.
+RONDO_API std::uint64_t coroutine_site(const char* code, std::uint32_t line) noexcept;
 
 class RONDO_API FutureCore {
  public:
@@ -79,11 +84,12 @@ class RONDO_API FutureCore {
 
   /// A listener may run the host's code. A watcher only wakes a waiter, and may be taken back.
   /// Both give false, and are never called, if the future has settled already.
-  /// `code` and `line` name the listener's source.
-  [[nodiscard]] bool listen(Listener& listener, const char* code, std::uint32_t line) noexcept;
+  [[nodiscard]] bool listen(Listener& listener) noexcept;
   [[nodiscard]] bool watch(Listener& watcher) noexcept;
   void unwatch(Listener& watcher) noexcept;
-  void on_ready(std::function<void()> callback, const FutureCore* link = nullptr);
+  /// `line` tells apart the callbacks of one type.
+  void on_ready(std::function<void()> callback, const FutureCore* link = nullptr,
+                std::uint32_t line = 0);
 
   /// Settles the future, wakes its watchers, and gives the listeners that are still to be called.
   [[nodiscard]] Listener* publish(Status status) noexcept;

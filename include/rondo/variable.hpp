@@ -48,6 +48,14 @@ class RONDO_API Variable {
   /// Throws `invalid_argument` if the shapes, values and placement do not fit together. Later
   /// writes to the tensors of `values` do not change it.
   explicit Variable(VariableOptions options);
+  Variable(const Variable&) = default;
+  Variable(Variable&&) noexcept = default;
+  Variable& operator=(Variable other) noexcept {
+    if (options_ != other.options_) watch_.reset();
+    options_.swap(other.options_);
+    return *this;
+  }
+  ~Variable() = default;
 
   [[nodiscard]] const VariableOptions& options() const noexcept { return *options_; }
   /// The shape with which the copy of that rank starts.

@@ -194,6 +194,11 @@ rondo_error* rondo_future_on_ready(const rondo_future* future, void (*callback)(
   return guarded([&] {
     given(callback, "callback");
     const std::function<void()> call = [callback, data] { callback(data); };
-    with_future(future, [&](const auto& held) { held.on_ready(call); });
+    // A function's place in its page is the same in every process, wherever that was loaded.
+    const auto place =
+        static_cast<std::uint32_t>(reinterpret_cast<std::uintptr_t>(callback) % 4096);
+    with_future(future, [&](const auto& held) {
+      rondo::detail::FutureAccess::state(held)->on_ready(call, nullptr, place);
+    });
   });
 }

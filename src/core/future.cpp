@@ -2,7 +2,6 @@
 
 #include "core/failure_log.hpp"
 #include "core/future_lock.hpp"
-#include "core/trigger.hpp"
 #include "core/waiter.hpp"
 
 namespace rondo::detail {
@@ -19,10 +18,11 @@ struct Backlog {
 thread_local Backlog* backlog = nullptr;
 
 void call(Listener& listener) noexcept {
-  Trigger& running = locals().trigger;
-  const Trigger outer = std::exchange(running, listener.trigger);
+  Locals& here = locals();
+  const Trigger outer = std::exchange(here.trigger, listener.trigger);
+  here.latest_coroutine = {};
   listener.notify(listener);
-  running = outer;
+  here.trigger = outer;
 }
 
 void work_off(Backlog& due) noexcept {
@@ -63,8 +63,7 @@ Waiter* FutureCore::waiter() noexcept {
   return waiter_.get();
 }
 
-bool FutureCore::listen(Listener& listener, const char* code, std::uint32_t line) noexcept {
-  listener.trigger = trigger_from_here(code, line);
+bool FutureCore::listen(Listener& listener) noexcept {
   const Locked locked(locked_);
   if (ready()) {
     if (after_run_ != 0) listener.trigger.run = after_run_;
@@ -92,19 +91,20 @@ void FutureCore::unwatch(Listener& watcher) noexcept {
   }
 }
 
-void FutureCore::on_ready(std::function<void()> callback, const FutureCore* link) {
+void FutureCore::on_ready(std::function<void()> callback, const FutureCore* link,
+                          std::uint32_t line) {
   struct Callback : Listener {
     std::function<void()> call;
   };
-  const char* const code = callback.target_type().name();
   auto owned = std::make_unique<Callback>();
+  owned->trigger = trigger_from_here(callback.target_type().name(), line);
   owned->call = std::move(callback);
   owned->link = link;
   owned->notify = [](Listener& listener) noexcept {
     std::unique_ptr<Callback>(static_cast<Callback*>(&listener))->call();
   };
   Listener& listener = *owned.release();
-  if (listen(listener, code, 0)) return;
+  if (listen(listener)) return;
   const NoWaiting no_waiting;
   call(listener);
 }

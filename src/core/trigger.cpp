@@ -31,7 +31,7 @@ bool detail::has_other_processes() noexcept {
   return spans_processes.load(std::memory_order_relaxed);
 }
 
-detail::Trigger trigger_from_here(const char* code, std::uint32_t line) noexcept {
+detail::Trigger detail::trigger_from_here(const char* code, std::uint32_t line) noexcept {
   if (!detail::has_other_processes()) return {};
   const Locals& here = locals();
   Sites* const sites = here.waits_refused || here.parker != nullptr ? nullptr : latest_sites();
@@ -41,15 +41,33 @@ detail::Trigger trigger_from_here(const char* code, std::uint32_t line) noexcept
   return {.site = mix(here.trigger.site, latest->second)};
 }
 
+std::uint64_t detail::coroutine_site(const char* code, std::uint32_t line) noexcept {
+  if (!has_other_processes()) return 0;
+  Locals& here = locals();
+  if (!here.waits_refused) return trigger_from_here(code, line).site;
+  auto& [latest, count] = here.latest_coroutine;
+  count = std::exchange(latest, code) == code ? count + 1 : 0;
+  return mix(mix(here.trigger.site, line), count);
+}
+
 void count_callbacks_afresh() noexcept {
   spans_processes.store(true, std::memory_order_relaxed);
-  if (Sites* const sites = latest_sites()) sites->clear();
+  if (Locals& here = locals(); here.waits_refused) {
+    if (here.trigger.site != 0) here.trigger.site = 1;
+  } else if (Sites* const sites = latest_sites()) {
+    sites->clear();
+  }
+}
+
+void note_throw_in_callback() noexcept {
+  // With a site of 0 it is a thread of the pool, whose locals outlast what it is running.
+  if (std::uint64_t& site = locals().trigger.site; site != 0) site = mix(site, 1);
 }
 
 std::uint64_t running_callback() noexcept {
   const Locals& here = locals();
   if (!here.waits_refused) return 0;
-  return (here.trigger.run != 0 ? here.trigger.run : here.trigger.site) | 1;
+  return mix(here.trigger.run, here.trigger.site) | 1;
 }
 
 }  // namespace rondo

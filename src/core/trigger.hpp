@@ -7,12 +7,11 @@
 
 namespace rondo {
 
-/// The trigger of a callback or a task that the running code makes now. `code` must last for as
-/// long as the thread uses that source.
-[[nodiscard]] detail::Trigger trigger_from_here(const char* code, std::uint32_t line = 0) noexcept;
-
-/// For where this thread is in step with its partners in other processes.
+/// For where this thread or callback is in step with its partners in other processes.
 void count_callbacks_afresh() noexcept;
+
+/// Sets the running callback apart from its partners, since it may skip calls that they make.
+void note_throw_in_callback() noexcept;
 
 /// Other than 0 for a callback or a task, and equal for those whose calls may meet.
 [[nodiscard]] std::uint64_t running_callback() noexcept;

@@ -67,6 +67,8 @@ struct Locals {
   const detail::HandlerFrame* handlers = nullptr;
   const detail::FutureCore::Producing* producing = nullptr;
   detail::Trigger trigger{};
+  /// The source of the latest coroutine that this callback has started, and how many in a row.
+  std::pair<const char*, std::uint64_t> latest_coroutine{};
 };
 Locals& locals() noexcept;
 

@@ -47,8 +47,7 @@ MetricKind RowScaling::kind_of(const ValueRef& value) const {
     return is_one_number(shape_of(value)) ? MetricKind::batch_mean : MetricKind::own_sum;
   if (scaling.doubt != nullptr && scaling.power() > 0) {
     refuse(
-        "{}: a metric rests on this sum over rows, which is divided by a constant that equals "
-        "their "
+        "{}: a metric rests on this sum over rows, which a constant in effect divides by their "
         "number; for their mean, divide by BatchSize or use ReduceMean, and for a scale, apply it "
         "before the sum",
         describe(*scaling.doubt));
@@ -176,7 +175,7 @@ std::optional<double> RowScaling::constant_of(const ValueRef& value) const {
   return tensor != nullptr && tensor->count() == 1 ? std::optional(sum_of(*tensor)) : std::nullopt;
 }
 
-// A factor of a half is too common in losses to be taken for that.
+// Losses are often weighted, so a factor counts only if it fits the whole batch and is not a half.
 bool RowScaling::divides_by_usual_rows(const Node& node) const {
   const bool is_product = node.op->name == "Mul";
   return std::ranges::any_of(std::span(node.inputs).subspan(is_product ? 0 : 1), [&](auto& input) {
@@ -186,7 +185,8 @@ bool RowScaling::divides_by_usual_rows(const Node& node) const {
     const auto is_near = [&](double rows) { return std::abs(divisor / rows - 1) < 0.001; };
     const auto rows = static_cast<double>(batch_);
     return divisor > (is_product ? 2 : 1) &&
-           (is_near(rows) || is_near(rows / static_cast<double>(node.placement.size())));
+           (is_near(rows) ||
+            (!is_product && is_near(rows / static_cast<double>(node.placement.size()))));
   });
 }
 

@@ -115,8 +115,9 @@ std::string_view Stamp::difference_from(const Stamp& other) const noexcept {
            "others; call Runtime::agree in every process to go on";
   }
   if (callback != other.callback) {
-    return "make it from different callbacks, coroutines or tasks, which may run in any order; "
-           "chain those, or give each a graph or a key of its own";
+    return "make it from different callbacks, coroutines or tasks; chain those that race, or give "
+           "each a graph or a key of its own, and after a callback or an error that only some "
+           "processes have had, call Runtime::agree in all";
   }
   if (content != other.content) {
     return "differ in its ops, attributes or constants; give them the same, and feed what is each "

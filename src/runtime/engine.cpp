@@ -7,7 +7,6 @@
 #include "actor/pool.hpp"
 #include "core/fail.hpp"
 #include "core/holder.hpp"
-#include "core/trigger.hpp"
 
 namespace rondo {
 namespace {
@@ -127,7 +126,7 @@ Future<Outputs> Engine::run_task(Device device, std::function<void()> task) {
   const Graph graph = task_graph(device);
   RunRequest request = make_request({});
   // The task may drop a chain that waits for it.
-  const detail::Trigger trigger = trigger_from_here(task.target_type().name());
+  const detail::Trigger trigger = detail::trigger_from_here(task.target_type().name());
   detail::FutureAccess::state(promise_of(request).future())->follow_run(trigger.run);
   request.task = [task = std::move(task), trigger,
                   future = detail::FutureAccess::state(promise_of(request).future()).get()] {

@@ -6,6 +6,7 @@
 #include "core/fail.hpp"
 #include "core/failure.hpp"
 #include "core/hash.hpp"
+#include "core/trigger.hpp"
 #include "runtime/engine.hpp"
 
 namespace rondo {
@@ -60,8 +61,9 @@ Status Engine::watch_for_throw(const RunRequest& request, const Status& failure)
   Status watched = reworded(failure, failure.message());
   const bool is_local = !request.ballot && !request.is_apart && failure.code() != Code::cancelled;
   const auto note = [weak = weak_from_this(), is_noted = std::make_shared<std::atomic<bool>>()] {
-    // A callback may only be passing the failure on.
-    if (locals().waits_refused || is_noted->exchange(true)) return;
+    // A callback may only be passing the failure on, which must not count for its thread.
+    if (locals().waits_refused) return note_throw_in_callback();
+    if (is_noted->exchange(true)) return;
     if (const auto self = weak.lock()) self->note_local_throw();
   };
   detail::Failure::call_on_throw(watched, is_local ? note : std::function<void()>());

@@ -5,6 +5,7 @@
 #include <latch>
 #include <thread>
 
+#include "core/trigger.hpp"
 #include "rondo/function.hpp"
 #include "rondo/ops.hpp"
 #include "support/catch.hpp"
@@ -108,6 +109,8 @@ TEST_CASE("callbacks of two runs are refused if they make one call in opposite o
                           gates[3].future()};
   std::vector<Future<Outputs>> sums;
   for (std::size_t index = 0; index < 4; ++index) {
+    // One thread stands for those of both processes.
+    if (index % 2 == 0) count_callbacks_afresh();
     Runtime& runtime = world[index / 2];
     const std::int64_t term = index % 2 == 0 ? 1 : 100;
     const auto again = [&, term] { return runtime.run(sum, {integer(term)}); };
@@ -155,6 +158,55 @@ TEST_CASE("callbacks that follow no run are refused if they make one call in opp
       check_error(each.wait(), are_crossed ? Code::failed_precondition : Code::ok);
   }
   if (!are_crossed) CHECK(sums[0][1].get()[0][0].tensor.elements<std::int64_t>()[0] == 200);
+}
+
+Future<Outputs> sum_after_both(Runtime* runtime, Graph sum, Future<Outputs> start,
+                               Future<void> load) {
+  co_await start;
+  co_await load;
+  const Future<Outputs> run = runtime->run(sum, {integer(1)});
+  co_return co_await run;
+}
+
+TEST_CASE("coroutines that follow one run are told apart") {
+  const World world = world_of(2, {.cpus = 2});
+  const Graph sum = sum_of_feeds(world[0].devices());
+  const auto starts = everywhere(world, [&](Runtime& each) { return each.run(sum, {integer(0)}); });
+  std::vector<Future<Outputs>> sums;
+  for (std::size_t process = 0; process < 2; ++process) {
+    count_callbacks_afresh();
+    std::array<Promise<void>, 2> loads;
+    for (const Promise<void>& load : loads)
+      sums.push_back(sum_after_both(&world[process], sum, starts[process], load.future()));
+    loads.at(process).set_value();
+    loads.at(1 - process).set_value();
+  }
+  for (const Future<Outputs>& each : sums)
+    check_error(each.wait(), Code::failed_precondition, {"different callbacks"});
+}
+
+Future<Outputs> sum_despite_load(Runtime* runtime, Graph sum) {
+  const Future<void> load = runtime->submit(runtime->devices()[runtime->process()], [runtime] {
+    if (runtime->process() == 1) throw Error(Code::not_found, "no shard");
+  });
+  try {
+    co_await load;
+  } catch (const Error&) {
+    // It is ignored, as if this were the next step.
+  }
+  const Future<Outputs> run = runtime->run(sum, {integer(1)});
+  co_return co_await run;
+}
+
+TEST_CASE("a coroutine that has caught a failure of its own meets no other") {
+  const World world = world_of(2, {.cpus = 2});
+  const Graph sum = sum_of_feeds(world[0].devices());
+  const auto start = [&](Runtime& runtime) {
+    count_callbacks_afresh();
+    return sum_despite_load(&runtime, sum);
+  };
+  for (const Future<Outputs>& each : everywhere(world, start))
+    check_error(each.wait(), Code::failed_precondition, {"Runtime::agree"});
 }
 
 TEST_CASE("two graphs that use one key in opposite orders are refused") {

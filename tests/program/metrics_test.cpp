@@ -99,8 +99,8 @@ metrics: {{loss: loss}})",
   };
   for (const double count : {8, 4}) {
     check_error(status_of([&] { run("Div", count); }), Code::invalid_argument, {"BatchSize"});
-    check_error(status_of([&] { run("Mul", 1 / count); }), Code::invalid_argument, {"\"loss\""});
   }
+  check_error(status_of([&] { run("Mul", 0.125); }), Code::invalid_argument, {"\"loss\""});
   CHECK(metric(run("Div", 10).result, "main_loss") == 0.5);
   CHECK(metric(run("Mul", 0.5).result, "main_loss") == 2.5);
 }

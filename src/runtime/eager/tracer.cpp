@@ -64,22 +64,32 @@ std::vector<std::pair<std::size_t, std::size_t>> aliases_among(Engine& engine, c
   return aliases;
 }
 
-// A call that misses its update leaves only its own variable unreadable. This run reads all that
-// the graph writes and then assigns each to itself, so it passes that on to the others.
-std::optional<PlannedCall> plan_guard(Engine& engine, const Graph& graph) {
+bool writes(const Node& node) {
+  return node.variable && node.op->variable_access != VariableAccess::reads;
+}
+
+std::vector<Variable> written_by(const Graph& graph) {
   std::vector<Variable> written;
   for (const Node& node : GraphData::of(graph)->nodes) {
-    if (node.variable && node.op->variable_access != VariableAccess::reads &&
-        std::ranges::count(written, *node.variable) == 0)
+    if (writes(node) && std::ranges::count(written, *node.variable) == 0)
       written.push_back(*node.variable);
   }
-  if (written.size() < 2) return std::nullopt;
-  Recording recording(engine, graph.name());
+  return written;
+}
+
+// A call that misses its update leaves only its own variable unreadable. This run reads all that
+// the graph writes and then assigns each to itself, so it passes that on to the others, as it does
+// a failure of its input.
+PlannedCall plan_guard(Engine& engine, const std::string& name,
+                       const std::vector<Variable>& written, const Value& input) {
+  Recording recording(engine, name);
+  const ValueRef start = recording.add_input(input);
   GraphBuilder& builder = recording.builder();
   std::vector<ValueRef> reads;
   reads.reserve(written.size());
   for (const Variable& each : written)
-    reads.push_back(builder.add({.op = "Read", .attributes = {{"variable", each}}}));
+    reads.push_back(
+        builder.add({.op = "Read", .attributes = {{"variable", each}}, .after = {start}}));
   // Each waits for the one before it, and the first for all the reads.
   std::vector<ValueRef> after = reads;
   for (std::size_t index = 0; index < written.size(); ++index) {
@@ -138,17 +148,39 @@ Values Trace::replay(Engine& engine, const Values& arguments) const {
   std::vector<Values> results;
   results.reserve(calls.size());
   auto capture = captured.begin();
-  for (const std::optional<RecordedCall>& call : calls) {
-    const std::size_t node = results.size();
-    results.push_back(call ? call->replay(engine, results)
-                           : Values{node < arguments.size() ? arguments[node] : *capture++});
+  bool has_written = false;
+  try {
+    for (const std::optional<RecordedCall>& call : calls) {
+      const std::size_t node = results.size();
+      results.push_back(call ? call->replay(engine, results)
+                             : Values{node < arguments.size() ? arguments[node] : *capture++});
+      has_written = has_written || writes(GraphData::of(planned->graph())->nodes[node]);
+    }
+  } catch (...) {
+    if (has_written) guard_writes(engine, caught_status());
+    throw;
   }
-  std::call_once(guard_made_, [&] { guard_ = plan_guard(engine, planned->graph()); });
-  if (guard_) std::ignore = guard_->run(engine, {});
+  if (has_written) guard_writes(engine, {});
   Values outputs;
   for (const ValueRef& output : planned->graph().outputs())
     outputs.push_back(result_of(results, output));
   return outputs;
+}
+
+void Trace::guard_writes(Engine& engine, const Status& thrown) const {
+  const std::vector<Variable> written = written_by(planned->graph());
+  if (written.size() < 2) return;
+  Value input = ValueData::literal(engine, Tensor::scalar(false), written[0].options().placement);
+  std::call_once(guard_made_,
+                 [&] { guard_ = plan_guard(engine, planned->graph().name(), written, input); });
+  if (!thrown.ok()) {
+    // As `cancelled` it is not logged: the caller has the exception.
+    const ValueData& data = ValueData::of(input);
+    input = ValueData::output_of(engine, data.form,
+                                 failed_future<Outputs>({Code::cancelled, thrown.message()}), 0,
+                                 data.lineage);
+  }
+  std::ignore = guard_->run(engine, {&input, 1});
 }
 
 Tracer::Tracer(Engine& engine, Trace& trace, Recording& recording) noexcept

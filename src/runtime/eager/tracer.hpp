@@ -50,6 +50,8 @@ struct Trace {
 
  private:
   /// For after a replay, so that nobody reads half of one that has failed.
+  void guard_writes(Engine& engine, const Status& thrown) const;
+
   mutable std::once_flag guard_made_;
   mutable std::optional<PlannedCall> guard_;
 };

@@ -63,7 +63,10 @@ TEST_CASE("a function follows the variables and the functions that it captured")
   count = counter("count", cpu(0), 2);
   CHECK(result() == 20);
   inner = times(100);
-  CHECK((result() == 200 && result() == 200 && traces == 3));
+  CHECK(result() == 200);
+  count = Variable(count);
+  const Variable moved = std::move(count);
+  CHECK((result() == 200 && traces == 3));
 }
 
 TEST_CASE("a function that fails under a handler leaves none of its updates readable") {
@@ -79,6 +82,23 @@ TEST_CASE("a function that fails under a handler leaves none of its updates read
   CHECK(read(runtime, first).get().elements<std::int64_t>()[0] == 5);
   step(runtime.value(integer(0)));
   check_error(read(runtime, first).future().wait(), Code::failed_precondition, {"first"});
+}
+
+TEST_CASE("a handler that throws between a function's updates leaves none of them readable") {
+  struct Refuser : Handler {
+    Values call(OpCall call, const Next& next) override {
+      if (call.op == "AssignSub") throw Error(Code::unimplemented, "no such update");
+      return next(std::move(call));
+    }
+  } refuser;
+  Runtime runtime({.cpus = 1});
+  const Variable first = counter("first", cpu(0));
+  const Variable second = counter("second", cpu(0));
+  const auto step =
+      runtime.function([&](const Value& x) { assign_sub(second, assign_add(first, x)); });
+  const Scope scope(refuser);
+  check_error(status_of([&] { step(runtime.value(integer(1))); }), Code::unimplemented);
+  check_error(read(runtime, first).future().wait(), Code::failed_precondition, {"no such update"});
 }
 
 TEST_CASE("a function notices a captured Value that held nothing") {
