@@ -1,7 +1,7 @@
 #include "processes/world.hpp"
 
 #include <atomic>
-#include <shared_mutex>
+#include <thread>
 
 #include "runtime/engine.hpp"
 
@@ -30,8 +30,8 @@ class World::Share final : public Scheduler {
                     }));
   }
   void stop_clock() noexcept override {
-    const std::lock_guard lock(clock_->mutex);
     clock_->is_stopped = true;
+    while (clock_->running > 0) std::this_thread::yield();
   }
   void when_idle(std::function<void()> callback) override {
     on_idle = while_running(std::move(callback));
@@ -41,15 +41,18 @@ class World::Share final : public Scheduler {
   std::atomic<Instant> stalled_until{};
 
  private:
+  /// It has no lock, since the simulator nests one process's callbacks in another's. Both members
+  /// are sequentially consistent: a callback sees the stop, or the stop waits for it.
   struct Clock {
-    std::shared_mutex mutex;
-    bool is_stopped = false;
+    std::atomic<std::size_t> running = 0;
+    std::atomic<bool> is_stopped = false;
   };
 
   std::function<void()> while_running(std::function<void()> callback) {
     return [clock = clock_, callback = std::move(callback)] {
-      const std::shared_lock lock(clock->mutex);
+      ++clock->running;
       if (!clock->is_stopped) callback();
+      --clock->running;
     };
   }
 
@@ -63,9 +66,11 @@ World::World(std::uint64_t seed, std::shared_ptr<Scheduler> scheduler,
     : scheduler_(std::move(scheduler)),
       network_(
           std::make_shared<SimulatedNetwork>(seed, options.size(), tuning.network_segment_bytes)) {
-  // The callbacks are all there before the first task.
+  // The pool may be idle while the callbacks are still being gathered.
   const auto on_idle = std::make_shared<std::vector<std::function<void()>>>();
-  scheduler_->when_idle([on_idle] {
+  const auto is_gathered = std::make_shared<std::atomic<bool>>(false);
+  scheduler_->when_idle([on_idle, is_gathered] {
+    if (!*is_gathered) return;
     for (const auto& callback : *on_idle) callback();
   });
   for (const RuntimeOptions& own : options) {
@@ -77,6 +82,7 @@ World::World(std::uint64_t seed, std::shared_ptr<Scheduler> scheduler,
     // NOLINTNEXTLINE(modernize-make-unique): that would have to move the Runtime.
     runtimes_.push_back(std::unique_ptr<Runtime>(new Runtime(Engine::wrap(std::move(engine)))));
   }
+  *is_gathered = true;
   std::vector<Future<void>> greetings;
   greetings.reserve(size());
   for (const auto& runtime : runtimes_) greetings.push_back(Engine::of(*runtime).cluster().greet());
