@@ -74,6 +74,8 @@ if(RONDO_BUILD_APPS)
   rondo_test(stress rondo_stress_harness)
   # The time bounds them under a sanitizer.
   add_test(NAME stress_simulated COMMAND rondo_stress --seed 1 --count 30000 --seconds 15)
+  # In this scenario a write misses a copy that an earlier failure has made unreadable.
+  add_test(NAME stress_twice_damaged COMMAND rondo_stress --subject graphs --seed 25103 --count 1)
   add_test(NAME stress_threaded COMMAND rondo_stress --mode threaded --seed 1 --seconds 10)
   add_test(NAME stress_cards COMMAND rondo_stress --cards simulated --count 10000 --seconds 15)
   add_test(NAME stress_cards_threaded

@@ -105,10 +105,16 @@ class Evaluator {
                                 ? Effect::whole
                                 : effect_of(ledger_, other.run, cell.node->variable);
       if (effect == Effect::none) continue;
-      result_.finds_uneven[index] = effect == Effect::uneven;
+      // A copy that an uneven write has missed keeps the damage that it had.
+      if (effect == Effect::uneven) {
+        result_.finds_uneven[index] = true;
+        continue;
+      }
       result_.finds_torn[index] = effect == Effect::torn;
-      return effect == Effect::whole ? result_.values[*earlier] : std::nullopt;
+      const bool is_sound = effect == Effect::whole && !result_.finds_uneven[index];
+      return is_sound ? result_.values[*earlier] : std::nullopt;
     }
+    if (result_.finds_uneven[index]) return std::nullopt;
     return filled(ledger_.scenario().variables[cell.node->variable].type,
                   initial_element(cell.device));
   }
