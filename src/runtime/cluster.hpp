@@ -35,10 +35,6 @@ class Cluster {
   [[nodiscard]] Future<void> greet();
 
   [[nodiscard]] Callers& callers() noexcept { return callers_; }
-  /// These three are those of `callers`.
-  void name_thread(const std::string& name) { callers_.name_thread(name); }
-  [[nodiscard]] std::uint64_t thread_id() { return callers_.thread_id(); }
-  [[nodiscard]] std::optional<std::uint64_t> known_thread() { return callers_.known_thread(); }
 
   /// The calling thread's next topic of that scope. Throws for a thread that has no identity.
   [[nodiscard]] TopicId next_topic(std::uint64_t scope);

@@ -125,11 +125,11 @@ Future<Outputs> Engine::run_task(Device device, std::function<void()> task) {
   }
   const Graph graph = task_graph(device);
   RunRequest request = make_request({});
-  // The task may drop a chain that waits for it.
+  auto* const future = detail::FutureAccess::state(promise_of(request).future()).get();
   const detail::Trigger trigger = detail::trigger_from_here(task.target_type().name());
-  detail::FutureAccess::state(promise_of(request).future())->follow_run(trigger.run);
-  request.task = [task = std::move(task), trigger,
-                  future = detail::FutureAccess::state(promise_of(request).future()).get()] {
+  future->follow_run(trigger.run);
+  request.task = [task = std::move(task), trigger, future] {
+    // The task may drop a chain that waits for it.
     const detail::FutureCore::Producing producing(future);
     const NoWaiting own_locals;
     locals().trigger = trigger;

@@ -45,7 +45,9 @@ std::size_t Runtime::process_of(Device device) const {
   return engine_->spread().process_of(device);
 }
 
-void Runtime::name_thread(const std::string& name) { engine_->cluster().name_thread(name); }
+void Runtime::name_thread(const std::string& name) {
+  engine_->cluster().callers().name_thread(name);
+}
 
 Future<void> Runtime::agree(const Status& outcome) { return engine_->agree(outcome); }
 

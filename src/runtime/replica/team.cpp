@@ -43,7 +43,7 @@ Team::Team(std::shared_ptr<Engine> engine, Group group,
     return;
   }
   // Keys tell calls apart only within a team, so teams that differ must not meet.
-  host_thread_ = engine_->cluster().thread_id();
+  host_thread_ = engine_->cluster().callers().thread_id();
   // Nor must one whose thread may have skipped a call meet another.
   local_throws_ = engine_->cluster().callers().local_throws();
   const std::uint64_t scope = mix(mix(span->hash, (*body)()), local_throws_);

@@ -40,7 +40,8 @@ class Team::Observer final : public detail::Waiter {
       seat.awaited_since = since;
       seat.awaiting_thread = thread;
     };
-    show(&future, team->engine_->scheduler().now(), team->engine_->cluster().known_thread());
+    show(&future, team->engine_->scheduler().now(),
+         team->engine_->cluster().callers().known_thread());
     block();
     show(nullptr, {}, {});
   }
