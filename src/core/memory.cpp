@@ -1,6 +1,5 @@
 #include "core/memory.hpp"
 
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -12,6 +11,7 @@
 
 #include "core/cgroup.hpp"
 #include "core/fail.hpp"
+#include "core/large_pages.hpp"
 #include "core/packed_copies.hpp"
 
 #ifdef __SANITIZE_ADDRESS__
@@ -41,13 +41,6 @@ static_assert(capacity_of(size_class_of(max_tensor_bytes)) == max_tensor_bytes);
 // A device that keeps this much more than it has ever had in use is keeping sizes that have gone
 // out of use.
 constexpr std::size_t surplus_bytes = std::size_t{32} << 20;
-
-// Large pages are quicker to touch first, and to stream through. The kernel may say no.
-void ask_for_large_pages(void* memory, std::size_t bytes) {
-  constexpr std::size_t page = std::size_t{2} << 20;
-  if (std::align(page, page, memory, bytes) != nullptr)
-    madvise(memory, bytes / page * page, MADV_HUGEPAGE);
-}
 
 }  // namespace
 

@@ -5,6 +5,7 @@
 
 #include "core/buffer.hpp"
 #include "core/fail.hpp"
+#include "core/large_pages.hpp"
 
 namespace rondo {
 namespace {
@@ -16,6 +17,7 @@ class alignas(Buffer::alignment) HostBuffer final : public Buffer {
     const std::size_t bytes = sizeof(HostBuffer) + checked_bytes(type);
     void* memory = ::operator new(bytes, std::align_val_t{alignment}, std::nothrow);
     if (memory == nullptr) fail(Code::resource_exhausted, "no memory for {}", to_string(type));
+    ask_for_large_pages(memory, bytes);
     auto* buffer = new (memory) HostBuffer;
     return buffer->adopt(static_cast<std::byte*>(memory) + sizeof(HostBuffer), type);
   }

@@ -14,9 +14,10 @@ namespace {
 // The elements of a row that share one scale.
 constexpr std::int64_t quantized_block = 32;
 
-// Matrices are converted a band of rows at a time. No large one is then in memory twice.
+// Matrices are converted a band of rows at a time. No large one is then in memory twice, and a
+// band stays in the cache.
 std::int64_t rows_in_band(std::int64_t row_elements) {
-  return std::max<std::int64_t>((std::int64_t{1} << 19) / row_elements, 1);
+  return std::max<std::int64_t>((std::int64_t{1} << 17) / row_elements, 1);
 }
 
 bool splits_inputs(const Sharding& sharding) { return !sharding.empty() && sharding[0].axis == 1; }
