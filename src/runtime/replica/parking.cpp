@@ -98,7 +98,7 @@ void Team::stop_running() {
 
 void Team::look_for_deadlock() {
   if (ballot_) return;
-  engine_->rendezvous().call([self = shared_from_this()] { self->break_deadlocks_soon(); });
+  engine_->rendezvous().call([self = weak_from_this().lock()] { self->break_deadlocks_soon(); });
 }
 
 }  // namespace rondo

@@ -188,7 +188,7 @@ void Team::end_if_over() {
 }
 
 void Team::stop(const Status& cause) {
-  engine_->rendezvous().call([self = shared_from_this(), cause] { self->on_stop(cause); });
+  engine_->rendezvous().call([self = weak_from_this().lock(), cause] { self->on_stop(cause); });
 }
 
 void Team::abort(std::size_t rank, const Status& cause) {
