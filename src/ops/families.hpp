@@ -53,8 +53,9 @@ void add_elementary_ops(OpRegistry& registry);
 void add_exponential_ops(OpRegistry& registry);
 void add_piecewise_ops(OpRegistry& registry);
 
-// The loops that the exponential family lends to the softmax one.
+// The loops that the exponential family lends to softmax and attention.
 UnaryLoop exp_loop(DType dtype);
 UnaryLoop log_loop(DType dtype);
+UnaryLoop tanh_loop(DType dtype);
 
 }  // namespace rondo::ops

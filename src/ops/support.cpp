@@ -109,17 +109,18 @@ double copy_cost(const Inference& node, std::span<const TensorType> results) {
   return view_cost(node, results) + nanoseconds_a_byte * bytes;
 }
 
-Tensor& allocate_zeros(KernelContext& context, std::size_t index) {
-  Tensor& result = context.allocate_result(index);
-  if (is_on_gpu(context)) {
-    launch_zeros(context, result);
-    return result;
-  }
-  std::byte* const out = result.mutable_data();
-  context.shard(static_cast<std::int64_t>(result.bytes()), 0.02,
+void fill_with_zeros(KernelContext& context, Tensor& tensor) {
+  if (is_on_gpu(context)) return launch_zeros(context, tensor);
+  std::byte* const out = tensor.mutable_data();
+  context.shard(static_cast<std::int64_t>(tensor.bytes()), 0.02,
                 [out](std::int64_t begin, std::int64_t end) {
                   std::fill(out + begin, out + end, std::byte{});
                 });
+}
+
+Tensor& allocate_zeros(KernelContext& context, std::size_t index) {
+  Tensor& result = context.allocate_result(index);
+  fill_with_zeros(context, result);
   return result;
 }
 

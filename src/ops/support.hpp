@@ -61,6 +61,7 @@ void shape_from_attribute(const Inference& node, std::span<TensorType> results);
 double view_cost(const Inference& node, std::span<const TensorType> results);
 double copy_cost(const Inference& node, std::span<const TensorType> results);
 
+void fill_with_zeros(KernelContext& context, Tensor& tensor);
 /// Gives result `index`, with every element zero.
 Tensor& allocate_zeros(KernelContext& context, std::size_t index);
 

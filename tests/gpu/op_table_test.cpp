@@ -167,6 +167,12 @@ std::vector<OpCase> op_cases(DType dtype, std::int64_t rows, std::int64_t column
        {positive({1, 3, 2, 8}), positive({1, columns, 1, 8}), positive({1, columns, 1, width})},
        {},
        32});
+  cases.push_back({"AttentionGrad",
+                   {positive({1, 3, 2, 4}), positive({1, 3, 2, 8}), positive({1, columns, 1, 8}),
+                    positive({1, columns, 1, 4}), positive({columns})},
+                   {{"by_mask", true}},
+                   256,
+                   4});
   cases.push_back(
       {"MatMul", {positive({3, 1, 5, columns}), positive({2, columns, 7})}, {}, in_a_product});
   for (const bool turn_left : {false, true}) {

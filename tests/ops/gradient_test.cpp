@@ -234,6 +234,8 @@ void axis_rows(Table& table) {
                {{"is_causal", true}, {"softcap", 2.0}});
   table.row("Attention", {table.any({1, 2, 1, 2}), table.any({1, 3, 1, 2}), table.any({1, 3, 1, 2}),
                           integers({1, 2, 2}, {1, 3, 2, 2})});
+  table.shapes("AttentionGrad", {{1, 2, 1, 1}, {1, 2, 1, 1}, {1, 2, 1, 1}, {1, 2, 1, 1}, {2}},
+               {{"by_mask", true}});
   table.row("SoftmaxCrossEntropy", {table.any({3, 4}), integers({3}, {2, 0, 3}, DType::u8)});
 }
 

@@ -87,6 +87,8 @@ Tensors fitting_inputs(Random& random, std::string_view op, DType dtype) {
   if (op == "ScatterND")
     return {any({3, 2}), random.tensor(DType::i64, {4, 1}, -3, 3), any({4, 2})};
   if (op == "Attention") return {any({1, 3, 2, 4}), any({1, 5, 1, 4}), any({1, 5, 1, 2})};
+  if (op == "AttentionGrad")
+    return {any({1, 3, 2, 2}), any({1, 3, 2, 4}), any({1, 5, 1, 4}), any({1, 5, 1, 2}), any({5})};
   if (op == "Quantize") return {any({3, 64})};
   if (op != "Dequantize" && op != "QuantizedLinear") return {};
   Tensors inputs{random.tensor(DType::u8, {3, 1, 16}), random.tensor(DType::f16, {3, 1})};

@@ -93,6 +93,9 @@ void add_axis_cases(std::vector<Case>& cases) {
   cases.push_back({"Attention",
                    {heads, heads, heads},
                    {{"is_causal", true}, {"scale", 0.1}, {"softcap", 2.0}}});
+  cases.push_back({"AttentionGrad",
+                   {heads, heads, heads, heads, floats({1})},
+                   {{"is_causal", true}, {"scale", 0.1}, {"softcap", 2.0}, {"by_mask", true}}});
   cases.push_back({"Reshape", {floats({2, 0})}, {{"shape", Integers{0, 5}}, {"allowzero", true}}});
   cases.push_back({"Transpose", {floats({2, 3, 4})}, {{"perm", Integers{1, 2, 0}}}});
   cases.push_back({"Expand", {matrix}, {{"shape", Integers{2, 1, 1}}}});

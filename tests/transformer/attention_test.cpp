@@ -1,8 +1,10 @@
 // Attention and rotary embeddings. Their kernels are held to their decompositions in f64, and those
 // to examples that are worked by hand.
+#include <algorithm>
 #include <cmath>
 
 #include "ops/transformer/support.hpp"
+#include "runtime/engine.hpp"
 #include "support/catch.hpp"
 #include "support/graphs.hpp"
 #include "support/op_harness.hpp"
@@ -10,7 +12,7 @@
 namespace rondo::test {
 namespace {
 
-Tensor in_f64(const std::string& op, const Tensors& inputs, const Attributes& attributes = {}) {
+Tensors in_f64(const std::string& op, const Tensors& inputs, const Attributes& attributes = {}) {
   Sketch sketch(Group::of_cpus(1));
   std::vector<ValueRef> operands;
   for (const Tensor& input : inputs) {
@@ -18,23 +20,34 @@ Tensor in_f64(const std::string& op, const Tensors& inputs, const Attributes& at
     operands.push_back(sketch.constant(
         cpu(0), widens ? tensor_of(DType::f64, input.shape(), numbers_of(input)) : input));
   }
-  const Graph graph = sketch.finish({sketch.op(op, operands, attributes)});
-  return Runtime({.cpus = 1, .threads = 1}).run(graph).get()[0][0].tensor;
+  const ValueRef node = sketch.op(op, operands, attributes);
+  std::vector<TensorType> types(inputs.size());
+  std::ranges::transform(inputs, types.begin(), &Tensor::type);
+  Tensors results(infer_op(op, types, attributes).size());
+  for (std::size_t index = 0; index < results.size(); ++index) sketch.output({node.node, index});
+  const Outputs outputs = Runtime({.cpus = 1, .threads = 1}).run(sketch.finish()).get();
+  for (std::size_t index = 0; index < results.size(); ++index)
+    results[index] = outputs[index][0].tensor;
+  return results;
 }
 
-void check_against_f64(const std::string& op, const Tensors& inputs, const Attributes& attributes) {
-  const Tensor exact = in_f64(op, inputs, attributes);
-  const Numbers expected = numbers_of(exact);
+void check_against_f64(const std::string& op, const Tensors& inputs, const Attributes& attributes,
+                       double tolerance = 1e-5) {
+  const Tensors exact = in_f64(op, inputs, attributes);
   for_each_target([&] {
-    check_elements(run_op(op, inputs, attributes), exact.shape(), expected,
-                   epsilon_of(inputs[0].dtype()), 1e-5);
+    const Tensors results = run_op_results(op, inputs, attributes);
+    for (std::size_t index = 0; index < exact.size(); ++index) {
+      INFO("result " << index);
+      check_elements(results[index], exact[index].shape(), numbers_of(exact[index]),
+                     epsilon_of(results[index].dtype()), tolerance);
+    }
   });
 }
 
 void check_example(const std::string& op, const Tensors& inputs, const Attributes& attributes,
                    const Shape& shape, const Numbers& expected) {
   check_elements(run_op(op, inputs, attributes), shape, expected, 1e-6, 1e-6);
-  check_elements(in_f64(op, inputs, attributes), shape, expected, 1e-6, 1e-6);
+  check_elements(in_f64(op, inputs, attributes)[0], shape, expected, 1e-6, 1e-6);
 }
 
 Tensor singles(const Shape& shape, const Numbers& numbers) {
@@ -69,7 +82,8 @@ Tensor some_mask(Random& random, DType dtype, const Shape& scores) {
   return random.tensor(kind == 1 ? DType::boolean : dtype, shape);
 }
 
-TEST_CASE("attention matches its decomposition, for any heads, lengths and mask") {
+TEST_CASE(
+    "attention and its gradient match their decompositions, for any heads, lengths and mask") {
   Random random(4);
   const bool is_cpu = tested_device() == DeviceKind::cpu;
   for (int round = 0; round < 60; ++round) {
@@ -92,7 +106,52 @@ TEST_CASE("attention matches its decomposition, for any heads, lengths and mask"
     if (round % 8 == 0) attributes.set("scale", 0.3);
     INFO("round " << round);
     check_against_f64("Attention", inputs, attributes);
+    if (dtype != DType::f32) continue;
+    attributes.set("by_mask", inputs.size() > 3 && inputs[3].dtype() == dtype);
+    const Shape result{batch, queries, heads, inputs[2].shape()[3]};
+    inputs.insert(inputs.begin(), random.tensor(dtype, result, -1, 1));
+    check_against_f64("AttentionGrad", inputs, attributes, 1e-4);
   }
+}
+
+TEST_CASE("attention's gradient sums over many queries in one order, however a mask broadcasts") {
+  Random random(6);
+  const bool is_cpu = tested_device() == DeviceKind::cpu;
+  const Shape scores{2, 4, is_cpu ? 140 : 66, is_cpu ? 257 : 5};
+  for (unsigned broadcast = 0; broadcast < 16; broadcast += is_cpu ? 1 : 5) {
+    INFO("axes " << broadcast);
+    Shape mask = scores;
+    for (std::size_t axis = 0; axis < 4; ++axis) {
+      if ((broadcast >> axis & 1) != 0) mask[axis] = 1;
+    }
+    const auto any = [&](const Shape& shape) { return random.tensor(DType::f32, shape, -1, 1); };
+    const std::int64_t depth = broadcast % 3;
+    // The first bands have 64 rows or more, and the last chunk of keys has just one.
+    const Tensors inputs{any({2, scores[2], 4, 2}), any({2, scores[2], 4, depth}),
+                         any({2, scores[3], 2, depth}), any({2, scores[3], 2, 2}), any(mask)};
+    const Attributes attributes{{"by_mask", true}, {"is_causal", broadcast % 4 == 1}};
+    check_against_f64("AttentionGrad", inputs, attributes);
+    CHECK(std::ranges::equal(run_op_results("AttentionGrad", inputs, attributes, {.shard_seed = 0}),
+                             run_op_results("AttentionGrad", inputs, attributes), same_bits));
+  }
+}
+
+TEST_CASE("the gradient of a long attention takes far less memory than its scores would") {
+  constexpr std::int64_t positions = 4096;
+  Random random(7);
+  Sketch sketch(Group::of_cpus(1));
+  std::vector<ValueRef> inputs;
+  Tensors feeds;
+  const Integers heads{1, positions, 1, 4};
+  const DType dtype = GENERATE(DType::f32, DType::bf16);
+  for (const Integers& extents : {heads, heads, heads, Integers{positions}}) {
+    inputs.push_back(sketch.op("Input", {}, {{"dtype", dtype}, {"shape", extents}}, cpu(0)));
+    feeds.push_back(random.tensor(dtype, Shape(extents), -1, 1));
+  }
+  const ValueRef result = sketch.op("Attention", inputs, {{"is_causal", true}});
+  Runtime runtime({.cpus = 1});
+  runtime.run(sketch.finish(sketch.add_gradients({result, inputs})), feeds).get();
+  CHECK(Engine::of(runtime).memory().peak_bytes(0) < sizeof(float) * positions * positions / 16);
 }
 
 TEST_CASE("attention reads no key outside its ranges, and hides no NaN within them") {
@@ -147,6 +206,8 @@ TEST_CASE("attention and rotary embeddings say what does not fit") {
   check("Attention", {q, k, k, {DType::boolean, {7, 5}}}, "does not broadcast");
   check("Attention", {q, k, k, {DType::i64, {5, 7}}}, "[1,5,2]");
   check("Attention", {q, k, k, {DType::i32, {1, 5, 2}}}, "its mask is i32");
+  check("AttentionGrad", {k, q, k, k}, "the attention gives f32[1,5,3,8]");
+  check("AttentionGrad", {{DType::f16, q.shape}, q, k, k}, "its gradient is f16");
   const TensorType wide{DType::f32, {5}};
   check("RotaryEmbedding", {q, wide, wide}, "at most half");
 }

@@ -24,6 +24,9 @@ constexpr auto written_by_hand = std::to_array<std::string_view>(
     {"AllReduce", "Assign", "Concat", "Constant", "Gemm", "RandomNormal", "RandomUniform", "Range",
      "Recv", "ReduceScatter", "SoftmaxCrossEntropy"});
 
+// Only gradient rules have a use for these.
+constexpr auto without_functions = std::to_array<std::string_view>({"AttentionGrad"});
+
 // The site follows the last parameter, so offering these would break calls that give a site.
 constexpr auto left_to_call_op = std::to_array<std::string_view>(
     {"key", "timeout", "use_locking", "ArgMax.select_last_index", "ReduceSum.noop_with_empty_axes",
@@ -383,6 +386,7 @@ std::string eager_header(std::span<const std::shared_ptr<const OpDefinition>> op
   for (const auto& op : ops) {
     // Runtime::value and ParallelDevice::pack stand for the first two kinds.
     if (op->is_feed || op->has_input_a_member || is_listed(written_by_hand, op->name)) continue;
+    if (is_listed(without_functions, op->name)) continue;
     // An op with bodies is left to `call_op`.
     if (std::ranges::count(op->attributes, AttributeKind::graph, &AttributeSchema::kind) > 0)
       continue;

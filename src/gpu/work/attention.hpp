@@ -13,29 +13,40 @@
 
 namespace rondo::work {
 
+/// The dot product of a row of `left`, in the queries' dtype, and one of `right`, in the keys'.
+RONDO_ANYWHERE float dot_with_key(const Attention& work, std::int64_t depth, const std::byte* left,
+                                  std::int64_t query_row, const std::byte* right,
+                                  std::int64_t key_row) {
+  float sum = 0;
+  RONDO_KEEP_LOOP
+  for (std::int64_t at = 0; at < depth; at += run_lanes) {
+    const int length = pack_length(at, depth, run_lanes);
+    sum += dot(load_floats(work.dtype, left, query_row * depth + at, length),
+               load_floats(work.key_dtype, right, key_row * depth + at, length));
+  }
+  return sum;
+}
+
+RONDO_ANYWHERE float capped_score(const Attention& work, std::int64_t query_row,
+                                  std::int64_t key_row) {
+  const float score =
+      work.scale * dot_with_key(work, work.depth, work.q, query_row, work.k, key_row);
+  return work.softcap != 0 ? work.softcap * std::tanh(score / work.softcap) : score;
+}
+
+RONDO_ANYWHERE float masked_score(const Attention& work, float score, std::int64_t mask_place) {
+  if (work.mask == nullptr) return score;
+  if (!work.mask_is_bool) return score + load_float(work.dtype, work.mask, mask_place);
+  const bool is_seen = load_whole(as<std::uint8_t>(work.mask) + mask_place) != 0;
+  return is_seen ? score : -std::numeric_limits<float>::infinity();
+}
+
 struct AttentionBody {
   static constexpr int tile = 64;
 
   [[nodiscard]] constexpr Grid grid() const {
     return {work.batch * work.queries * work.heads, tile,
             sizeof(float) * static_cast<std::size_t>(std::int64_t{2} * tile + work.value_depth)};
-  }
-
-  [[nodiscard]] RONDO_ANYWHERE float score(std::int64_t query_row, std::int64_t key_row,
-                                           std::int64_t mask_place) const {
-    float sum = 0;
-    RONDO_KEEP_LOOP
-    for (std::int64_t at = 0; at < work.depth; at += run_lanes) {
-      const int length = pack_length(at, work.depth, run_lanes);
-      sum += dot(load_floats(work.dtype, work.q, query_row * work.depth + at, length),
-                 load_floats(work.key_dtype, work.k, key_row * work.depth + at, length));
-    }
-    sum *= work.scale;
-    if (work.softcap != 0) sum = work.softcap * std::tanh(sum / work.softcap);
-    if (work.mask == nullptr) return sum;
-    if (!work.mask_is_bool) return sum + load_float(work.dtype, work.mask, mask_place);
-    const bool is_seen = load_whole(as<std::uint8_t>(work.mask) + mask_place) != 0;
-    return is_seen ? sum : -std::numeric_limits<float>::infinity();
   }
 
   RONDO_ANYWHERE void run(const BlockThread& thread) const {
@@ -59,8 +70,8 @@ struct AttentionBody {
       const int count = pack_length(first, range.end, tile);
       const std::int64_t key = first + thread.index;
       if (thread.index < count) {
-        scores[thread.index] = score(thread.block, first_row + key * work.key_heads,
-                                     mask_row + key * work.mask_strides[3]);
+        const float score = capped_score(work, thread.block, first_row + key * work.key_heads);
+        scores[thread.index] = masked_score(work, score, mask_row + key * work.mask_strides[3]);
       }
       thread.barrier();
       const float before = greatest;

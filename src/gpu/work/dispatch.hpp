@@ -4,6 +4,7 @@
 #include <variant>
 
 #include "gpu/work/attention.hpp"
+#include "gpu/work/attention_grad.hpp"
 #include "gpu/work/cast.hpp"
 #include "gpu/work/chain.hpp"
 #include "gpu/work/check.hpp"

@@ -1,4 +1,5 @@
-// The work of a transformer's layers. Their bodies are in linear.hpp, rotary.hpp and attention.hpp.
+// The work of a transformer's layers. Their bodies are in linear.hpp, rotary.hpp, attention.hpp
+// and attention_grad.hpp.
 #pragma once
 
 #include <array>
@@ -101,6 +102,37 @@ struct Attention {
   }
 
   bool operator==(const Attention&) const = default;
+};
+
+/// Adds the gradients of an attention to tensors that have the shapes of its inputs.
+struct AttentionGrad {
+  /// A card takes them one at a time. `queries` comes first, since it sets the statistics.
+  enum class Stage : std::uint8_t { queries, keys_and_values, mask };
+
+  /// What one head of one query needs from all its keys, to give any one key's gradient.
+  struct Statistics {
+    float greatest;
+    /// The sum of the exponentials of the scores, less `greatest`.
+    float total;
+    /// The mean gradient by the shares, weighted by them.
+    float mean;
+  };
+
+  /// Its dtype is f32, it has keys, and its `out` is null.
+  Attention forward;
+  /// By the attention's result.
+  const float* gradient = nullptr;
+  float* by_queries = nullptr;
+  float* by_keys = nullptr;
+  float* by_values = nullptr;
+  /// Null, or of `mask_count` elements.
+  float* by_mask = nullptr;
+  std::int64_t mask_count = 0;
+  /// These two are for a card alone.
+  Stage stage = Stage::queries;
+  Statistics* statistics = nullptr;
+
+  bool operator==(const AttentionGrad&) const = default;
 };
 
 }  // namespace rondo::work

@@ -487,9 +487,10 @@ struct CloseGate {
 using Work =
     std::variant<Combine, Map, BroadcastMap, Cast, Fill, Generate<Listed>, Generate<Steps<double>>,
                  Generate<Steps<std::uint64_t>>, Generate<Uniform>, Generate<Normal>, Copy,
-                 Transpose, Fold, Softmax, Norm, Widen, Linear, Rotary, Attention, Gather, SortRows,
-                 AddRows, Locate, ScatterRows, SortKeys, Scan, Chain, Gemm, ScaleAndAdd, Check,
-                 Move, CloseGate, Unfold, OverlapAdd, Pool, Unpool, ResizeWeights, Resample>;
+                 Transpose, Fold, Softmax, Norm, Widen, Linear, Rotary, Attention, AttentionGrad,
+                 Gather, SortRows, AddRows, Locate, ScatterRows, SortKeys, Scan, Chain, Gemm,
+                 ScaleAndAdd, Check, Move, CloseGate, Unfold, OverlapAdd, Pool, Unpool,
+                 ResizeWeights, Resample>;
 static_assert(sizeof(Work) < 2048);
 
 }  // namespace rondo::work

@@ -371,6 +371,7 @@ void add_activations(OpRegistry& registry) {
 
 UnaryLoop find_exp(DType dtype) { return float_loop<Exp>(dtype); }
 UnaryLoop find_log(DType dtype) { return float_loop<Log>(dtype); }
+UnaryLoop find_tanh(DType dtype) { return float_loop<Tanh>(dtype); }
 
 void add_ops(OpRegistry& registry) {
   add_activations(registry);
@@ -409,10 +410,12 @@ using namespace simd;
 HWY_EXPORT(add_ops);
 HWY_EXPORT(find_exp);
 HWY_EXPORT(find_log);
+HWY_EXPORT(find_tanh);
 
 void add_exponential_ops(OpRegistry& registry) { HWY_DYNAMIC_DISPATCH(add_ops)(registry); }
 UnaryLoop exp_loop(DType dtype) { return HWY_DYNAMIC_DISPATCH(find_exp)(dtype); }
 UnaryLoop log_loop(DType dtype) { return HWY_DYNAMIC_DISPATCH(find_log)(dtype); }
+UnaryLoop tanh_loop(DType dtype) { return HWY_DYNAMIC_DISPATCH(find_tanh)(dtype); }
 
 }  // namespace rondo::ops
 #endif

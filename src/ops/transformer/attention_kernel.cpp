@@ -1,6 +1,6 @@
-// A *band* is some neighbouring queries, with all their heads that share one head of keys. It takes
-// its keys a chunk at a time, and keeps sums that are relative to the greatest score so far. Where
-// there are too few bands to keep a pool busy, each one's keys are cut into parts, joined later.
+// A band takes its keys a chunk at a time, and keeps sums that are relative to the greatest score
+// so far. Where there are too few bands to keep a pool busy, each one's keys are cut into parts,
+// which are joined later.
 #include "ops/transformer/attention_kernel.hpp"
 
 #include <algorithm>
@@ -8,15 +8,13 @@
 #include <limits>
 
 #include "ops/product.hpp"
+#include "ops/transformer/attention_bands.hpp"
 #include "ops/transformer/support.hpp"
 
 namespace rondo::ops {
 namespace {
 
 using KeyRange = work::Attention::Range;
-
-constexpr std::int64_t chunk_keys = 256;
-constexpr std::int64_t band_heads = 128;
 
 // For each head of a band: its weighted values, then its greatest score and its sum of weights.
 struct PartialResults {
@@ -43,48 +41,34 @@ struct PartialResults {
   std::int64_t depth;
 };
 
-struct Band {
-  std::int64_t item;
-  std::int64_t key_head;
-  Part queries;
-};
-
 class CpuAttention {
  public:
-  explicit CpuAttention(const work::Attention& work)
-      : work_(work),
-        group_(work.heads / work.key_heads),
-        bands_down_(block_count(work.queries, std::max<std::int64_t>(band_heads / group_, 1))),
-        band_queries_(block_count(work.queries, bands_down_)),
-        most_rows_(band_queries_ * group_) {}
+  explicit CpuAttention(const work::Attention& work) : work_(work), bands_(work) {}
 
   void run(KernelContext& context) const {
-    const std::int64_t bands = work_.batch * bands_down_ * work_.key_heads;
-    std::int64_t longest = 0;
-    for (std::int64_t index = 0; index < bands; index += work_.key_heads) {
-      const KeyRange keys = keys_of(band(index));
-      longest = std::max(longest, keys.end - keys.first);
-    }
+    const std::int64_t bands = bands_.count();
+    const std::int64_t longest = bands_.most_keys();
     constexpr std::int64_t enough_units = 32;
-    const std::int64_t chunks = std::max<std::int64_t>(block_count(longest, chunk_keys), 1);
+    const std::int64_t chunks = std::max<std::int64_t>(block_count(longest, Bands::chunk_keys), 1);
     const std::int64_t part_chunks = block_count(chunks, block_count(enough_units, bands));
     const std::int64_t parts = block_count(chunks, part_chunks);
-    const std::int64_t part_keys = part_chunks * chunk_keys;
-    const std::int64_t floats = most_rows_ * (work_.value_depth + 2);
+    const std::int64_t part_keys = part_chunks * Bands::chunk_keys;
+    const std::int64_t floats = bands_.most_rows() * (work_.value_depth + 2);
     Tensor kept = parts > 1 ? context.allocate(DType::f32, {parts * bands * floats}) : Tensor();
     const auto kept_by = [&](std::int64_t unit) {
       return PartialResults{mutable_data_of<float>(kept) + unit * floats, work_.value_depth};
     };
 
     const double cost = product_cost(
-        DType::f32, std::max<std::int64_t>(2 * most_rows_, 64) * std::min(longest, part_keys),
+        DType::f32,
+        std::max<std::int64_t>(2 * bands_.most_rows(), 64) * std::min(longest, part_keys),
         work_.depth + work_.value_depth);
     context.shard(parts * bands, cost, [&](std::int64_t begin, std::int64_t end) {
-      const Buffers buffers(*this, std::min(longest, chunk_keys));
+      const Buffers buffers(*this, std::min(longest, Bands::chunk_keys));
       const ScratchFloats own(parts > 1 ? 0 : floats);
       for (std::int64_t unit = begin; unit < end; ++unit) {
-        const Band taken = band(unit % bands);
-        KeyRange keys = keys_of(taken);
+        const Band taken = bands_.at(unit % bands);
+        KeyRange keys = bands_.keys_of(taken);
         keys.first += unit / bands * part_keys;
         keys.end = std::min(keys.end, keys.first + part_keys);
         const auto results =
@@ -94,10 +78,10 @@ class CpuAttention {
       }
     });
     for (std::int64_t index = 0; parts > 1 && index < bands; ++index) {
-      const Band taken = band(index);
+      const Band taken = bands_.at(index);
       for (std::int64_t part = 1; part < parts; ++part) {
         const PartialResults more = kept_by(part * bands + index);
-        for (std::int64_t row = 0; row < taken.queries.count * group_; ++row)
+        for (std::int64_t row = 0; row < taken.rows; ++row)
           kept_by(index).add(row, more.values(row), more.greatest(row), more.total(row));
       }
       finish(taken, kept_by(index));
@@ -107,10 +91,10 @@ class CpuAttention {
  private:
   struct Buffers {
     Buffers(const CpuAttention& of, std::int64_t keys)
-        : queries(of.most_rows_ * of.work_.depth),
-          scores(of.most_rows_ * (block_count(keys, 16) * 16 + 2)),
+        : queries(of.bands_.most_rows() * of.work_.depth),
+          scores(of.bands_.most_rows() * (block_count(keys, 16) * 16 + 2)),
           widened(keys * std::max(of.work_.depth, of.work_.value_depth)),
-          weighted(of.most_rows_ * of.work_.value_depth) {}
+          weighted(of.bands_.most_rows() * of.work_.value_depth) {}
 
     ScratchFloats queries;
     ScratchFloats scores;
@@ -118,85 +102,30 @@ class CpuAttention {
     ScratchFloats weighted;
   };
 
-  [[nodiscard]] Band band(std::int64_t index) const {
-    const std::int64_t top = index / work_.key_heads % bands_down_ * band_queries_;
-    return {index / work_.key_heads / bands_down_,
-            index % work_.key_heads,
-            {top, std::min(band_queries_, work_.queries - top)}};
-  }
-
-  // The least range that covers those of the band's queries.
-  [[nodiscard]] KeyRange keys_of(const Band& band) const {
-    KeyRange all{work_.keys, 0};
-    for (std::int64_t query = 0; query < band.queries.count; ++query) {
-      const KeyRange own = work_.range_of(band.item, band.queries.begin + query);
-      if (own.first < own.end) all = {std::min(all.first, own.first), std::max(all.end, own.end)};
-    }
-    return all;
-  }
-
-  // Among the heads of all the queries.
-  [[nodiscard]] std::int64_t place_of(const Band& band, std::int64_t row) const {
-    const std::int64_t query = band.item * work_.queries + band.queries.begin + row / group_;
-    return query * work_.heads + band.key_head * group_ + row % group_;
-  }
-
-  [[nodiscard]] Weights rows_of(const std::byte* data, std::int64_t depth, const Band& band,
-                                Part keys) const {
-    const std::int64_t bytes = depth * width_of(work_.key_dtype);
-    const std::int64_t row = (band.item * work_.keys + keys.begin) * work_.key_heads;
-    return {work_.key_dtype, data + (row + band.key_head) * bytes, work_.key_heads * bytes,
-            keys.count, depth};
-  }
-
-  void cap_and_mask(float* scores, std::int64_t mask_row, Part keys) const {
-    for (std::int64_t at = 0; work_.softcap != 0 && at < keys.count; ++at)
-      scores[at] = work_.softcap * std::tanh(scores[at] / work_.softcap);
-    if (work_.mask == nullptr) return;
-    const std::int64_t stride = work_.mask_strides[3];
-    const std::int64_t first = mask_row + keys.begin * stride;
-    if (work_.mask_is_bool) {
-      const auto* const seen = reinterpret_cast<const std::uint8_t*>(work_.mask) + first;
-      for (std::int64_t at = 0; at < keys.count; ++at)
-        scores[at] = seen[at * stride] != 0 ? scores[at] : -std::numeric_limits<float>::infinity();
-    } else {
-      const auto* const terms = reinterpret_cast<const float*>(work_.mask) + first;
-      for (std::int64_t at = 0; at < keys.count; ++at) scores[at] += terms[at * stride];
-    }
-  }
-
   void attend(const Band& band, KeyRange keys, const Buffers& buffers,
               const PartialResults& results) const {
-    const std::int64_t rows = band.queries.count * group_;
-    const std::int64_t depth = work_.depth;
-    for (std::int64_t row = 0; row < rows; ++row) {
-      results.clear(row);
-      const float* const query =
-          reinterpret_cast<const float*>(work_.q) + place_of(band, row) * depth;
-      std::transform(query, query + depth, buffers.queries.data() + row * depth,
-                     [scale = work_.scale](float value) { return value * scale; });
-    }
-    for (std::int64_t first = keys.first; first < keys.end; first += chunk_keys)
-      add_chunk(band, {first, std::min(chunk_keys, keys.end - first)}, buffers, results);
+    for (std::int64_t row = 0; row < band.rows; ++row) results.clear(row);
+    bands_.load_queries(band, buffers.queries.data());
+    for (std::int64_t first = keys.first; first < keys.end; first += Bands::chunk_keys)
+      add_chunk(band, {first, std::min(Bands::chunk_keys, keys.end - first)}, buffers, results);
   }
 
   void add_chunk(const Band& band, Part chunk, const Buffers& buffers,
                  const PartialResults& results) const {
-    const std::int64_t rows = band.queries.count * group_;
+    const std::int64_t rows = band.rows;
     const std::int64_t stride = block_count(chunk.count, 16) * 16;
     float* const scores = buffers.scores.data();
     float* const greatest = scores + rows * stride;
     float* const totals = greatest + rows;
-    multiply_by_weights(buffers.queries.data(), rows, rows_of(work_.k, work_.depth, band, chunk),
-                        scores, stride, buffers.widened.data());
+    multiply_by_weights(buffers.queries.data(), rows,
+                        bands_.rows_of(work_.k, work_.depth, band, chunk), scores, stride,
+                        buffers.widened.data());
     for (std::int64_t row = 0; row < rows; ++row) {
-      const std::int64_t query = band.queries.begin + row / group_;
-      const std::int64_t head = band.key_head * group_ + row % group_;
-      const KeyRange own = work_.range_of(band.item, query);
-      const Part seen = intersection(chunk, {own.first, own.end - own.first});
+      const Part seen = bands_.seen_by(band, row, chunk);
       float* const line = scores + row * stride;
-      float* const from = seen.count > 0 ? line + (seen.begin - chunk.begin) : line;
-      if (seen.count > 0) cap_and_mask(from, work_.mask_row(band.item, head, query), seen);
+      float* const from = line + (seen.begin - chunk.begin);
+      bands_.cap(from, seen.count);
+      bands_.mask(band, row, seen, from);
       greatest[row] = results.greatest(row);
       totals[row] = exponentiate(from, seen.count, greatest[row]);
       std::fill(line, from, 0.0F);
@@ -204,7 +133,7 @@ class CpuAttention {
     }
 
     const std::int64_t depth = work_.value_depth;
-    widen_weights(rows_of(work_.v, depth, band, chunk), buffers.widened.data());
+    widen_weights(bands_.rows_of(work_.v, depth, band, chunk), buffers.widened.data());
     multiply_tile({.rows = rows,
                    .columns = depth,
                    .depth = chunk.count,
@@ -219,8 +148,8 @@ class CpuAttention {
 
   void finish(const Band& band, const PartialResults& results) const {
     const std::int64_t depth = work_.value_depth;
-    for (std::int64_t row = 0; row < band.queries.count * group_; ++row) {
-      float* const out = reinterpret_cast<float*>(work_.out) + place_of(band, row) * depth;
+    for (std::int64_t row = 0; row < band.rows; ++row) {
+      float* const out = reinterpret_cast<float*>(work_.out) + bands_.place_of(band, row) * depth;
       const float total = results.total(row);
       if (total == 0) {
         std::fill_n(out, depth, 0.0F);
@@ -232,10 +161,7 @@ class CpuAttention {
   }
 
   const work::Attention& work_;
-  std::int64_t group_;
-  std::int64_t bands_down_;
-  std::int64_t band_queries_;
-  std::int64_t most_rows_;
+  Bands bands_;
 };
 
 }  // namespace

@@ -20,16 +20,14 @@
 #include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
+#include "op/vector/partial.hpp"
+
 HWY_BEFORE_NAMESPACE();
 namespace rondo::ops::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-
-using Floats = hn::ScalableTag<float>;
+using Floats = Tag<float>;
 using Words = hn::Rebind<std::int32_t, Floats>;
-using Vector = hn::Vec<Floats>;
-constexpr std::int64_t lanes = hn::MaxLanes(Floats());
 constexpr std::int64_t block = Weights::block;
 constexpr std::int64_t half_block = block / 2;
 
@@ -46,7 +44,7 @@ constexpr std::int64_t block_bytes =
     std::is_same_v<T, std::uint8_t> ? half_block : block * std::int64_t{sizeof(T)};
 
 template <class T>
-HWY_INLINE Vector load_floats(const std::byte* from) {
+HWY_INLINE Vector<float> load_floats(const std::byte* from) {
   if constexpr (std::is_same_v<T, float>) {
     return hn::LoadU(Floats(), reinterpret_cast<const float*>(from));
   } else if constexpr (std::is_same_v<T, BF16>) {
@@ -59,8 +57,8 @@ HWY_INLINE Vector load_floats(const std::byte* from) {
                          hn::LoadU(Halves(), reinterpret_cast<const hwy::float16_t*>(from)));
   } else {
     // Highway's conversion is wrong for infinities where there is no instruction for it.
-    std::array<float, lanes> wide;
-    for (std::int64_t at = 0; at < lanes; ++at)
+    std::array<float, lanes<float>> wide;
+    for (std::int64_t at = 0; at < lanes<float>; ++at)
       wide[at] = work::widened(reinterpret_cast<const F16*>(from)[at]);
     return hn::LoadU(Floats(), wide.data());
   }
@@ -68,18 +66,18 @@ HWY_INLINE Vector load_floats(const std::byte* from) {
 
 // The vectors at one place in the two halves of a block.
 struct Pair {
-  Vector low;
-  Vector high;
+  Vector<float> low;
+  Vector<float> high;
 };
 
 template <class T>
-HWY_INLINE Pair load_pair(const std::byte* from, std::int64_t at, Vector scale) {
+HWY_INLINE Pair load_pair(const std::byte* from, std::int64_t at, Vector<float> scale) {
   if constexpr (std::is_same_v<T, std::uint8_t>) {
     const auto codes = load_words<std::uint8_t>(from + at);
     const auto low = hn::And(codes, hn::Set(Words(), 15));
     const auto high = hn::ShiftRight<4>(codes);
-    if constexpr (lanes == 16) {
-      const Vector levels = hn::Mul(hn::Iota(Floats(), -8), scale);
+    if constexpr (lanes<float> == 16) {
+      const Vector<float> levels = hn::Mul(hn::Iota(Floats(), -8), scale);
       return {hn::TableLookupLanes(levels, hn::IndicesFromVec(Floats(), low)),
               hn::TableLookupLanes(levels, hn::IndicesFromVec(Floats(), high))};
     } else {
@@ -98,7 +96,7 @@ HWY_INLINE Pair load_pair(const std::byte* from, std::int64_t at, Vector scale) 
 template <class T>
 HWY_INLINE void widen_floats(const std::byte* from, std::int64_t count, float* to) {
   std::int64_t at = 0;
-  for (; at + lanes <= count; at += lanes)
+  for (; at + lanes<float> <= count; at += lanes<float>)
     hn::StoreU(load_floats<T>(from + at * sizeof(T)), Floats(), to + at);
   for (; at < count; ++at) to[at] = work::widened(reinterpret_cast<const T*>(from)[at]);
 }
@@ -133,8 +131,8 @@ void widen_rows(const Weights& weights, float* out) {
       if (is_code<T> && index % most == 0)
         widen_floats<F16>(one.scales + 2 * index, std::min(most, blocks - index), scales.data());
       prefetch(from, ahead, block_bytes<T>);
-      const Vector scale = hn::Set(Floats(), is_code<T> ? scales[index % most] : 1);
-      for (std::int64_t at = 0; at < half_block; at += lanes) {
+      const Vector<float> scale = hn::Set(Floats(), is_code<T> ? scales[index % most] : 1);
+      for (std::int64_t at = 0; at < half_block; at += lanes<float>) {
         const Pair pair = load_pair<T>(from, at, scale);
         hn::StoreU(pair.low, Floats(), out + at);
         hn::StoreU(pair.high, Floats(), out + half_block + at);
@@ -149,7 +147,7 @@ void widen_rows(const Weights& weights, float* out) {
 
 // The rows of the weights that are read side by side.
 constexpr int columns_at_once = 4;
-using Sums = std::array<Vector, columns_at_once>;
+using Sums = std::array<Vector<float>, columns_at_once>;
 
 HWY_INLINE std::array<float, columns_at_once> totals_of(const Sums& sums) {
   std::array<float, columns_at_once> totals;
@@ -157,12 +155,12 @@ HWY_INLINE std::array<float, columns_at_once> totals_of(const Sums& sums) {
   for (int column = 0; column < columns_at_once; ++column)
     totals[column] = hn::GetLane(sums[column]);
 #else
-  const auto halved = [](Vector first, Vector second) HWY_ATTR {
+  const auto halved = [](Vector<float> first, Vector<float> second) HWY_ATTR {
     return hn::Add(hn::ConcatEven(Floats(), second, first), hn::ConcatOdd(Floats(), second, first));
   };
-  Vector all = halved(halved(sums[0], sums[1]), halved(sums[2], sums[3]));
-  for (std::int64_t left = lanes; left > columns_at_once; left /= 2) all = halved(all, all);
-  std::array<float, lanes> each;
+  Vector<float> all = halved(halved(sums[0], sums[1]), halved(sums[2], sums[3]));
+  for (std::int64_t left = lanes<float>; left > columns_at_once; left /= 2) all = halved(all, all);
+  std::array<float, lanes<float>> each;
   hn::StoreU(all, Floats(), each.data());
   std::memcpy(totals.data(), each.data(), sizeof(totals));
 #endif
@@ -191,13 +189,13 @@ HWY_NOINLINE void dot_rows(const float* in, const Weights& weights, const float*
       for (int column = 0; column < columns_at_once; ++column) {
         const std::byte* const from = lines[column] + index * block_bytes<T>;
         prefetch(from, ahead, block_bytes<T>);
-        const Vector scale = hn::Set(Floats(), is_code<T> ? line_scales[column][index] : 1);
-        for (std::int64_t at = 0; at < half_block; at += lanes) {
+        const Vector<float> scale = hn::Set(Floats(), is_code<T> ? line_scales[column][index] : 1);
+        for (std::int64_t at = 0; at < half_block; at += lanes<float>) {
           const Pair pair = load_pair<T>(from, at, scale);
 #pragma GCC unroll 4
           for (int row = 0; row < Rows; ++row) {
             const float* const factors = in + row * depth + index * block + at;
-            Vector& sum = sums[row][column];
+            Vector<float>& sum = sums[row][column];
             sum = hn::MulAdd(pair.low, hn::LoadU(Floats(), factors), sum);
             sum = hn::MulAdd(pair.high, hn::LoadU(Floats(), factors + half_block), sum);
           }
@@ -276,11 +274,11 @@ void dot_on_target(const float* in, std::int64_t rows, const Weights& weights, f
 
 // The element of the greatest magnitude, or NaN unless all are finite.
 HWY_INLINE float extreme_of_block(const float* in) {
-  Vector most = hn::LoadU(Floats(), in);
-  Vector least = most;
-  Vector spoilt = hn::Zero(Floats());
-  for (std::int64_t at = 0; at < block; at += lanes) {
-    const Vector values = hn::LoadU(Floats(), in + at);
+  Vector<float> most = hn::LoadU(Floats(), in);
+  Vector<float> least = most;
+  Vector<float> spoilt = hn::Zero(Floats());
+  for (std::int64_t at = 0; at < block; at += lanes<float>) {
+    const Vector<float> values = hn::LoadU(Floats(), in + at);
     most = hn::Max(most, values);
     least = hn::Min(least, values);
     spoilt = hn::Add(spoilt, hn::Sub(values, values));
@@ -297,13 +295,14 @@ void quantize_on_target(const float* in, std::int64_t blocks, DType dtype, std::
   for (std::int64_t index = 0; index < blocks; ++index, in += block) {
     scales[index] = F16(extreme_of_block(in) / -shift);
     const auto scale = static_cast<float>(scales[index]);
-    const Vector divisor = hn::Set(Floats(), scale == 0 ? 1 : scale);
+    const Vector<float> divisor = hn::Set(Floats(), scale == 0 ? 1 : scale);
     std::array<std::int32_t, block> levels;
-    for (std::int64_t at = 0; at < block; at += lanes) {
-      const Vector level =
+    for (std::int64_t at = 0; at < block; at += lanes<float>) {
+      const Vector<float> level =
           hn::Add(hn::Div(hn::LoadU(Floats(), in + at), divisor), hn::Set(Floats(), shift + 0.5F));
-      const Vector held = hn::Min(hn::IfThenElseZero(hn::Gt(level, hn::Zero(Floats())), level),
-                                  hn::Set(Floats(), 2 * shift - 1));
+      const Vector<float> held =
+          hn::Min(hn::IfThenElseZero(hn::Gt(level, hn::Zero(Floats())), level),
+                  hn::Set(Floats(), 2 * shift - 1));
       hn::StoreU(hn::ConvertTo(Words(), held), Words(), levels.data() + at);
     }
     if (dtype == DType::i8) {
@@ -316,10 +315,10 @@ void quantize_on_target(const float* in, std::int64_t blocks, DType dtype, std::
 }
 
 float exponentiate_on_target(float* scores, std::int64_t count, float& greatest) {
-  const std::int64_t whole = count - count % lanes;
-  Vector most = hn::Set(Floats(), greatest);
-  for (std::int64_t at = 0; at < whole; at += lanes) {
-    const Vector values = hn::LoadU(Floats(), scores + at);
+  const std::int64_t whole = count - count % lanes<float>;
+  Vector<float> most = hn::Set(Floats(), greatest);
+  for (std::int64_t at = 0; at < whole; at += lanes<float>) {
+    const Vector<float> values = hn::LoadU(Floats(), scores + at);
     most = hn::IfThenElse(hn::Gt(values, most), values, most);
   }
   float top = hn::GetLane(hn::MaxOfLanes(Floats(), most));
@@ -329,12 +328,29 @@ float exponentiate_on_target(float* scores, std::int64_t count, float& greatest)
   auto* const bytes = reinterpret_cast<std::byte*>(scores);
   exp_loop(DType::f32)(bytes, bytes, count);
 
-  Vector sums = hn::Zero(Floats());
-  for (std::int64_t at = 0; at < whole; at += lanes)
+  Vector<float> sums = hn::Zero(Floats());
+  for (std::int64_t at = 0; at < whole; at += lanes<float>)
     sums = hn::Add(sums, hn::LoadU(Floats(), scores + at));
   float sum = hn::GetLane(hn::SumOfLanes(Floats(), sums));
   for (std::int64_t at = whole; at < count; ++at) sum += scores[at];
   return sum;
+}
+
+void softmax_gradient_on_target(float* weights, float total, float* slopes, std::int64_t count) {
+  const Vector<float> factor = hn::Set(Floats(), total == 0 ? 0 : 1 / total);
+  Vector<float> sums = hn::Zero(Floats());
+  for (std::int64_t at = 0; at < count; at += lanes<float>) {
+    const std::int64_t length = std::min(lanes<float>, count - at);
+    const Vector<float> shares = hn::Mul(load_first(length, weights + at), factor);
+    sums = hn::MulAdd(shares, load_first(length, slopes + at), sums);
+    store_first(length, shares, weights + at);
+  }
+  const Vector<float> mean = hn::SumOfLanes(Floats(), sums);
+  for (std::int64_t at = 0; at < count; at += lanes<float>) {
+    const std::int64_t length = std::min(lanes<float>, count - at);
+    const Vector<float> excess = hn::Sub(load_first(length, slopes + at), mean);
+    store_first(length, hn::Mul(load_first(length, weights + at), excess), slopes + at);
+  }
 }
 
 }  // namespace
@@ -354,6 +370,7 @@ HWY_EXPORT(widen_on_target);
 HWY_EXPORT(dot_on_target);
 HWY_EXPORT(quantize_on_target);
 HWY_EXPORT(exponentiate_on_target);
+HWY_EXPORT(softmax_gradient_on_target);
 
 void widen_weights(const Weights& weights, float* out) {
   HWY_DYNAMIC_DISPATCH(widen_on_target)(weights, out);
@@ -392,6 +409,10 @@ void quantize_blocks(const float* in, std::int64_t blocks, DType dtype, std::byt
 
 float exponentiate(float* scores, std::int64_t count, float& greatest) {
   return HWY_DYNAMIC_DISPATCH(exponentiate_on_target)(scores, count, greatest);
+}
+
+void softmax_gradient(float* weights, float total, float* slopes, std::int64_t count) {
+  HWY_DYNAMIC_DISPATCH(softmax_gradient_on_target)(weights, total, slopes, count);
 }
 
 }  // namespace rondo::ops

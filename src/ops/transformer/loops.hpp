@@ -30,4 +30,8 @@ void quantize_blocks(const float* in, std::int64_t blocks, DType dtype, std::byt
 /// distance below that, and gives their sum. A NaN shows in the sum.
 float exponentiate(float* scores, std::int64_t count, float& greatest);
 
+/// Divides the weights by `total`, their sum, unless that is 0. Turns `slopes` from the gradient by
+/// those quotients into that by the scores which were exponentiated.
+void softmax_gradient(float* weights, float total, float* slopes, std::int64_t count);
+
 }  // namespace rondo::ops

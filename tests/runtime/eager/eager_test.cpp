@@ -295,7 +295,7 @@ TEST_CASE("each built-in op has a function") {
   // Runtime::value stands for the first, and the rest are for gradient rules alone.
   checker.ops.insert(
       {"Input", "SplitLike", "SliceGrad", "ShardGrad", "GatherGrad", "MulGrad", "DivGrad"});
-  checker.ops.insert("ShardBlocksGrad");
+  checker.ops.insert({"ShardBlocksGrad", "AttentionGrad"});
   // These have no functions. tests/control calls one by name.
   checker.ops.insert({"If", "Loop", "LoopGrad"});
   // Their functions are generated from one pattern, which the rows above try on several of them.
