@@ -32,6 +32,28 @@ function(rondo_settings target)
     $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
 endfunction()
 
+# Makes rondo::NAME, a shared library that is a client of the API, from the current folder.
+function(rondo_client_library name)
+  set(target rondo_${name})
+  set(exports ${PROJECT_SOURCE_DIR}/src/exports.map)
+  file(GLOB_RECURSE client_sources CONFIGURE_DEPENDS *.cpp)
+  add_library(${target} SHARED ${client_sources})
+  add_library(rondo::${name} ALIAS ${target})
+  rondo_settings(${target})
+  set_target_properties(${target} PROPERTIES
+    EXPORT_NAME ${name}
+    VERSION ${PROJECT_VERSION}
+    SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
+    CXX_VISIBILITY_PRESET hidden
+    VISIBILITY_INLINES_HIDDEN ON
+    BUILD_RPATH $ORIGIN
+    INSTALL_RPATH $ORIGIN
+    LINK_DEPENDS ${exports})
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(${target} PUBLIC rondo PRIVATE fmt::fmt)
+  target_link_options(${target} PRIVATE LINKER:--version-script=${exports})
+endfunction()
+
 # Lets a target include the headers under src/.
 function(rondo_use_internals target)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src)

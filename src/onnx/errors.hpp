@@ -6,15 +6,13 @@
 #include <string_view>
 #include <utility>
 
+#include "importers/errors.hpp"
 #include "rondo/status.hpp"
 
 namespace rondo::importing {
 
 /// For a model that breaks ONNX's rules.
-template <class... Arguments>
-[[noreturn]] void refuse(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
-  throw Error(Code::invalid_argument, fmt::format(format, std::forward<Arguments>(arguments)...));
-}
+using importers::refuse;
 
 /// For a sound model that has something which the importer lacks. The text names that thing.
 template <class... Arguments>

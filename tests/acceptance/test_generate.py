@@ -288,6 +288,30 @@ class BadInput(GenerateTest):
         ):
             self.assertIn(cause, message)
 
+    def test_tensors_that_the_model_would_not_use_are_refused_by_name(self):
+        for model, layers, extra, harmless in (
+            (
+                Llama(),
+                "num_hidden_layers",
+                ["lm_head.bias", "model.layers.0.self_attn.q_norm.weight"],
+                ["model.layers.0.self_attn.rotary_emb.inv_freq", "v_head.summary.weight"],
+            ),
+            (
+                Gpt2(),
+                "n_layer",
+                ["h.7.attn.c_attn.bias"],
+                ["h.0.attn.bias", "h.0.attn.masked_bias"],
+            ),
+        ):
+            wanted = model.greedy(PROMPT, 12)
+            model.tensors.update(dict.fromkeys(harmless, np.ones(4)))
+            folder = self.save(model)
+            self.assertEqual(self.generate(folder)["ids"], wanted)
+            (folder / "config.json").write_text(json.dumps({**model.config, layers: 1}))
+            self.assertRegex(self.refusal(folder), r"no use for \d+ tensors: (model.layers|h)\.1\.")
+            model.tensors.update(dict.fromkeys(extra, np.ones(4)))
+            self.assertIn(f": {', '.join(extra)}\n", self.refusal(self.save(model, "F32", 2)))
+
     def test_a_setting_that_is_not_supported_is_refused_by_name(self):
         model = Llama()
         folder = self.save(model)

@@ -46,13 +46,13 @@ class Control(ModelTest):
         y = self.run_model(model, x=F([2]), step=F(3), limit=LONG(7))
         np.testing.assert_array_equal(y, [2, 5, 6, 15, 6, 15, 18, 45])
 
-    def test_a_loop_with_only_a_trip_count_ignores_its_condition(self):
+    def test_a_loop_with_only_a_trip_count_obeys_its_body_s_condition(self):
         text = """g (int64 trips) => (int64[N, 1] y) {
-            y = Loop <body = b (int64[1] i, bool go) => (bool stop, int64[1] square) {
-                stop = Not(go) square = Mul(i, i) }> (trips) }"""
-        for trips in (0, 4):
-            y = self.run_model(model_of(text), trips=LONG(trips))
-            np.testing.assert_array_equal(y, np.arange(trips)[:, None] ** 2)
+            y = Loop <body = b (int64[1] i, bool go) => (bool[1] more, int64[1] square) {
+                more = Less(i, three) square = Mul(i, i) }> (trips) }"""
+        for trips in (0, 2, 9):
+            y = self.run_model(model_of(text, three=LONG(3)), trips=LONG(trips))
+            np.testing.assert_array_equal(y, np.arange(min(trips, 4))[:, None] ** 2)
 
     def test_scan_follows_its_axes_and_directions(self):
         text = """g (float[2] first, float[2, T] a, float[U, 2] b) => (float[2, T] y) {

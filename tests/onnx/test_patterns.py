@@ -1,5 +1,6 @@
 """What exporters spell out becomes one op, a near miss does not, and both give NumPy's result."""
 
+import itertools
 import math
 
 import numpy as np
@@ -79,7 +80,10 @@ class Patterns(ModelTest):
         q = (x @ w).reshape(2, 5, 2, 4).transpose(0, 2, 1, 3)
         expected = softmax(q @ q.swapaxes(2, 3) / 3 + mask) @ q
         self.check(model, "Attention", True, expected, x=x, mask=mask)
-        self.assertEqual(self.ops_drawn(model), {"MatMul", "Reshape", "Attention", "Transpose"})
+        on_the_mask = {"ReduceMax", "Equal", "Where"}
+        self.assertEqual(
+            self.ops_drawn(model), {"MatMul", "Reshape", "Attention", "Transpose", *on_the_mask}
+        )
 
     def test_attention_over_a_stack_of_heads_unless_it_broadcasts(self):
         for stack in (3, 1):
@@ -95,9 +99,10 @@ class Patterns(ModelTest):
             scores = MatMul(q, q) masked = Where(sees, scores, fill)
             weights = Softmax <axis = 2> (masked) y = MatMul(weights, q) }"""
         q, sees = self.floats(3, 4, 4), np.tri(4, dtype=bool)
-        for fill in (np.finfo(F).min, F(-2)):
+        for fill in (F(-np.inf), np.finfo(F).min, F(-2)):
             expected = softmax(np.where(sees, q @ q, fill)) @ q
-            self.check(model_of(text, fill=fill), "Attention", fill < -2, expected, q=q, sees=sees)
+            model = model_of(text, fill=fill)
+            self.check(model, "Attention", np.isinf(fill), expected, q=q, sees=sees)
 
     def test_attention_whose_two_masks_hide_all_the_keys_of_a_query(self):
         text = """g (float[3, 4, 4] q, bool[4, 4] past, bool[4] real) => (float[] y) {
@@ -107,8 +112,43 @@ class Patterns(ModelTest):
         fill = np.finfo(F).min
         expected = softmax(np.where(past & real, q @ q, fill)) @ q
         self.check(
-            model_of(text, fill=fill), "Attention", True, expected, q=q, past=past, real=real
+            model_of(text, fill=fill), "Attention", False, expected, q=q, past=past, real=real
         )
+
+    def test_masked_attention_gives_what_is_written_for_numbers_that_are_not_finite(self):
+        low, hidden = np.finfo(F).min, F(-np.inf)
+        masks = {
+            "Add({}, m)": lambda s: s + given["m"],
+            "Add(n, {})": lambda s: s + given["n"],
+            "Where(c, {}, hidden)": lambda s: np.where(given["c"], s, hidden),
+            "Where(d, hidden, {})": lambda s: np.where(given["d"], hidden, s),
+            "Where(c, {}, low)": lambda s: np.where(given["c"], s, low),
+        }
+        add, add_more, keep, drop, fill = masks
+        fused = [(), (add,), (keep,), (drop,), (keep, drop)]
+        written = [(fill,), (add, add_more), (add, keep), (drop, add)]
+        for steps, is_guarded in itertools.product(fused + written, (False, True)):
+            q, k, v = self.floats(24, 4, 3), self.floats(24, 3, 4), self.floats(24, 4, 3)
+            for array, kinds in ((q, [np.nan]), (k, [np.nan]), (v, [np.nan, np.inf])):
+                array.flat[self.random.choice(array.size, 6)] = self.random.choice(kinds, 6)
+            k[0, 0, 3] = np.inf
+            c, d = self.random.random((24, 4, 4)) < 0.5, self.random.random((24, 1, 4)) < 0.5
+            c[0, :, 3] = False
+            m = self.random.choice(F([0, 1, -1e9, low, hidden, hidden]), (24, 4, 4))
+            given = {"q": q, "k": k, "v": v, "c": c, "d": d, "m": m, "n": np.full(4, F(1e9))}
+            nodes = " ".join(f"s{n + 1} = {step.format(f's{n}')}" for n, step in enumerate(steps))
+            text = f"""g (float[B, 4, 3] q, float[B, 3, 4] k, float[B, 4, 3] v, bool[B, 4, 4] c,
+                bool[B, 1, 4] d, float[B, 4, 4] m, float[4] n) => (float[] y) {{
+                s0 = MatMul(q, k) {nodes} p = Softmax <axis = 2> (s{len(steps)})
+                is_nan = IsNaN(p) guarded = Where(is_nan, zero, p)
+                y = MatMul({"guarded" if is_guarded else "p"}, v) }}"""
+            with self.subTest(steps, is_guarded=is_guarded), np.errstate(all="ignore"):
+                scores = q @ k
+                for step in steps:
+                    scores = masks[step](scores)
+                weights = np.nan_to_num(softmax(scores)) if is_guarded else softmax(scores)
+                model = model_of(text, low=low, hidden=hidden, zero=F(0))
+                self.check(model, "Attention", steps in fused, weights @ v, **given)
 
     def test_a_batch_norm_is_folded_into_its_convolution(self):
         text = """g (float[N, 3, 4, 4] x) => (float[N, 5, 4, 4] y) {

@@ -2,8 +2,9 @@
 
 #include <fmt/core.h>
 
-#include <fstream>
-#include <string_view>
+#include <system_error>
+
+#include "importers/git_lfs.hpp"
 
 namespace rondo::generation {
 
@@ -37,13 +38,7 @@ void check_downloaded(const std::filesystem::path& file) {
     throw Error(Code::invalid_argument,
                 name + (error ? " cannot be read: " + error.message() : " is not a regular file"));
   }
-  constexpr std::string_view pointer = "version https://git-lfs";
-  std::string start(pointer.size(), '\0');
-  std::ifstream(file, std::ios::binary).read(start.data(), std::ssize(start));
-  if (start == pointer) {
-    throw Error(Code::invalid_argument,
-                name + " is a Git LFS pointer; fetch the file itself with \"git lfs pull\"");
-  }
+  importers::refuse_lfs_pointer(file, name);
 }
 
 }  // namespace rondo::generation

@@ -3,10 +3,27 @@
 #include <fmt/core.h>
 #include <fmt/format.h>
 
+#include <set>
+
 #include "generate/errors.hpp"
 
 namespace rondo::generation {
 namespace {
+
+std::string outermost_module(const std::string& tensor) {
+  return tensor.substr(0, tensor.find('.'));
+}
+
+// Older versions of transformers saved these, although they follow from the config.
+bool is_derived_buffer(const std::string& tensor) {
+  return tensor.find("rotary_emb.") != std::string::npos || tensor.ends_with(".attn.bias") ||
+         tensor.ends_with(".attn.masked_bias");
+}
+
+std::string counted_tensors(const std::vector<std::string>& names) {
+  return fmt::format("{} tensor{}: {}", names.size(), names.size() == 1 ? "" : "s",
+                     fmt::join(names, ", "));
+}
 
 class TensorFinder {
  public:
@@ -31,10 +48,23 @@ class TensorFinder {
   }
 
   void report_missing() const {
-    if (missing_.empty()) return;
-    problems_.add(Code::not_found,
-                  fmt::format("the weights lack {} tensor{}: {}", missing_.size(),
-                              missing_.size() == 1 ? "" : "s", fmt::join(missing_, ", ")));
+    if (!missing_.empty())
+      problems_.add(Code::not_found, "the weights lack " + counted_tensors(missing_));
+  }
+
+  /// A head beside the decoder, such as a reward model's, cannot change the text and is let be.
+  void report_unused() const {
+    std::set<std::string> modules{"lm_head", outermost_module(prefix_)};
+    for (const std::string& name : used_) modules.insert(outermost_module(name));
+    std::vector<std::string> unused;
+    for (const std::string& name : files_.names()) {
+      if (!used_.contains(name) && modules.contains(outermost_module(name)) &&
+          !is_derived_buffer(name))
+        unused.push_back(name);
+    }
+    if (unused.empty()) return;
+    problems_.add(Code::invalid_argument,
+                  "the model in config.json has no use for " + counted_tensors(unused));
   }
 
  private:
@@ -46,6 +76,7 @@ class TensorFinder {
   std::string find(const std::string& bare, const Shape& shape) {
     std::string name = files_.lists(bare) || bare.starts_with("lm_head") ? bare : prefix_ + bare;
     if (files_.lists(name)) {
+      used_.insert(name);
       problems_.attempt([&] { check(name, shape); });
     } else {
       missing_.push_back(name);
@@ -64,6 +95,7 @@ class TensorFinder {
   const WeightFiles& files_;
   Problems& problems_;
   std::string prefix_;
+  std::set<std::string> used_;
   std::vector<std::string> missing_;
 };
 
@@ -126,6 +158,7 @@ StoredModel find_weights(const Config& config, const WeightFiles& files, Problem
   for (std::size_t index = 0; index < config.layers.size(); ++index)
     model.layers.push_back((is_gpt2 ? find_gpt2_layer : find_llama_layer)(finder, config, index));
   finder.report_missing();
+  finder.report_unused();
   return model;
 }
 

@@ -36,7 +36,8 @@ struct StoredModel {
   std::vector<StoredLayer> layers{};
 };
 
-/// Notes every tensor that the files lack, or have with another shape or a dtype that is no float.
+/// Notes every tensor that the files lack, or have with another shape or a dtype that is no float,
+/// and every tensor of the decoder that the model would not use.
 StoredModel find_weights(const Config& config, const WeightFiles& files, Problems& problems);
 
 }  // namespace rondo::generation

@@ -62,6 +62,13 @@ void WeightFiles::open_shards(const std::filesystem::path& index, Problems& prob
   }
 }
 
+std::vector<std::string> WeightFiles::names() const {
+  std::vector<std::string> all;
+  all.reserve(homes_.size());
+  for (const auto& [name, home] : homes_) all.push_back(name);
+  return all;
+}
+
 std::optional<TensorType> WeightFiles::type(const std::string& name) const {
   const std::lock_guard lock(mutex_);
   const std::optional<WeightsFile>& file = *homes_.at(name);

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "generate/model/problems.hpp"
 #include "rondo/weights_file.hpp"
@@ -21,6 +22,8 @@ class WeightFiles {
 
   /// Whether the tensor is there, or belongs in a shard that has been noted as a problem.
   [[nodiscard]] bool lists(const std::string& name) const { return homes_.contains(name); }
+  /// All that it lists, sorted.
+  [[nodiscard]] std::vector<std::string> names() const;
   /// These two are for a tensor that is listed. One of a shard that is a problem has no type.
   [[nodiscard]] std::optional<TensorType> type(const std::string& name) const;
   [[nodiscard]] Tensor rows(const std::string& name, std::int64_t first, std::int64_t count);

@@ -5,6 +5,7 @@
 #include <system_error>
 
 #include "generate/errors.hpp"
+#include "importers/git_lfs.hpp"
 
 namespace rondo::generation {
 namespace {
@@ -28,12 +29,11 @@ std::string read_text_file(const std::filesystem::path& file) {
   if (error == std::errc::no_such_file_or_directory)
     fail(Code::not_found, "{}: there is no such file", file.string());
   if (error) refuse("{}: cannot be read as a file: {}", file.string(), error.message());
+  importers::refuse_lfs_pointer(file, file.string());
 
   std::string text(size, '\0');
   if (!std::ifstream(file, std::ios::binary).read(text.data(), std::ssize(text)))
     refuse("{}: cannot be read: {}", file.string(), std::generic_category().message(errno));
-  if (text.starts_with("version https://git-lfs."))
-    refuse("{}: this is a Git LFS pointer; fetch the file with `git lfs pull`", file.string());
   return text;
 }
 

@@ -4,13 +4,13 @@
 #include <array>
 #include <charconv>
 #include <cstring>
-#include <fstream>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <type_traits>
 #include <utility>
 
+#include "importers/git_lfs.hpp"
 #include "onnx/errors.hpp"
 #include "onnx/file/model.hpp"
 
@@ -105,7 +105,7 @@ Tensor read_external(const onnx::TensorProto& proto, const TensorType& type, con
     }
   }
   const fs::path file = resolve_inside(folder, location);
-  refuse_lfs_pointer(file);
+  importers::refuse_lfs_pointer(file, fmt::format("\"{}\"", file.string()));
   return files.read(file, offset, type);
 }
 
@@ -177,19 +177,6 @@ Tensor take_tensor(onnx::TensorProto& proto, const fs::path& folder, ModelFiles&
   if (!proto.has_raw_data()) return from_typed_field(proto, type);
   const std::string raw = std::move(*proto.mutable_raw_data());
   return from_raw_bytes(raw, type);
-}
-
-void refuse_lfs_pointer(const fs::path& file) {
-  constexpr std::string_view opening = "version https://git-lfs.";
-  constexpr std::uintmax_t longest_pointer = 1024;
-  std::error_code left_to_the_read;
-  if (fs::file_size(file, left_to_the_read) > longest_pointer) return;
-  std::string line;
-  std::ifstream stream(file);
-  std::getline(stream, line);
-  if (line.find(opening) == std::string::npos) return;
-  refuse("\"{}\" is a Git LFS pointer, and not the file that it stands for; run \"git lfs pull\"",
-         file.string());
 }
 
 }  // namespace rondo::importing

@@ -13,7 +13,4 @@ namespace rondo::importing {
 Tensor take_tensor(onnx::TensorProto& proto, const std::filesystem::path& folder,
                    ModelFiles& files);
 
-/// Throws if the file holds the text that Git LFS leaves in place of a file that is not fetched.
-void refuse_lfs_pointer(const std::filesystem::path& file);
-
 }  // namespace rondo::importing

@@ -98,9 +98,10 @@ Terms translate_loop(Call& call) {
   const OnnxGraph& graph = call.graph("body");
   Terms inputs = call.inputs();
   inputs.resize(std::max<std::size_t>(inputs.size(), 2));
-  const bool only_counts = inputs[0] && !inputs[1];
   if (!inputs[0])
     inputs[0] = draft.constant(Tensor::scalar(std::numeric_limits<std::int64_t>::max()));
+  // The specification's table would then ignore the body's condition, but ONNX Runtime, against
+  // which models are checked, obeys it.
   if (!inputs[1]) inputs[1] = draft.constant(Tensor::scalar(true));
   return add_loop(draft, inputs, [&](Draft& body, const Terms& taken) {
     Terms fed = taken;
@@ -110,7 +111,6 @@ Terms translate_loop(Call& call) {
     }
     Terms given = call.translate(graph, body, fed);
     if (given.empty()) refuse("its body must give a condition");
-    if (only_counts) given[0] = taken[1];
     return given;
   });
 }
