@@ -4,8 +4,9 @@
 
 #include <algorithm>
 #include <array>
-#include <memory_resource>
 #include <type_traits>
+
+#include "ops/scratch.hpp"
 
 // Scalable vectors cannot be the elements of an array. Machines that have them use another target.
 #ifndef HWY_DISABLED_TARGETS
@@ -70,18 +71,6 @@ struct Strips {
     constexpr std::size_t width = strip_width<T>;
     return data + row * row_stride + column / width * strip_stride + column % width;
   }
-};
-
-// Memory that comes from the heap only for a product that is large enough to repay that.
-struct Scratch {
-  template <class T>
-  T* take(std::int64_t count) {
-    return static_cast<T*>(memory.allocate(count * sizeof(T), cache_line<std::byte>));
-  }
-
-  std::array<std::byte, 16384> first;
-  std::pmr::monotonic_buffer_resource memory{first.data(), first.size(),
-                                             std::pmr::new_delete_resource()};
 };
 
 // Copies at most a square of one vector a side, from dense columns to whole vectors of rows.
@@ -253,9 +242,10 @@ void multiply_matrices(const Product& product, Part rows, Part columns,
       packed.data == nullptr &&
       (right.column_stride != 1 || (rows.count > 4L * block_rows && is_spread(right.row_stride)));
   const bool prefetches = packs_left || rows.count * product.depth * sizeof(T) > cached_bytes;
-  Scratch scratch;
-  T* const band = packs_left ? scratch.take<T>(band_rows * most_depth) : nullptr;
-  T* const panel = packs_right ? scratch.take<T>((columns.count + width) * most_depth) : nullptr;
+  const Scratch<T> band_memory(packs_left ? band_rows * most_depth : 0);
+  const Scratch<T, 16384> panel_memory(packs_right ? (columns.count + width) * most_depth : 0);
+  T* const band = band_memory.data();
+  T* const panel = panel_memory.data();
 
   for (std::int64_t step = 0; step == 0 || step < product.depth; step += panel_depth<T>) {
     const std::int64_t depth = std::min(panel_depth<T>, product.depth - step);
@@ -359,9 +349,9 @@ void multiply_vector(const Product& product, const ProductTile& tile) {
   const bool has_strips = packed != nullptr && !is_column;
   const std::int64_t most = has_strips ? strip_width<float> : 512;
   const std::int64_t whole = product.depth - product.depth % lanes<float>;
-  Scratch scratch;
   const std::int64_t room = block_count(std::min(most, count), lanes<float>) * lanes<float>;
-  const View<float> sums{scratch.take<float>(lanes<float> * room), room};
+  const Scratch<float, 16384> scratch(lanes<float> * room);
+  const View<float> sums{scratch.data(), room};
   for (std::int64_t first = begin; first < begin + count; first += most) {
     const std::int64_t columns = std::min(most, begin + count - first);
     const auto matrix = has_strips ? View<const float>{packed + first * product.depth, most}

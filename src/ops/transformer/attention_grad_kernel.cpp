@@ -141,7 +141,7 @@ class BandBackward {
                    std::int64_t depth, float* sums) {
     Matrix left = matrix(weights, 1, stride_);
     // A product needs a lone row to be dense.
-    const ScratchFloats lone(chunk.count == 1 ? band.rows : 0);
+    const Scratch<float> lone(chunk.count == 1 ? band.rows : 0);
     if (chunk.count == 1) {
       for (std::int64_t row = 0; row < band.rows; ++row) lone.data()[row] = weights[row * stride_];
       left = matrix(lone.data(), band.rows, 1);
@@ -163,13 +163,13 @@ class BandBackward {
   const Bands& bands_;
   std::int64_t stride_;
   std::int64_t widest_;
-  ScratchFloats queries_;
-  ScratchFloats gradients_;
-  ScratchFloats shares_;
-  ScratchFloats slopes_;
-  ScratchFloats capped_;
-  ScratchFloats widened_;
-  ScratchFloats products_;
+  Scratch<float> queries_;
+  Scratch<float> gradients_;
+  Scratch<float> shares_;
+  Scratch<float> slopes_;
+  Scratch<float> capped_;
+  Scratch<float> widened_;
+  Scratch<float> products_;
 };
 
 class CpuAttentionGrad {

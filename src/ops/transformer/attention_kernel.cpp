@@ -65,7 +65,7 @@ class CpuAttention {
         work_.depth + work_.value_depth);
     context.shard(parts * bands, cost, [&](std::int64_t begin, std::int64_t end) {
       const Buffers buffers(*this, std::min(longest, Bands::chunk_keys));
-      const ScratchFloats own(parts > 1 ? 0 : floats);
+      const Scratch<float> own(parts > 1 ? 0 : floats);
       for (std::int64_t unit = begin; unit < end; ++unit) {
         const Band taken = bands_.at(unit % bands);
         KeyRange keys = bands_.keys_of(taken);
@@ -96,10 +96,10 @@ class CpuAttention {
           widened(keys * std::max(of.work_.depth, of.work_.value_depth)),
           weighted(of.bands_.most_rows() * of.work_.value_depth) {}
 
-    ScratchFloats queries;
-    ScratchFloats scores;
-    ScratchFloats widened;
-    ScratchFloats weighted;
+    Scratch<float> queries;
+    Scratch<float> scores;
+    Scratch<float> widened;
+    Scratch<float> weighted;
   };
 
   void attend(const Band& band, KeyRange keys, const Buffers& buffers,

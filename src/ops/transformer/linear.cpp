@@ -74,7 +74,7 @@ void linear_on_cpu(KernelContext& context, const Weights& weights, const Tensor*
   constexpr double eagerness = 4;
   const double cost = eagerness * linear_cost(height, width, weights.depth);
   context.shard(down * across, cost, [&](std::int64_t begin, std::int64_t end) {
-    const ScratchFloats scratch(
+    const Scratch<float> scratch(
         scratch_to_multiply(height, weights.from_row(0, std::min(width, weights.rows))));
     for (std::int64_t tile = begin; tile < end; ++tile) {
       const std::int64_t top = tile / across * height;

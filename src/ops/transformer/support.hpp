@@ -2,8 +2,8 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 
+#include "ops/scratch.hpp"
 #include "ops/support.hpp"
 #include "ops/transformer/loops.hpp"
 
@@ -18,22 +18,6 @@ inline std::int64_t last_extent(const Shape& shape) noexcept { return shape[shap
 inline std::int64_t leading_count(const Shape& shape, std::size_t skipped = 1) noexcept {
   return Shape(std::span(shape.begin(), shape.rank() - skipped)).count();
 }
-
-/// A thread's own floats, which are unset and start on a cache line.
-class ScratchFloats {
- public:
-  explicit ScratchFloats(std::int64_t count)
-      : data_(count > 0 ? ::operator new(count * sizeof(float), line) : nullptr) {}
-  ScratchFloats(const ScratchFloats&) = delete;
-  ScratchFloats& operator=(const ScratchFloats&) = delete;
-  ~ScratchFloats() { ::operator delete(data_, line); }
-
-  [[nodiscard]] float* data() const noexcept { return static_cast<float*>(data_); }
-
- private:
-  static constexpr std::align_val_t line{64};
-  void* data_;
-};
 
 /// Checks the results of `Quantize`, and gives the shape that they stand for.
 Shape dequantized_shape(const TensorType& codes, const TensorType& scales);
