@@ -300,7 +300,7 @@ class BadInput(GenerateTest):
                 Gpt2(),
                 "n_layer",
                 ["h.7.attn.c_attn.bias"],
-                ["h.0.attn.bias", "h.0.attn.masked_bias"],
+                ["h.0.attn.bias", "h.0.attn.masked_bias", "h.0.crossattention.q_attn.bias"],
             ),
         ):
             wanted = model.greedy(PROMPT, 12)

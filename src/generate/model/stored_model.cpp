@@ -20,6 +20,12 @@ bool is_derived_buffer(const std::string& tensor) {
          tensor.ends_with(".attn.masked_bias");
 }
 
+// It reads an encoder's states, and is skipped where there are none.
+bool is_cross_attention(const std::string& tensor) {
+  return tensor.find(".crossattention.") != std::string::npos ||
+         tensor.find(".ln_cross_attn.") != std::string::npos;
+}
+
 std::string counted_tensors(const std::vector<std::string>& names) {
   return fmt::format("{} tensor{}: {}", names.size(), names.size() == 1 ? "" : "s",
                      fmt::join(names, ", "));
@@ -59,7 +65,7 @@ class TensorFinder {
     std::vector<std::string> unused;
     for (const std::string& name : files_.names()) {
       if (!used_.contains(name) && modules.contains(outermost_module(name)) &&
-          !is_derived_buffer(name))
+          !is_derived_buffer(name) && !is_cross_attention(name))
         unused.push_back(name);
     }
     if (unused.empty()) return;
