@@ -5,7 +5,8 @@
 
 namespace rondo {
 
-enum class Reduce : std::uint8_t { sum, prod, min, max, mean };
+/// The last three are for integers and bools.
+enum class Reduce : std::uint8_t { sum, prod, min, max, mean, bit_and, bit_or, bit_xor };
 
 enum class AlgorithmChoice : std::uint8_t { automatic, ring, direct };
 

@@ -28,6 +28,11 @@ struct CallOptions {
   AlgorithmChoice algorithm = AlgorithmChoice::automatic;
   /// How long this member waits for the others, before all fail with `deadline_exceeded`.
   std::optional<std::chrono::duration<double>> timeout{};
+  /// Where the host made the call, as `train.py:14`. Messages show it. It is copied.
+  std::string_view site{};
+  /// What else the members must agree on, in the host's own words, as `gather to rank 1`. If two
+  /// differ, all fail with a message that shows both. It is copied.
+  std::string_view description{};
 };
 
 /// From `Runtime::replicate` or `Runtime::attach`.
@@ -103,6 +108,9 @@ class RONDO_API Replica {
                     const CallOptions& options = {});
   Future<void> receive(std::string_view key, const View& data, std::size_t from,
                        const CallOptions& options = {});
+  /// Takes the next send with that key from whichever member has made one, and gives its rank.
+  Future<std::size_t> receive_any(std::string_view key, const View& data,
+                                  const CallOptions& options = {});
 
   /// Fails the pending and later calls of all the members with `cause`, as a throw from a replica
   /// does. Attached threads that have had it may attach again, and then count their keys afresh.

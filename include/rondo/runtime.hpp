@@ -18,6 +18,7 @@
 #include "rondo/graph.hpp"
 #include "rondo/log.hpp"
 #include "rondo/profile.hpp"
+#include "rondo/store.hpp"
 #include "rondo/tensor.hpp"
 
 namespace rondo {
@@ -68,6 +69,8 @@ struct RuntimeOptions {
   bool is_alone = false;
   /// The processes to span instead, as an MPI communicator's Fortran handle; see mpi.hpp.
   std::optional<int> communicator{};
+  /// The processes to span instead, which find each other through a store and need no MPI.
+  std::optional<Membership> membership{};
   /// How many of the devices each process has, in order. By default they are shared evenly.
   std::vector<std::size_t> devices_per_process{};
   /// A process that has not answered for this long is lost, and all that needs it fails. It also

@@ -132,6 +132,11 @@ void Link::on_carried(void* owner) noexcept try {
   lose(with_context("the network has failed", caught_status()));
 }
 
+void Link::on_lost(std::size_t process, std::string_view how) noexcept {
+  if (!peers_[process].has_left)
+    lose({Code::unavailable, fmt::format("{} {}", spread_.name_of(process), how)});
+}
+
 void Link::poll(bool may_compute) noexcept {
   // The acquire pairs with the release below.
   if (is_stopped_ || is_polling_.exchange(true, std::memory_order_acquire)) return;

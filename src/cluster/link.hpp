@@ -89,6 +89,7 @@ class Link final : Network::Listener, Task {
   void send_unless_parted(std::size_t to, std::string_view message);
   void on_message(std::size_t from, std::string_view message) noexcept override;
   void on_carried(void* owner) noexcept override;
+  void on_lost(std::size_t process, std::string_view how) noexcept override;
 
   void poll(bool may_compute) noexcept;
   void stir() noexcept;

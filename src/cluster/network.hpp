@@ -1,5 +1,5 @@
-// The seam between Rondo's logic and MPI. The module is its one form in the product; the tests put
-// a simulated network in its place. A change here raises `MpiModule::interface_version`.
+// The seam between Rondo's logic and a transport: shared memory, UCX or MPI. The tests put a
+// simulated network in their place. A change here raises the modules' `interface_version`.
 #pragma once
 
 #include <cstddef>
@@ -24,6 +24,9 @@ class Network {
     virtual void on_message(std::size_t from, std::string_view message) noexcept = 0;
     /// A send or a receive of data has ended.
     virtual void on_carried(void* owner) noexcept = 0;
+    /// That process has died, or cannot be reached, as in "has exited". All that it had sent and
+    /// that will ever arrive has been told of.
+    virtual void on_lost(std::size_t process, std::string_view how) noexcept = 0;
 
    protected:
     ~Listener() = default;
@@ -33,6 +36,8 @@ class Network {
 
   [[nodiscard]] virtual std::size_t process() const noexcept = 0;
   [[nodiscard]] virtual std::size_t processes() const noexcept = 0;
+  /// By process, the first process of its host. Empty if the network does not know.
+  [[nodiscard]] virtual std::vector<std::uint32_t> hosts() const { return {}; }
   /// Tags are below this.
   [[nodiscard]] virtual std::uint32_t tag_count() const noexcept = 0;
   /// The most data for one send or receive. It is the same in every process.
@@ -75,7 +80,7 @@ struct MpiModule {
   };
 
   /// These stay the first two members for ever.
-  std::uint32_t interface_version = 2;
+  std::uint32_t interface_version = 3;
   const char* rondo_version = nullptr;
   /// Duplicates the communicator, all of whose processes must call this. Gives null if this MPI
   /// cannot join the launcher.
