@@ -132,6 +132,9 @@ class Pool final : public Scheduler {
     // A child shares its parent's timer, and would set it wrong.
     if (!is_forked()) timers_.call_at(when, std::move(callback));
   }
+  bool call_when_readable(int descriptor, const std::function<void()>& callback) override {
+    return !is_forked() && timers_.call_when_readable(descriptor, callback);
+  }
   void stop_clock() noexcept override { timers_.stop(); }
   void when_idle(std::function<void()> callback) override { on_idle_ = std::move(callback); }
 

@@ -58,7 +58,12 @@ class Scheduler : public detail::Waiter, public Splitter {
   [[nodiscard]] virtual Instant now() const noexcept = 0;
   /// The callback must be short. It is not a task, and so runs even while tasks fill every thread.
   virtual void call_at(Instant when, std::function<void()> callback) = 0;
-  /// Returns once no callback of `call_at` is running, or ever will.
+  /// Calls `callback` once, as `call_at` does, when the descriptor can be read. It must stay open
+  /// until the clock stops. Gives false if this scheduler cannot watch descriptors.
+  virtual bool call_when_readable(int /*descriptor*/, const std::function<void()>& /*callback*/) {
+    return false;
+  }
+  /// Returns once no callback of the two above is running, or ever will.
   virtual void stop_clock() noexcept = 0;
 
   /// The callback is called each time that the last task has ended. Set it before the first task.

@@ -16,6 +16,8 @@ class Timers {
 
   /// Safe from any thread.
   void call_at(Instant when, std::function<void()> callback);
+  /// Safe from any thread. Gives false if the descriptor cannot be watched.
+  bool call_when_readable(int descriptor, std::function<void()> callback);
 
   /// Returns once no callback is running, or ever will.
   void stop() noexcept;

@@ -53,10 +53,28 @@ class Network {
   virtual void receive_data(std::size_t from, std::uint32_t tag, std::span<std::byte> data,
                             void* owner) = 0;
 
+  /// Whether data to and from that process goes through memory that both have mapped. If so,
+  /// `send_data` has read its data when it returns, and only this network's own calls write what
+  /// `receive_data` was given. So neither needs memory that `abandon` could keep.
+  [[nodiscard]] virtual bool shares_memory(std::size_t /*process*/) const noexcept { return false; }
+  /// A receive that copies nothing, from a process that shares memory. Before its owner is told,
+  /// `place` is set to the sender's copy, which may be read until it is given to `return_data`.
+  virtual void borrow_data(std::size_t /*from*/, std::uint32_t /*tag*/, const std::byte*& /*place*/,
+                           void* /*owner*/) {}
+  virtual void return_data(std::size_t /*from*/, const std::byte* /*place*/) noexcept {}
+
   /// Tells what has happened, and gives whether anything had. One thread at a time may call it.
   virtual bool poll(Listener& listener) = 0;
   /// If it gives true, `news` is called whenever there is something to poll for.
   virtual bool report_news(const std::function<void()>& /*news*/) { return false; }
+
+  /// What a process that stops polling sleeps on. They stay the same while the network lives.
+  [[nodiscard]] virtual std::vector<int> descriptors() const { return {}; }
+  /// If it gives true, one of `descriptors` becomes readable as soon as there is something to poll
+  /// for, until `disarm`. False means that polling must go on. The thread that may poll calls it.
+  virtual bool arm() { return false; }
+  /// Polling goes on, so peers need not wake this process.
+  virtual void disarm() noexcept {}
 
   /// A peer is lost, so it waits for nobody again. Sends and receives of data cannot be taken back:
   /// it keeps `memory`, which owns theirs, for as long as it or a peer may touch that.
@@ -80,7 +98,7 @@ struct MpiModule {
   };
 
   /// These stay the first two members for ever.
-  std::uint32_t interface_version = 3;
+  std::uint32_t interface_version = 4;
   const char* rondo_version = nullptr;
   /// Duplicates the communicator, all of whose processes must call this. Gives null if this MPI
   /// cannot join the launcher.

@@ -6,7 +6,7 @@
 #include <span>
 #include <string_view>
 
-#include "files/descriptor.hpp"
+#include "core/descriptor.hpp"
 
 namespace rondo {
 

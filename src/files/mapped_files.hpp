@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <vector>
 
-#include "files/descriptor.hpp"
+#include "core/descriptor.hpp"
 #include "rondo/tensor.hpp"
 
 namespace rondo {

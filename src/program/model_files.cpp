@@ -7,9 +7,9 @@
 #include <utility>
 
 #include "core/buffer.hpp"
+#include "core/descriptor.hpp"
 #include "core/hash.hpp"
 #include "core/holder.hpp"
-#include "files/descriptor.hpp"
 #include "files/file.hpp"
 #include "files/mapped_files.hpp"
 #include "graph/graph_data.hpp"

@@ -10,7 +10,7 @@
 #include <random>
 #include <thread>
 
-#include "files/descriptor.hpp"
+#include "core/descriptor.hpp"
 #include "jobs.hpp"
 #include "program/checkpoint/file.hpp"
 

@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <memory>
 
-#include "files/descriptor.hpp"
+#include "core/descriptor.hpp"
 
 namespace rondo {
 
