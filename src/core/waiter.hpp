@@ -20,6 +20,8 @@ class detail::Waiter {
   virtual void wait(FutureCore& future) = 0;
   /// Returns once `future` is ready or `limit` has come, and does no other work meanwhile.
   virtual void wait_until(FutureCore& future, Instant limit);
+  /// A callback now depends on one of its futures, which therefore nobody may come to wait for.
+  virtual void hurry() noexcept {}
 
   /// Whether this process was forked from the one that has the waiter's threads.
   [[nodiscard]] bool is_forked() const noexcept { return fork_count() != forks_; }
@@ -63,6 +65,8 @@ struct HandlerFrame;
 /// fibers swaps these at each switch.
 struct Locals {
   bool waits_refused = false;
+  /// Whether this thread polls the network or is likely to, so that no task need be started for it.
+  bool will_poll = false;
   Parker* parker = nullptr;
   const detail::HandlerFrame* handlers = nullptr;
   const detail::FutureCore::Producing* producing = nullptr;
