@@ -1,5 +1,5 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/src/(cuda|mpi)/[^/]*$")
+list(FILTER sources EXCLUDE REGEX "/src/(cuda|mpi|ucx)/[^/]*$")
 list(FILTER sources EXCLUDE REGEX "/src/(generate|onnx)/([a-z_]+/)?[^/]*$")
 add_library(rondo_objects OBJECT ${sources})
 rondo_settings(rondo_objects)

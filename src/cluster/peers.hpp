@@ -29,6 +29,8 @@ struct Peers {
 
 /// For peers on this host. Each of them makes this call too.
 std::unique_ptr<Network> join_shared_memory(const Peers& peers);
+/// For peers on other hosts. Each of them makes this call too.
+std::unique_ptr<Network> join_ucx(const Peers& peers);
 
 /// What the module for peers on other hosts exports, as `rondo_ucx_module`.
 struct UcxModule {
