@@ -40,6 +40,7 @@ target_compile_definitions(test_files PRIVATE RONDO_SOURCE_DIR="${PROJECT_SOURCE
 rondo_test(graph)
 rondo_test(compiler)
 rondo_test(collective)
+rondo_test(shared_memory)
 rondo_test(runtime TBB::tbb Boost::fiber)
 # These only repeat what the others do many times over, so the sanitizers leave them out.
 add_test(NAME runtime_long COMMAND test_runtime "[long]")

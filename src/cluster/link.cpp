@@ -42,6 +42,8 @@ Link::Link(Scheduler& scheduler, std::unique_ptr<Network> network, const Spread&
 void Link::start(Hearer hearer) {
   hearer_ = std::move(hearer);
   reports_news_ = network_->report_news([this] { poll(false); });
+  for (const int descriptor : network_->descriptors())
+    signals_.emplace_back().descriptor = descriptor;
   clock_since_ = next_beat_ = scheduler_.now();
   ticking_.ring_by(next_beat_);
 }
@@ -101,6 +103,8 @@ void Link::carry(Flow& flow, std::span<const Transfer> transfers,
     if (!transfers.empty())
       flow.pipeline.begin(flow, *network_, spare_buffers_, transfers, tags, scratch);
     lock.unlock();
+    // The network knows nothing of a flow that is only resumed.
+    if (is_armed_) resume_ticking();
     stir();
   } catch (...) {
     lock.unlock();
@@ -140,6 +144,10 @@ void Link::on_lost(std::size_t process, std::string_view how) noexcept {
 void Link::poll(bool may_compute) noexcept {
   // The acquire pairs with the release below.
   if (is_stopped_ || is_polling_.exchange(true, std::memory_order_acquire)) return;
+  if (is_armed_ && is_armed_.exchange(false)) {
+    network_->disarm();
+    resume_ticking();
+  }
   try {
     if (!is_lost_) network_->poll(*this);
   } catch (...) {
@@ -159,6 +167,43 @@ void Link::poll(bool may_compute) noexcept {
   }
 }
 
+bool Link::arm() noexcept {
+  // The acquire pairs with the release below, and with that in poll.
+  if (signals_.empty() || is_stopped_ || is_lost_ ||
+      is_polling_.exchange(true, std::memory_order_acquire)) {
+    return false;
+  }
+  // It is set first, so that either a flow that is resumed is seen here, or `carry` sees the flag.
+  const bool was_armed = is_armed_.exchange(true);
+  bool is_idle = false;
+  try {
+    std::unique_lock lock(mutex_);
+    const bool has_ready_flow = ready_ != nullptr;
+    lock.unlock();
+    is_idle = !has_ready_flow && network_->arm() && watch_signals();
+  } catch (...) {
+    lose(with_context("the network has failed", caught_status()));
+  }
+  if (!is_idle) is_armed_ = false;
+  is_polling_.store(false, std::memory_order_release);
+  if (!is_idle && was_armed) resume_ticking();
+  return is_idle;
+}
+
+bool Link::watch_signals() {
+  return std::ranges::all_of(signals_, [this](Signal& signal) {
+    if (signal.is_watched.exchange(true)) return true;
+    const bool can_watch = scheduler_.call_when_readable(signal.descriptor, [this, &signal] {
+      signal.is_watched = false;
+      tick();
+    });
+    if (!can_watch) signal.is_watched = false;
+    return can_watch;
+  });
+}
+
+void Link::resume_ticking() noexcept { ticking_.ring_by(scheduler_.now() + shortest_tick); }
+
 // Relaxed, as everywhere, and a count may be lost: activity only decides how eagerly to poll.
 void Link::note_activity() noexcept {
   activity_.store(activity_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
@@ -167,7 +212,14 @@ void Link::note_activity() noexcept {
 void Link::stir() noexcept {
   note_activity();
   // A replica polls when it comes to wait.
-  if (locals().parker == nullptr) start_poller();
+  if (const Locals& here = locals(); here.parker == nullptr && !here.will_poll) hurry();
+}
+
+void Link::hurry() noexcept {
+  if (has_poller_) return;
+  // A waiter that is still polling sets it again, and so sends the task away.
+  was_helped_.store(false, std::memory_order_relaxed);
+  start_poller();
 }
 
 void Link::start_poller() noexcept {
@@ -177,12 +229,15 @@ void Link::start_poller() noexcept {
                           [](Task& task) noexcept { static_cast<Link&>(task).poll_as_task(); });
 }
 
-bool Link::is_quiet(std::uint64_t& seen, Instant& since) noexcept {
+bool Link::is_quiet(std::uint64_t& seen, Instant& since, Duration length) noexcept {
   const Instant now = scheduler_.now();
   const std::uint64_t activity = activity_.load(std::memory_order_relaxed);
-  // Data moves only while both ends poll.
-  if (std::exchange(seen, activity) != activity || flow_count_ > 0) since = now;
-  return now - since > quiet_after || is_stopped_ || is_lost_;
+  if (std::exchange(seen, activity) != activity) since = now;
+  return now - since > length || is_stopped_ || is_lost_;
+}
+
+bool Link::may_stop_polling() noexcept {
+  return arm() || flow_count_ == 0 || is_stopped_ || is_lost_;
 }
 
 void Link::poll_as_task() noexcept {
@@ -191,7 +246,7 @@ void Link::poll_as_task() noexcept {
   while (polls++ < polls_a_turn && activity_.load(std::memory_order_relaxed) == before) poll(true);
   // The peer that is awaited may need this core.
   if (polls > polls_a_turn) std::this_thread::yield();
-  if (was_helped_ || is_quiet(poller_seen_, poller_since_)) {
+  if (was_helped_ || (is_quiet(poller_seen_, poller_since_, quiet_after) && may_stop_polling())) {
     has_poller_ = false;
     return;
   }
@@ -201,32 +256,42 @@ void Link::poll_as_task() noexcept {
 void Link::help_until(FunctionRef<bool()> is_done) noexcept {
   if (reports_news_) return;
   const bool may_compute = has_default_float_mode();
-  std::uint64_t seen = ~std::uint64_t{0};
-  Instant since;
-  int turns = 0;
-  do {
+  const bool would_poll = std::exchange(locals().will_poll, true);
+  const auto take_turn = [&] {
     was_helped_.store(true, std::memory_order_relaxed);
     for (int polls = 0; polls < polls_a_turn; ++polls) {
       poll(may_compute);
-      if (is_done()) return;
+      if (is_done()) return true;
     }
-    if (++turns >= turns_before_yielding) std::this_thread::yield();
-  } while (turns < turns_before_yielding || !is_quiet(seen, since) ||
-           (scheduler_.now() - since < waiters_patience && !is_stopped_ && !is_lost_));
-  was_helped_ = false;
+    return false;
+  };
+  std::uint64_t seen = ~std::uint64_t{0};
+  Instant since;
+  for (int turns = 1; !take_turn(); turns = std::min(turns + 1, turns_before_yielding)) {
+    if (turns < turns_before_yielding) continue;
+    std::this_thread::yield();
+    if (!is_quiet(seen, since, waiters_patience)) continue;
+    was_helped_ = false;
+    if (may_stop_polling()) break;
+  }
+  locals().will_poll = would_poll;
 }
 
 void Link::tick() noexcept {
   // Taking a message from under a waiter would hand its work to the pool.
   const bool was_helped = was_helped_.exchange(false);
-  if (!was_helped || is_lost_) poll(false);
+  const bool was_armed = is_armed_.exchange(false);
+  if (was_armed) network_->disarm();
+  if (!was_helped || was_armed || is_lost_) poll(false);
   const Instant now = scheduler_.now();
   if (now >= next_beat_) {
     next_beat_ = now + peer_timeout_ / beats_a_timeout;
     beat();
   }
   if (is_stopped_) return;
-  const bool is_busy = !is_quiet(clock_seen_, clock_since_);
+  if (!was_helped && arm()) return ticking_.ring_by(next_beat_);
+  if (flow_count_ > 0) clock_since_ = now;
+  const bool is_busy = !is_quiet(clock_seen_, clock_since_, quiet_after);
   if (!was_helped && is_busy) start_poller();
   const Duration pause = std::clamp((now - clock_since_) / 8, shortest_tick, longest_tick);
   ticking_.ring_by(reports_news_ ? next_beat_ : std::min(next_beat_, now + pause));

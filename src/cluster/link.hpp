@@ -2,11 +2,13 @@
 //
 // Whoever has most to gain polls. A replica that waits does so itself. Otherwise a task does,
 // between the pool's others, until the network has been quiet for a moment. The clock's thread
-// always does, less often the longer the quiet lasts, so a process answers even while kernels fill
-// its threads.
+// always does, so a process answers even while kernels fill its threads. If the network can signal
+// news, whoever stops polling arms it and that thread sleeps until then; if not, that thread polls
+// less often the longer the quiet lasts.
 #pragma once
 
 #include <atomic>
+#include <deque>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -56,7 +58,11 @@ class Link final : Network::Listener, Task {
   /// outside `scratch`, which must last until then, and not be written to after a failure.
   void carry(Flow& flow, std::span<const Transfer> transfers, std::span<const std::uint32_t> tags,
              const Tensor& scratch) noexcept;
+  /// The flow has read all that its last stage borrowed.
+  void return_borrowed(Flow& flow) noexcept { flow.pipeline.return_borrowed(); }
 
+  /// Has a task poll, for work that nobody may come to wait for.
+  void hurry() noexcept;
   /// Polls on this thread until `is_done`, or until the network has been quiet for a moment.
   void help_until(FunctionRef<bool()> is_done) noexcept;
 
@@ -85,6 +91,12 @@ class Link final : Network::Listener, Task {
     bool was_told_farewell = false;
   };
 
+  struct Signal {
+    int descriptor = -1;
+    /// Whether the clock's thread is waiting for it.
+    std::atomic<bool> is_watched = false;
+  };
+
   /// Throws what the network does.
   void send_unless_parted(std::size_t to, std::string_view message);
   void on_message(std::size_t from, std::string_view message) noexcept override;
@@ -92,12 +104,18 @@ class Link final : Network::Listener, Task {
   void on_lost(std::size_t process, std::string_view how) noexcept override;
 
   void poll(bool may_compute) noexcept;
+  /// Gives whether the clock's thread will be woken by news, so that nobody need poll.
+  [[nodiscard]] bool arm() noexcept;
+  [[nodiscard]] bool watch_signals();
+  void resume_ticking() noexcept;
   void stir() noexcept;
   void note_activity() noexcept;
   void start_poller() noexcept;
   void poll_as_task() noexcept;
   /// `seen` and `since` are the caller's record of the last activity.
-  [[nodiscard]] bool is_quiet(std::uint64_t& seen, Instant& since) noexcept;
+  [[nodiscard]] bool is_quiet(std::uint64_t& seen, Instant& since, Duration length) noexcept;
+  /// Arms the network if it can. Otherwise, data moves only while both ends poll.
+  [[nodiscard]] bool may_stop_polling() noexcept;
   void tick() noexcept;
   void beat() noexcept;
   void wind_up() noexcept;
@@ -108,6 +126,7 @@ class Link final : Network::Listener, Task {
   Duration peer_timeout_;
   Hearer hearer_;
   bool reports_news_ = false;
+  std::deque<Signal> signals_;
   /// By process.
   std::vector<Peer> peers_;
   std::atomic<std::size_t> farewells_ = 0;
@@ -118,6 +137,8 @@ class Link final : Network::Listener, Task {
   std::atomic<std::uint64_t> activity_ = 0;
   std::atomic<bool> is_polling_ = false;
   std::atomic<bool> has_poller_ = false;
+  /// While it is set, the next tick may be as late as the next beat.
+  std::atomic<bool> is_armed_ = false;
   /// Whether a waiter has polled since the last look.
   std::atomic<bool> was_helped_ = false;
   // The poller's own.

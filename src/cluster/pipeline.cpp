@@ -61,7 +61,14 @@ void Pipeline::post_next(Slot& slot) {
   std::span<std::byte> chunk = transfer.data.first(std::min(most, transfer.data.size()));
   transfer.data = transfer.data.subspan(chunk.size());
   if (transfer.data.empty()) ++stream.next;
-  if (!is_scratch(chunk.data())) {
+  const bool shares_memory = network_->shares_memory(transfer.peer);
+  const bool is_whole =
+      transfer.place != nullptr && *transfer.place == chunk.data() && transfer.data.empty();
+  if (shares_memory && is_whole) {
+    borrowed_.push_back(transfer);
+    return network_->borrow_data(transfer.peer, stream.tag, *transfer.place, &slot);
+  }
+  if (!shares_memory && !is_scratch(chunk.data())) {
     if (!slot.buffer) slot.buffer = spares_->take();
     if (!slot.buffer) {
       slot.buffer = std::make_unique<StagingBuffer>(
@@ -81,7 +88,13 @@ bool Pipeline::is_scratch(const std::byte* data) const noexcept {
                           scratch_->bytes();
 }
 
+void Pipeline::return_borrowed() noexcept {
+  for (const Transfer& each : borrowed_) network_->return_data(each.peer, *each.place);
+  borrowed_.clear();
+}
+
 std::shared_ptr<void> Pipeline::abandon() {
+  borrowed_.clear();
   return std::make_shared<std::pair<std::vector<Slot>, Tensor>>(std::exchange(slots_, {}),
                                                                 *scratch_);
 }

@@ -1,5 +1,6 @@
 // Moving tensors through small staging buffers, several chunks at a time. A network may touch what
 // it was given for as long as a stalled peer takes to wake, so it is never given a tensor's memory.
+// The exception is for a peer that shares memory, where the network's own chunks are the buffers.
 #pragma once
 
 #include <memory>
@@ -17,6 +18,9 @@ struct Transfer {
   std::uint32_t peer = 0;
   bool is_sent = false;
   std::span<std::byte> data;
+  /// For a receive that only the flow's next run reads, at the address that it finds here. That is
+  /// the address of `data` at first, and is changed to the sender's chunk if it can be borrowed.
+  const std::byte** place = nullptr;
 };
 
 struct StagingBuffer {
@@ -46,6 +50,8 @@ class Pipeline {
              const Tensor& scratch);
   /// The slot's chunk has been carried. Gives whether all the transfers have.
   [[nodiscard]] bool advance(Slot& slot);
+  /// Gives back the chunks that the transfers have borrowed, unless it has been abandoned.
+  void return_borrowed() noexcept;
   /// Touches the transfers no more, and gives up all the memory that the network may still touch.
   [[nodiscard]] std::shared_ptr<void> abandon();
 
@@ -68,6 +74,7 @@ class Pipeline {
   std::vector<Stream> streams_;
   std::vector<Slot> slots_;
   std::size_t busy_slots_ = 0;
+  std::vector<Transfer> borrowed_;
 };
 
 }  // namespace rondo

@@ -211,6 +211,7 @@ void RemoteExchange::advance() noexcept {
   while (failure.ok() && next_stage_ < route_.stages.size()) {
     const Route::Stage& stage = route_.stages[next_stage_++];
     for (const auto& operation : stage.operations) operation();
+    assembly_.link().return_borrowed(*this);
     if (stage.transfers.empty()) continue;
     if (staging_) staging_->deliver_results(staging_->window(), delivered_);
     return assembly_.link().carry(*this, stage.transfers, tags_, route_.scratch);

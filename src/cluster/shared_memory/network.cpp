@@ -1,0 +1,403 @@
+// A Network among the processes of one host. Each has a file of shared memory, and in it a queue to
+// each peer. A message is a record in that queue. Data is copied to a block of the sender's, which
+// a record tells the receiver of; the receiver copies from the block, or borrows it.
+//
+// A process that stops polling sets a flag at the start of its file. Whoever then writes to it
+// clears the flag and rings its doorbell. So nobody makes a system call while all are polling.
+#include <sys/eventfd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+#include <ctime>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "cluster/peers.hpp"
+#include "cluster/shared_memory/handshake.hpp"
+#include "cluster/shared_memory/queue.hpp"
+#include "cluster/shared_memory/system_call.hpp"
+#include "cluster/wire.hpp"
+#include "core/spin_lock.hpp"
+#include "core/waiter.hpp"
+
+namespace rondo {
+namespace {
+
+constexpr std::size_t shared_chunk_bytes = std::size_t{256} << 10;
+// While no more chunks than this are on their way, a send ends at once. Otherwise it ends when the
+// receiver takes its chunk, which keeps a sender from running far ahead.
+constexpr std::size_t most_eager_chunks = 4;
+constexpr std::size_t most_spare_chunks = 32;
+constexpr std::int64_t milliseconds_between_looks = 10;
+// A peer that writes without a pause must not keep a poll from ending.
+constexpr int most_records_a_poll = 1024;
+
+// Two blocks a peer are in use, so many peers get shorter ones.
+std::size_t queue_block_bytes(std::size_t peers) {
+  return (std::size_t{peers <= 16 ? 32U : 8U} << 10) - cache_line_bytes;
+}
+
+// It moves only every few milliseconds, and takes next to no time to read.
+std::int64_t coarse_milliseconds() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return now.tv_sec * 1000 + now.tv_nsec / 1'000'000;
+}
+
+enum class Notice : std::uint8_t {
+  message,
+  /// A `Chunk`.
+  chunk,
+  /// A `Chunk` that is awaited, back from the process where it has met its receive.
+  chunk_taken,
+  /// The writer's network has been destroyed.
+  closing,
+};
+
+struct Chunk {
+  std::uint64_t offset = 0;
+  std::uint32_t bytes = 0;
+  std::uint32_t tag = 0;
+  /// The owner of the send, if that has yet to end. Only the sender can follow it.
+  void* awaited_by = nullptr;
+};
+
+struct Receive {
+  std::uint32_t tag = 0;
+  /// Where to copy the chunk, or else where to put its address.
+  std::span<std::byte> data;
+  const std::byte** place = nullptr;
+  void* owner = nullptr;
+};
+
+template <class T>
+std::string_view bytes_of_value(const T& value) {
+  return {reinterpret_cast<const char*>(&value), sizeof(T)};
+}
+
+// Its flag is sequentially consistent, as the queues are: either a writer sees that the process is
+// asleep, or the process sees what was written before it goes to sleep.
+class Doorbell {
+ public:
+  Doorbell(SharedFile& file, Descriptor bell)
+      : is_armed_(*reinterpret_cast<bool*>(file.at(0))), bell_(std::move(bell)) {}
+
+  [[nodiscard]] int descriptor() const noexcept { return bell_.number(); }
+  void arm() noexcept {
+    eventfd_t earlier_rings = 0;
+    eventfd_read(descriptor(), &earlier_rings);
+    is_armed_ = true;
+  }
+  void disarm() noexcept { is_armed_ = false; }
+  void ring_if_armed() noexcept {
+    if (is_armed_ && is_armed_.exchange(false)) eventfd_write(descriptor(), 1);
+  }
+
+ private:
+  std::atomic_ref<bool> is_armed_;
+  Descriptor bell_;
+};
+
+struct HostPeer {
+  HostPeer(std::size_t its_process, const QueueWriter& to_it, Handover handover)
+      : process(its_process),
+        file(std::move(handover.memory)),
+        doorbell(file, std::move(handover.doorbell)),
+        writer(to_it),
+        reader(file, handover.queue) {}
+
+  std::size_t process;
+  SharedFile file;
+  Doorbell doorbell;
+  /// Guards the writer.
+  SpinLock lock{};
+  QueueWriter writer;
+  /// Nothing is written to a peer that is lost.
+  std::atomic<bool> is_lost = false;
+
+  // Only whoever is polling touches these.
+  QueueReader reader;
+  bool has_closed = false;
+
+  /// Those that have not met yet, oldest first. The network's mutex guards them.
+  std::vector<Chunk> chunks;
+  std::vector<Receive> receives;
+};
+
+class SharedMemoryNetwork final : public Network {
+ public:
+  explicit SharedMemoryNetwork(const Peers& peers)
+      : process_(peers.process),
+        queue_blocks_(file_, queue_block_bytes(peers.reached.size()), peers.reached.size() + 32),
+        by_process_(peers.processes) {
+    std::vector<QueueWriter> writers;
+    std::vector<std::uint64_t> starts;
+    while (writers.size() < peers.reached.size())
+      starts.push_back(writers.emplace_back(queue_blocks_).start());
+    std::vector<Handover> handovers =
+        shake_hands(peers, file_.descriptor(), doorbell_.descriptor(), starts, exits_);
+    for (std::size_t place = 0; place < handovers.size(); ++place) {
+      const std::size_t process = peers.reached[place];
+      by_process_.at(process) =
+          std::make_unique<HostPeer>(process, writers[place], std::move(handovers[place]));
+      living_.push_back(by_process_[process].get());
+    }
+  }
+
+  ~SharedMemoryNetwork() override {
+    for (HostPeer* peer : living_) {
+      try {
+        write(*peer, Notice::closing, {});
+      } catch (...) {
+        // The failure is ignored: the peer learns of it when this process ends.
+      }
+    }
+  }
+
+  [[nodiscard]] std::size_t process() const noexcept override { return process_; }
+  [[nodiscard]] std::size_t processes() const noexcept override { return by_process_.size(); }
+  [[nodiscard]] std::vector<std::uint32_t> hosts() const override {
+    const bool reaches_all = std::count(by_process_.begin(), by_process_.end(), nullptr) == 1;
+    return std::vector<std::uint32_t>(reaches_all ? processes() : 0);
+  }
+  [[nodiscard]] std::uint32_t tag_count() const noexcept override { return 1U << 31; }
+  [[nodiscard]] std::size_t chunk_bytes() const noexcept override { return shared_chunk_bytes; }
+  [[nodiscard]] bool shares_memory(std::size_t /*process*/) const noexcept override { return true; }
+
+  void send(std::size_t to, std::string_view message) override {
+    write(*by_process_[to], Notice::message, message);
+    // Heartbeats are empty. They give an idle process the occasion to free what a burst took.
+    if (!message.empty()) return;
+    queue_blocks_.collect();
+    chunks_.collect();
+  }
+
+  void send_data(std::size_t to, std::uint32_t tag, std::span<const std::byte> data,
+                 void* owner) override {
+    check_not_forked();
+    if (data.size() > shared_chunk_bytes)
+      fail(Code::internal, "a chunk of {} bytes is too long", data.size());
+    const BlockPool::Block block = chunks_.lend();
+    if (!data.empty()) std::memcpy(block.data, data.data(), data.size());
+    const bool is_eager = chunks_.lent() <= most_eager_chunks;
+    const Chunk chunk{block.offset, static_cast<std::uint32_t>(data.size()), tag,
+                      is_eager ? nullptr : owner};
+    write(*by_process_[to], Notice::chunk, bytes_of_value(chunk));
+    if (!is_eager) return;
+    const std::lock_guard lock(mutex_);
+    add_ending({.receive = {.owner = owner}});
+  }
+
+  void receive_data(std::size_t from, std::uint32_t tag, std::span<std::byte> data,
+                    void* owner) override {
+    post(*by_process_[from], {.tag = tag, .data = data, .owner = owner});
+  }
+  void borrow_data(std::size_t from, std::uint32_t tag, const std::byte*& place,
+                   void* owner) override {
+    post(*by_process_[from], {.tag = tag, .place = &place, .owner = owner});
+  }
+  void return_data(std::size_t /*from*/, const std::byte* place) noexcept override {
+    if (forks_ == fork_count()) BlockPool::give_back(place);
+  }
+
+  bool poll(Listener& listener) override {
+    check_not_forked();
+    if (const std::int64_t now = coarse_milliseconds(); now >= next_look_) {
+      next_look_ = now + milliseconds_between_looks;
+      exits_.look();
+    }
+    bool has_news = false;
+    for (HostPeer* peer : living_) has_news = read_from(*peer, listener) || has_news;
+    has_news = end_transfers(listener) || has_news;
+    return tell_of_losses(listener) || has_news;
+  }
+
+  [[nodiscard]] std::vector<int> descriptors() const override {
+    return {doorbell_.descriptor(), exits_.descriptor()};
+  }
+  bool arm() override {
+    check_not_forked();
+    doorbell_.arm();
+    exits_.look();
+    const auto is_quiet = [](const HostPeer* peer) { return peer->reader.is_empty(); };
+    if (!has_endings_ && !has_untold_losses() && std::ranges::all_of(living_, is_quiet))
+      return true;
+    doorbell_.disarm();
+    return false;
+  }
+  void disarm() noexcept override {
+    if (forks_ == fork_count()) doorbell_.disarm();
+  }
+
+  // No peer touches any memory but the shared files, so there is none to keep.
+  void abandon(std::vector<std::shared_ptr<void>> /*memory*/) noexcept override {
+    const std::lock_guard lock(mutex_);
+    is_abandoned_ = true;
+  }
+
+ private:
+  /// A send, or a receive with its chunk, whose owner is to be told at the next poll.
+  struct Ending {
+    HostPeer* sender = nullptr;
+    Chunk chunk;
+    Receive receive;
+  };
+
+  // A child has its parent's queues, and would spoil them.
+  void check_not_forked() const {
+    if (forks_ != fork_count()) throw Error(forked_child());
+  }
+
+  void write(HostPeer& peer, Notice notice, std::string_view bytes) {
+    check_not_forked();
+    if (peer.is_lost) return;
+    {
+      const std::lock_guard lock(peer.lock);
+      peer.writer.write({static_cast<std::uint8_t>(notice), bytes});
+    }
+    peer.doorbell.ring_if_armed();
+  }
+
+  void post(HostPeer& peer, const Receive& receive) {
+    check_not_forked();
+    const std::lock_guard lock(mutex_);
+    const auto chunk = std::ranges::find(peer.chunks, receive.tag, &Chunk::tag);
+    if (chunk == peer.chunks.end()) return peer.receives.push_back(receive);
+    add_ending({&peer, *chunk, receive});
+    peer.chunks.erase(chunk);
+  }
+
+  void on_chunk(HostPeer& peer, const Chunk& chunk) {
+    const std::lock_guard lock(mutex_);
+    const auto receive = std::ranges::find(peer.receives, chunk.tag, &Receive::tag);
+    if (receive == peer.receives.end()) return peer.chunks.push_back(chunk);
+    add_ending({&peer, chunk, *receive});
+    peer.receives.erase(receive);
+  }
+
+  // The caller holds the mutex.
+  void add_ending(const Ending& ending) {
+    endings_.push_back(ending);
+    has_endings_ = true;
+    doorbell_.ring_if_armed();
+  }
+
+  bool read_from(HostPeer& peer, Listener& listener) {
+    for (int count = 0; count < most_records_a_poll; ++count) {
+      const std::optional<QueueRecord> record = peer.reader.read();
+      if (!record) return count > 0;
+      switch (static_cast<Notice>(record->kind)) {
+        case Notice::message:
+          listener.on_message(peer.process, record->bytes);
+          break;
+        case Notice::chunk:
+          on_chunk(peer, WireReader(record->bytes).take<Chunk>());
+          break;
+        case Notice::chunk_taken: {
+          const std::lock_guard lock(mutex_);
+          add_ending({.receive = {.owner = WireReader(record->bytes).take<Chunk>().awaited_by}});
+          break;
+        }
+        case Notice::closing:
+          peer.has_closed = true;
+          closed_.push_back(&peer);
+          break;
+      }
+    }
+    return true;
+  }
+
+  // The listener posts more, so it is called outside the mutex.
+  bool end_transfers(Listener& listener) {
+    if (!has_endings_) return false;
+    ending_now_.clear();
+    {
+      const std::lock_guard lock(mutex_);
+      ending_now_.swap(endings_);
+      has_endings_ = false;
+      if (is_abandoned_) return false;
+    }
+    for (const Ending& ending : ending_now_) {
+      if (ending.sender != nullptr) take_chunk(*ending.sender, ending.chunk, ending.receive);
+      listener.on_carried(ending.receive.owner);
+    }
+    return true;
+  }
+
+  void take_chunk(HostPeer& sender, const Chunk& chunk, const Receive& receive) {
+    const std::byte* const data = sender.file.at(chunk.offset);
+    if (receive.place != nullptr) {
+      *receive.place = data;
+    } else {
+      if (chunk.bytes != receive.data.size())
+        fail(Code::internal, "a send and its receive differ in length");
+      if (chunk.bytes > 0) std::memcpy(receive.data.data(), data, chunk.bytes);
+      BlockPool::give_back(data);
+    }
+    if (chunk.awaited_by != nullptr) write(sender, Notice::chunk_taken, bytes_of_value(chunk));
+  }
+
+  [[nodiscard]] bool has_untold_losses() const noexcept {
+    return told_exits_ < exits_.ended().size() || !closed_.empty();
+  }
+
+  // Exits go first and in their order, since the later losses often follow from the first.
+  bool tell_of_losses(Listener& listener) {
+    if (!has_untold_losses()) return false;
+    for (; told_exits_ < exits_.ended().size(); ++told_exits_)
+      tell_of_loss(*by_process_[exits_.ended()[told_exits_]], listener);
+    for (HostPeer* peer : std::exchange(closed_, {})) tell_of_loss(*peer, listener);
+    return true;
+  }
+
+  void tell_of_loss(HostPeer& peer, Listener& listener) {
+    if (peer.is_lost.exchange(true)) return;
+    while (read_from(peer, listener)) continue;
+    end_transfers(listener);
+    std::erase(living_, &peer);
+    listener.on_lost(peer.process,
+                     peer.has_closed ? "has ended its runtime" : "has exited or been killed");
+  }
+
+  static Doorbell make_doorbell(SharedFile& file) {
+    // The flag is the first thing in the file.
+    static_cast<void>(file.allocate(cache_line_bytes));
+    return {file, Descriptor(check_system_call(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+                                               "make an eventfd"))};
+  }
+
+  std::size_t process_;
+  std::size_t forks_ = fork_count();
+  SharedFile file_;
+  Doorbell doorbell_ = make_doorbell(file_);
+  BlockPool queue_blocks_;
+  BlockPool chunks_{file_, shared_chunk_bytes, most_spare_chunks};
+  /// Null for those that this network does not reach.
+  std::vector<std::unique_ptr<HostPeer>> by_process_;
+
+  // Only whoever is polling touches these.
+  std::vector<HostPeer*> living_;
+  std::vector<HostPeer*> closed_;
+  ExitWatch exits_;
+  std::size_t told_exits_ = 0;
+  std::int64_t next_look_ = 0;
+  std::vector<Ending> ending_now_;
+
+  std::atomic<bool> has_endings_ = false;
+  /// Guards the rest.
+  std::mutex mutex_;
+  std::vector<Ending> endings_;
+  bool is_abandoned_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Network> join_shared_memory(const Peers& peers) {
+  return std::make_unique<SharedMemoryNetwork>(peers);
+}
+
+}  // namespace rondo
