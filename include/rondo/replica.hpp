@@ -33,6 +33,10 @@ struct CallOptions {
   /// What else the members must agree on, in the host's own words, as `gather to rank 1`. If two
   /// differ, all fail with a message that shows both. It is copied.
   std::string_view description{};
+  /// For an attached thread: how long it must be blocked on this call before that can be part of a
+  /// deadlock, in place of `stall_after`. Timed waits that follow each other then count as one.
+  /// Give it only if no thread that has yet to make a call could end the wait later than that.
+  std::optional<std::chrono::duration<double>> deadlock_after{};
 };
 
 /// From `Runtime::replicate` or `Runtime::attach`.
@@ -109,6 +113,7 @@ class RONDO_API Replica {
   Future<void> receive(std::string_view key, const View& data, std::size_t from,
                        const CallOptions& options = {});
   /// Takes the next send with that key from whichever member has made one, and gives its rank.
+  /// Receives with one key get their sends in the order in which they were called.
   Future<std::size_t> receive_any(std::string_view key, const View& data,
                                   const CallOptions& options = {});
 

@@ -291,7 +291,16 @@ typedef struct rondo_view {
 } rondo_view;
 
 typedef int32_t rondo_reduce;
-enum { RONDO_SUM, RONDO_PROD, RONDO_MIN, RONDO_MAX, RONDO_MEAN };
+enum {
+  RONDO_SUM,
+  RONDO_PROD,
+  RONDO_MIN,
+  RONDO_MAX,
+  RONDO_MEAN,
+  RONDO_BIT_AND,
+  RONDO_BIT_OR,
+  RONDO_BIT_XOR
+};
 
 enum { RONDO_ALGORITHM_AUTOMATIC, RONDO_ALGORITHM_RING, RONDO_ALGORITHM_DIRECT };
 
@@ -303,6 +312,13 @@ typedef struct rondo_collective_options {
   double timeout;
   /// A RONDO_ALGORITHM constant, for an all-reduce.
   int64_t algorithm;
+  /// Where the call was made, as "train.c:14", for messages. It may be null, and is copied.
+  const char* site;
+  /// What else the members must agree on, in the host's own words. It may be null, and is copied.
+  const char* description;
+  /// Seconds that an attached thread must be blocked on this call before that can be part of a
+  /// deadlock; see `CallOptions::deadlock_after`.
+  double deadlock_after;
 } rondo_collective_options;
 
 /// The input and the output may be the same.
@@ -352,6 +368,12 @@ RONDO_API rondo_error* rondo_send(rondo_replica* self, const char* key, const ro
 RONDO_API rondo_error* rondo_receive(rondo_replica* self, const char* key, const rondo_view* data,
                                      size_t from, const rondo_collective_options* options,
                                      rondo_future** future);
+/// Takes the next send with that key from any member. `from` gets its rank, if it is not null, and
+/// must last until the call has ended.
+RONDO_API rondo_error* rondo_receive_any(rondo_replica* self, const char* key,
+                                         const rondo_view* data, size_t* from,
+                                         const rondo_collective_options* options,
+                                         rondo_future** future);
 
 // Values: what ops take and give. One has a tensor for each device of its placement, which may
 // still be being computed.

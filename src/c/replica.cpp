@@ -20,7 +20,8 @@ namespace {
 
 static_assert(mirrors(RONDO_SUM, Reduce::sum) && mirrors(RONDO_PROD, Reduce::prod) &&
               mirrors(RONDO_MIN, Reduce::min) && mirrors(RONDO_MAX, Reduce::max) &&
-              mirrors(RONDO_MEAN, Reduce::mean));
+              mirrors(RONDO_MEAN, Reduce::mean) && mirrors(RONDO_BIT_AND, Reduce::bit_and) &&
+              mirrors(RONDO_BIT_OR, Reduce::bit_or) && mirrors(RONDO_BIT_XOR, Reduce::bit_xor));
 static_assert(mirrors(RONDO_ALGORITHM_AUTOMATIC, AlgorithmChoice::automatic) &&
               mirrors(RONDO_ALGORITHM_RING, AlgorithmChoice::ring) &&
               mirrors(RONDO_ALGORITHM_DIRECT, AlgorithmChoice::direct));
@@ -44,13 +45,17 @@ View view_of(const rondo_view* view, std::string_view name) {
   return view->gpu != nullptr ? made.on_gpu(memory_of(*view->gpu)) : made;
 }
 
-Reduce reduce_of(rondo_reduce reduce) { return enumerator(reduce, Reduce::mean, "reduce"); }
+Reduce reduce_of(rondo_reduce reduce) { return enumerator(reduce, Reduce::bit_xor, "reduce"); }
 
 CallOptions options_of(const rondo_collective_options& from) {
   CallOptions to{.algorithm =
                      enumerator(from.algorithm, AlgorithmChoice::direct, "options.algorithm")};
   if (from.group != nullptr) to.group = group_of(from.group, "options.group");
   if (from.timeout != 0) to.timeout = std::chrono::duration<double>(from.timeout);
+  if (from.site != nullptr) to.site = from.site;
+  if (from.description != nullptr) to.description = from.description;
+  if (from.deadlock_after != 0)
+    to.deadlock_after = std::chrono::duration<double>(from.deadlock_after);
   return to;
 }
 
@@ -220,5 +225,15 @@ rondo_error* rondo_receive(rondo_replica* self, const char* key, const rondo_vie
                            rondo_future** future) {
   return collective(self, key, options, future, [&](Replica& replica, const CallOptions& how) {
     return replica.receive(key, view_of(data, "data"), from, how);
+  });
+}
+
+rondo_error* rondo_receive_any(rondo_replica* self, const char* key, const rondo_view* data,
+                               size_t* from, const rondo_collective_options* options,
+                               rondo_future** future) {
+  return collective(self, key, options, future, [&](Replica& replica, const CallOptions& how) {
+    return replica.receive_any(key, view_of(data, "data"), how).then([from](std::size_t sender) {
+      tell(from, sender);
+    });
   });
 }

@@ -17,8 +17,12 @@ Status verdict_of(const std::vector<Vote>& votes) {
 }
 
 Assembly::Assembly(std::shared_ptr<Scheduler> scheduler, Mailbox& mailbox, Link& link,
-                   const Spread& spread)
-    : scheduler_(std::move(scheduler)), mailbox_(mailbox), link_(link), spread_(spread) {
+                   const Spread& spread, std::function<void()> on_news)
+    : scheduler_(std::move(scheduler)),
+      mailbox_(mailbox),
+      link_(link),
+      spread_(spread),
+      on_news_(std::move(on_news)) {
   const auto on_message = [this](std::size_t from, std::string_view message) {
     std::unique_ptr<Letter> letter = spare_letters_.take();
     if (!letter) letter = std::make_unique<Letter>();
@@ -142,6 +146,7 @@ void Assembly::review_all() noexcept {
   for (const TopicId& id : ids) {
     if (Topic* const topic = find(id)) review(*topic);
   }
+  on_news_();
 }
 
 void Assembly::vote(Topic& topic, const Status& status) noexcept {
@@ -219,7 +224,9 @@ void Assembly::read(std::size_t from, std::string_view message) noexcept {
   } else if (topic.trouble.ok()) {
     topic.trouble = status;
   }
+  const bool is_joined = topic.voter != nullptr;
   review(topic);
+  if (!is_joined) on_news_();
 }
 
 }  // namespace rondo

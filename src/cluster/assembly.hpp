@@ -108,8 +108,10 @@ struct Topic {
 /// that is running there. Calls that tell a voter anything do so before they return.
 class Assembly {
  public:
-  Assembly(std::shared_ptr<Scheduler> scheduler, Mailbox& mailbox, Link& link,
-           const Spread& spread);
+  /// `on_news` is called in the actor after a message on a topic that has not been joined, and when
+  /// a process has left or is lost.
+  Assembly(std::shared_ptr<Scheduler> scheduler, Mailbox& mailbox, Link& link, const Spread& spread,
+           std::function<void()> on_news);
 
   [[nodiscard]] const std::shared_ptr<Scheduler>& scheduler() const noexcept { return scheduler_; }
   [[nodiscard]] Mailbox& mailbox() const noexcept { return mailbox_; }
@@ -124,6 +126,11 @@ class Assembly {
   void review(Topic& topic) noexcept;
   /// This process will join no more topics of that owner's series, and so forgets those it knows.
   void retire(std::uint64_t owner);
+
+  /// Whether that process has voted on the topic that `join_next` would join.
+  [[nodiscard]] bool has_voted_ahead(std::uint64_t scope, std::size_t process) const noexcept;
+  /// Why that process will not be heard from again, or ok.
+  [[nodiscard]] Status absence_of(std::size_t process) const;
 
   [[nodiscard]] bool has_voted(const Topic& topic) const noexcept {
     return topic.votes[spread_.process()].is_cast;
@@ -221,6 +228,7 @@ class Assembly {
   Mailbox& mailbox_;
   Link& link_;
   const Spread& spread_;
+  std::function<void()> on_news_;
   Recycler<Letter> spare_letters_{64};
   Recycler<Topic, NoLock> spare_topics_{64};
   boost::unordered_flat_map<TopicId, std::unique_ptr<Topic>, IdHash> topics_;

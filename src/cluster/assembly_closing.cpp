@@ -22,6 +22,11 @@ Status Assembly::departure_of(std::size_t process) const {
   return {Code::unavailable, spread_.name_of(process) + " has ended its runtime"};
 }
 
+Status Assembly::absence_of(std::size_t process) const {
+  if (!loss_.ok()) return loss_;
+  return std::ranges::count(departed_, process) > 0 ? departure_of(process) : Status();
+}
+
 void Assembly::begin_closing(bool has_failed) {
   mailbox_.call([this, has_failed] {
     if (has_failed) patience_ = std::min(patience_, patience_after_failure);

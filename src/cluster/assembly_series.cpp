@@ -44,6 +44,13 @@ Topic& Assembly::join_next(std::uint64_t scope, std::uint64_t owner, const Proce
   return enter(open_in(series, series.joined++), processes, voter);
 }
 
+bool Assembly::has_voted_ahead(std::uint64_t scope, std::size_t process) const noexcept {
+  const auto series = series_.find(scope);
+  if (series == series_.end()) return false;
+  const Topic* const next = find({scope, series->second->joined});
+  return next != nullptr && next->votes[process].is_cast;
+}
+
 // A topic that was joined and is gone has had every vote.
 void Assembly::pass_votes(Series& series, std::size_t process) const noexcept {
   std::uint64_t& due = series.due[process];

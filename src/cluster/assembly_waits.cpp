@@ -1,6 +1,7 @@
 // Topics that wait long for votes. Each gets a warning. Two processes are *out of step* if the same
 // thread of each has made a call that the other's has not, and both calls are that old. A process
-// that is only late has made no such call, and one that is slow has joined the topic.
+// that is only late has made no such call, and one that is slow has joined the topic. Deadlocks
+// among the members of one team are found sooner, by runtime/replica/wait_reports.hpp.
 //
 //   ask      A to B: A's old calls
 //   answer   B to A: the first of those that B has not made, and B's old calls

@@ -124,7 +124,7 @@ class CardAccess final : public QueuedAccess {
 
   work::Combine combination(std::size_t rank, const Step& step, std::int64_t done,
                             std::int64_t count) {
-    const Reduce reduce = members_[0]->call->reduce;
+    const Reduce reduce = reduce_for(members_[0]->call->reduce, dtype_);
     const bool divides = reduce == Reduce::mean && step.target == Area::output;
     work::Combine work{.reduce = reduce,
                        .dtype = dtype_,

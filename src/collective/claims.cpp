@@ -17,10 +17,11 @@ Status clash(const MemoryClaim& claim, const MemoryClaim& rival) {
   const Member& other = *rival.member;
   return claim.member->cite(
       {Code::invalid_argument,
-       fmt::format("{}: memory that it {} overlaps memory that {} of {} on {} still {}; wait for "
+       fmt::format("{}: memory that it {} overlaps memory that {} of {} on {}{} still {}; wait for "
                    "that call first, or give each its own",
                    to_string(claim.member->device()), claim.is_written ? "writes" : "reads",
                    name_of(other.call->kind), to_string(*other.meeting), to_string(other.device()),
+                   other.site.empty() ? "" : fmt::format(" ({})", other.site),
                    rival.is_written ? "writes" : "reads")});
 }
 

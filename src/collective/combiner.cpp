@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <bit>
 
+#include "core/collective.hpp"
+#include "op/vector/bitwise.hpp"
+
 namespace rondo {
 
 Combiner::Combiner(DType dtype, Reduce reduce, std::size_t ranks, Order order)
@@ -15,7 +18,10 @@ Combiner::Combiner(DType dtype, Reduce reduce, std::size_t ranks, Order order)
   block_ = static_cast<std::int64_t>(std::bit_floor(sizeof(Room) / (depth * partial_bytes_)));
   constexpr std::array by_reduce{Arithmetic::add, Arithmetic::multiply, Arithmetic::min,
                                  Arithmetic::max, Arithmetic::add};
-  combine_ = arithmetic_loop(by_reduce[static_cast<std::size_t>(reduce)], partial_);
+  reduce = reduce_for(reduce, dtype);
+  combine_ = is_bitwise(reduce)
+                 ? bitwise_loop(reduce, dtype)
+                 : arithmetic_loop(by_reduce[static_cast<std::size_t>(reduce)], partial_);
   if (reduce == Reduce::mean)
     divide_ = arithmetic_loop(Arithmetic::divide, partial_, Repeated::right);
   if (partial_ == dtype) return;

@@ -8,10 +8,15 @@
 
 namespace rondo {
 
+std::string name_of(const Instance& instance) {
+  const std::string key = to_string(*instance.meeting);
+  if (!instance.channel || instance.is_stand_in) return key;
+  return fmt::format("{}, use {}", key, instance.key.number + 1);
+}
+
 std::string describe(const Instance& instance, Instant now) {
   const Meeting& meeting = *instance.meeting;
-  std::string text = to_string(meeting);
-  if (instance.channel) text += fmt::format(", use {}", instance.key.number + 1);
+  std::string text = name_of(instance);
   if (!instance.failure.ok()) {
     return fmt::format("{}: failed, with {} still to hear: {}", text,
                        counted(instance.expected - instance.arrived, "member"),
@@ -33,8 +38,8 @@ std::string describe(const Instance& instance, Instant now) {
     }
   }
   if (first != nullptr) {
-    text += fmt::format(": {} there ({}), for {:.3f} s;", devices_are(meeting, there), first->label,
-                        to_seconds(now - first->arrival));
+    text += fmt::format(": {} there ({}), for {:.3f} s;", devices_are(meeting, there),
+                        first->title(), to_seconds(now - first->arrival));
   } else {
     text +=
         instance.parcel ? fmt::format(": {} was sent;", to_string(instance.parcel.type())) : ":";

@@ -41,6 +41,8 @@ struct Instance final : Voter {
 
   /// It is kept for a moment after its members have gone on together.
   bool has_met = false;
+  /// Whether it only holds a queued receive, so that this can time out, fail and be reported.
+  bool is_stand_in = false;
 
   [[nodiscard]] bool is_over() const noexcept { return !failure.ok() || has_met; }
 
@@ -50,6 +52,8 @@ struct Instance final : Voter {
   [[nodiscard]] bool owes_data() const noexcept override;
 };
 
+/// Its key, and which use of that it is.
+std::string name_of(const Instance& instance);
 /// Its key, who is there and for how long, and who is missing.
 std::string describe(const Instance& instance, Instant now);
 

@@ -42,8 +42,12 @@ void Member::end() noexcept {
   ended(*this);
 }
 
+std::string Member::title() const {
+  return site.empty() ? std::string(label) : fmt::format("{} at {}", label, site);
+}
+
 Status Member::cite(const Status& problem) const {
-  return with_context(label, has_key() ? with_context(to_string(*meeting), problem) : problem);
+  return with_context(title(), has_key() ? with_context(to_string(*meeting), problem) : problem);
 }
 
 void Member::blame(const Status& problem) const {

@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -64,6 +65,12 @@ struct Member : Task {
   const TensorType* expected = nullptr;
   /// What messages call the member.
   std::string_view label;
+  /// As in `CallOptions`.
+  std::string_view site;
+  std::string_view description;
+  /// For a receive that is queued until a send comes: the channels on which one may. Until then its
+  /// own channel is a stand-in, which nothing else has.
+  std::span<const std::shared_ptr<Channel>> sources;
   /// For the host's memory.
   Allocator* allocator = nullptr;
   /// Null for a CPU. Those of its tensors that are on a card are at home there.
@@ -121,7 +128,7 @@ struct Member : Task {
 
   [[nodiscard]] Device device() const noexcept { return meeting->device(seat); }
   [[nodiscard]] Signature signature() const noexcept {
-    return {device(), *call, expected != nullptr ? *expected : input.type()};
+    return {device(), *call, expected != nullptr ? *expected : input.type(), site, description};
   }
 
   [[nodiscard]] bool has_key() const noexcept { return channel || is_keyed_proxy; }
@@ -134,6 +141,8 @@ struct Member : Task {
            (call->kind != CollectiveKind::broadcast || is_root());
   }
 
+  /// Its label, and its site if it has one.
+  [[nodiscard]] std::string title() const;
   /// Says where, and for a shared instance under which key, since the label is then not the key.
   [[nodiscard]] Status cite(const Status& problem) const;
   /// Throws it as this member's own fault.

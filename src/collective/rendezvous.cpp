@@ -56,7 +56,7 @@ Instance& Rendezvous::open(const InstanceKey& key, const Meeting& meeting) {
   instance->waiting.assign(instance->expected, nullptr);
   instance->enrolled = instance->arrived = 0;
   instance->quiet_until = {};
-  instance->has_met = false;
+  instance->has_met = instance->is_stand_in = false;
   return *instance;
 }
 
@@ -68,6 +68,19 @@ void Rendezvous::forget_if_over(Instance& instance) noexcept {
   const auto entry = instances_.find(instance.key);
   spare_instances_.give(std::move(entry->second));
   instances_.erase(entry);
+}
+
+void Rendezvous::forget_soon(const Instance& instance) noexcept {
+  untidy_.push_back(instance.key);
+  if (untidy_.size() > 1) return;
+  post(tidying_, [](Task& message) noexcept {
+    Rendezvous& self = *static_cast<Tidying&>(message).rendezvous;
+    for (const InstanceKey& key : self.untidy_) {
+      const auto entry = self.instances_.find(key);
+      if (entry != self.instances_.end()) self.forget_if_over(*entry->second);
+    }
+    self.untidy_.clear();
+  });
 }
 
 std::pair<InstanceKey, Instance*> Rendezvous::number_use(const std::shared_ptr<Channel>& channel,
@@ -92,7 +105,11 @@ std::pair<InstanceKey, Instance*> Rendezvous::number_use(const std::shared_ptr<C
 }
 
 void Rendezvous::enrol(Member& member) {
-  member.key = number_use(member.channel, member.seat).first;
+  const auto [key, instance] = number_use(member.channel, member.seat);
+  member.key = key;
+  if (member.sources.empty()) return;
+  instance->is_stand_in = true;
+  instance->expected = 1;
 }
 
 void Rendezvous::fail(InstanceKey key, const Status& cause) noexcept {
@@ -117,6 +134,7 @@ void Rendezvous::forfeit(const std::shared_ptr<Channel>& channel, std::size_t se
   ++instance->arrived;
   fail_instance(*instance, cause);
   forget_if_over(*instance);
+  match_receives();
 }
 
 void Rendezvous::reset(FunctionRef<bool(const Channel&)> matches, const Status& cause) {
@@ -154,13 +172,16 @@ void Rendezvous::admit(Member& member) noexcept {
   ++instance.arrived;
   instance.waiting[member.seat] = &member;
   const bool is_last = instance.arrived == instance.expected;
+  const bool sends = member.call->kind == CollectiveKind::send;
   if (!instance.failure.ok()) {
     end_member(instance, member, instance.failure);
   } else if (!member.status.ok()) {
     fail_instance(instance, member.status);
+  } else if (instance.is_stand_in) {
+    return queue_receive(member);
   } else if (instance.span) {
     offer(instance, member);
-  } else if (member.call->kind == CollectiveKind::send) {
+  } else if (sends) {
     send(instance, member);
   } else if (!is_last) {
     begin_wait(member);
@@ -170,6 +191,7 @@ void Rendezvous::admit(Member& member) noexcept {
     start_exchange(instance, member);
   }
   forget_if_over(instance);
+  if (sends && !queued_receives_.empty()) match_receives();
 }
 
 void Rendezvous::begin_passage(const Instance& instance, Member& member) const noexcept {
@@ -222,15 +244,16 @@ bool Rendezvous::hold_sender(Instance& instance, const Member& sender) noexcept 
 
 void Rendezvous::deliver(Instance& instance) noexcept {
   Member& receiver = *instance.waiting[Meeting::receiver];
+  Member* const sender = instance.waiting[Meeting::sender];
   try {
     const CollectiveCall sending{.kind = CollectiveKind::send};
-    check_agreement({instance.meeting->from, sending, instance.parcel.type()},
-                    receiver.signature());
+    const Signature gone_on{instance.meeting->from, sending, instance.parcel.type()};
+    check_agreement(sender != nullptr ? sender->signature() : gone_on, receiver.signature());
   } catch (...) {
     return fail_instance(instance, receiver.cite(caught_status()));
   }
   receiver.output = std::move(instance.parcel);
-  if (Member* sender = instance.waiting[Meeting::sender]) end_member(instance, *sender, {});
+  if (sender != nullptr) end_member(instance, *sender, {});
   end_member(instance, receiver, {});
   release_held_sends(instance);
 }
@@ -250,6 +273,7 @@ void Rendezvous::fail_instance(Instance& instance, const Status& cause) noexcept
   if (instance.topic != nullptr && !withdraw(instance, cause)) return;
   instance.failure = cause;
   instance.parcel.reset();
+  if (instance.is_stand_in) drop_queued_receive(instance);
   for (Member* member : instance.waiting) {
     if (member != nullptr) end_member(instance, *member, instance.failure);
   }

@@ -1,6 +1,6 @@
 // The actor at which members meet. It matches them by key, checks that they agree, and starts their
-// exchange; the data does not pass through it. rendezvous.cpp does the matching, and waits.cpp
-// looks after those who wait.
+// exchange; the data does not pass through it. rendezvous.cpp does the matching, waits.cpp
+// looks after those who wait, and queued_receives.cpp finds senders for receives from any member.
 #pragma once
 
 #include <atomic>
@@ -34,7 +34,8 @@ class Rendezvous {
 
   /// Call it once, before any use, in a runtime of several processes.
   Assembly& assemble(std::shared_ptr<Scheduler> scheduler, Link& link) {
-    return assembly_.emplace(std::move(scheduler), mailbox_, link, channels_.spread());
+    return assembly_.emplace(std::move(scheduler), mailbox_, link, channels_.spread(),
+                             [this] { match_receives(); });
   }
 
   /// Call it before any use, in a runtime that profiles.
@@ -76,6 +77,9 @@ class Rendezvous {
   /// A reset that every process makes. Resets with one `name` pick the same keys.
   void reset_everywhere(std::function<bool(const Meeting&)> matches, const Status& cause,
                         std::uint64_t name);
+
+  /// Whether an earlier receive could take the send that a receive on this channel would.
+  [[nodiscard]] bool has_queued_receive(const Channel& channel) const noexcept;
 
   /// Null if it is over, or private and not yet begun.
   [[nodiscard]] const Instance* find(const InstanceKey& key) const noexcept;
@@ -133,6 +137,17 @@ class Rendezvous {
   /// Takes the member out of its seat.
   void end_member(Instance& instance, Member& member, const Status& outcome) noexcept;
   void forget_if_over(Instance& instance) noexcept;
+  /// Calls `forget_if_over` once the present handler has returned.
+  void forget_soon(const Instance& instance) noexcept;
+
+  // queued_receives.cpp
+  void queue_receive(Member& receiver) noexcept;
+  void drop_queued_receive(const Instance& stand_in) noexcept;
+  void match_receives() noexcept;
+  [[nodiscard]] bool has_unclaimed_send(const Channel& channel) const;
+  /// Ok for as long as somebody else may yet send.
+  [[nodiscard]] Status lack_of_senders(const Member& receiver) const;
+  void take_send(Member& receiver, std::shared_ptr<Channel> source) noexcept;
 
   // remote/crossing.cpp
   [[nodiscard]] std::uint64_t common_scope(const Span& span) const;
@@ -172,14 +187,18 @@ class Rendezvous {
                              boost::intrusive::compare<ByTimeout>>
       timeouts_;
   History history_;
+  /// Oldest first.
+  std::vector<Member*> queued_receives_;
+  /// How many sends those have taken.
+  std::size_t sends_taken_ = 0;
 
   Recycler<RemoteExchange> remote_exchanges_;
   /// The resets that all processes have made, whose number for a key names its topics.
   std::vector<Reset> resets_;
   std::vector<std::shared_ptr<Channel>> kept_channels_;
   std::size_t next_channel_sweep_ = 0;
-  /// Instances whose votes are all in, and which may be over.
-  std::vector<InstanceKey> decided_;
+  /// Instances that may be over.
+  std::vector<InstanceKey> untidy_;
   Tidying tidying_{{}, this};
   std::optional<Assembly> assembly_;
   MemoryClaims claims_;

@@ -41,7 +41,7 @@ void Rendezvous::sweep() noexcept {
     Instance& instance = *instances_.find(member.key)->second;
     fail_instance(instance,
                   {Code::deadline_exceeded,
-                   fmt::format("{} on {}: its timeout of {} s has passed: {}", member.label,
+                   fmt::format("{} on {}: its timeout of {} s has passed: {}", member.title(),
                                to_string(member.device()), to_seconds(*member.call->timeout),
                                rondo::describe(instance, now))});
   }

@@ -17,6 +17,11 @@ bool types_agree(CollectiveKind kind, const TensorType& one, const TensorType& o
   return compatible(shape, other.shape);
 }
 
+std::string who(const Signature& side) {
+  return side.site.empty() ? to_string(side.device)
+                           : fmt::format("{} ({})", to_string(side.device), side.site);
+}
+
 }  // namespace
 
 std::string_view name_of(CollectiveKind kind) noexcept {
@@ -27,14 +32,18 @@ std::string_view name_of(CollectiveKind kind) noexcept {
 
 void check_agreement(const Signature& one, const Signature& other) {
   const auto require = [&](bool same, const auto& say) {
-    if (!same)
-      refuse("{} {}, {} {}", to_string(one.device), say(one), to_string(other.device), say(other));
+    if (!same) refuse("{} {}, {} {}", who(one), say(one), who(other), say(other));
   };
   const auto require_equal = [&](std::string_view name, const auto& value_of) {
     require(value_of(one.call) == value_of(other.call), [&](const Signature& side) {
       return fmt::format("has {} {}", name, value_of(side.call));
     });
   };
+  // The host's own words come first, since its call may be made of another kind or type.
+  require(one.description == other.description, [](const Signature& side) {
+    return side.description.empty() ? std::string("gives no description")
+                                    : fmt::format("calls \"{}\"", side.description);
+  });
   require(one.call.kind == other.call.kind || one.call.is_point_to_point(),
           [](const Signature& side) { return fmt::format("calls {}", name_of(side.call.kind)); });
   require(types_agree(one.call.kind, one.type, other.type), [](const Signature& side) {
@@ -57,9 +66,9 @@ void check_reduce(Reduce reduce, DType dtype) {
     refuse("the mean of {} would have to be rounded; use Cast to get a float dtype",
            name_of(dtype));
   }
-  if (dtype == DType::boolean && reduce != Reduce::min && reduce != Reduce::max) {
-    refuse("there is no {} of bool; min is \"and\", and max is \"or\"",
-           reduce_names[static_cast<std::size_t>(reduce)]);
+  if (is_bitwise(reduce) && is_float(dtype)) {
+    refuse("there is no {} of {}; it is for integers and bools",
+           reduce_names[static_cast<std::size_t>(reduce)], name_of(dtype));
   }
 }
 

@@ -28,7 +28,8 @@ enum class CollectiveKind : std::uint8_t {
 };
 std::string_view name_of(CollectiveKind kind) noexcept;
 
-inline constexpr std::array<std::string_view, 5> reduce_names{"sum", "prod", "min", "max", "mean"};
+inline constexpr std::array<std::string_view, 8> reduce_names{
+    "sum", "prod", "min", "max", "mean", "bit_and", "bit_or", "bit_xor"};
 inline constexpr std::array<std::string_view, 3> algorithm_names{"auto", "ring", "direct"};
 
 /// A kind leaves the fields that it does not use as they are.
@@ -63,11 +64,24 @@ struct Signature {
   Device device;
   const CollectiveCall& call;
   const TensorType& type;
+  /// As in `CallOptions`.
+  std::string_view site{};
+  std::string_view description{};
 };
 
 /// Throws `invalid_argument`, showing both sides, unless the two may share an instance. An extent
 /// that is not known agrees with any.
 void check_agreement(const Signature& one, const Signature& other);
+
+[[nodiscard]] constexpr bool is_bitwise(Reduce reduce) noexcept {
+  return reduce >= Reduce::bit_and;
+}
+/// The reduction that is carried out. Bools are bytes of 0 or 1, which a sum would not keep them.
+[[nodiscard]] constexpr Reduce reduce_for(Reduce asked, DType dtype) noexcept {
+  return dtype == DType::boolean && asked == Reduce::sum    ? Reduce::max
+         : dtype == DType::boolean && asked == Reduce::prod ? Reduce::min
+                                                            : asked;
+}
 
 /// These throw `invalid_argument` for what no instance can do.
 void check_reduce(Reduce reduce, DType dtype);

@@ -43,6 +43,10 @@ std::function<bool(const Meeting&)> keys_of(Group group, std::optional<std::stri
 }
 
 std::string to_string(const Meeting& meeting) {
+  if (meeting.is_from_any) {
+    return fmt::format("key \"{}\" from any member of group \"{}\" to {}", meeting.key,
+                       meeting.group->name(), to_string(meeting.to));
+  }
   if (meeting.group)
     return fmt::format("key \"{}\" of group \"{}\"", meeting.key, meeting.group->name());
   return fmt::format("key \"{}\" from {} to {}", meeting.key, to_string(meeting.from),

@@ -85,6 +85,27 @@ TEST_CASE("each collective works on the caller's memory") {
   CHECK(seen == expected);
 }
 
+TEST_CASE("bits are reduced, any member's send is received, and calls give their own words") {
+  const auto runtime = runtime_with(2);
+  std::array<std::int32_t, 2> masks{6, 3};
+  std::size_t sender = 0;
+  Status mismatch;
+  ok(replicate(runtime, [&](rondo_replica* self, std::size_t rank) -> rondo_error* {
+    const rondo_view mask{&masks[rank], {RONDO_I32, 0, nullptr}};
+    TRY(rondo_all_reduce(self, "xor", &mask, &mask, RONDO_BIT_XOR, nullptr, nullptr));
+    TRY(rank == 0 ? rondo_receive_any(self, "any", &mask, &sender, nullptr, nullptr)
+                  : rondo_send(self, "any", &mask, 0, nullptr, nullptr));
+    const rondo_collective_options words{
+        .size = sizeof words, .site = "main.c:4", .description = rank == 0 ? "save" : "load"};
+    const Status outcome = status_from(rondo_barrier(self, "end", &words, nullptr));
+    if (rank == 0) mismatch = outcome;
+    return nullptr;
+  }));
+  CHECK(masks == std::array{5, 5});
+  CHECK(sender == 1);
+  check_error(mismatch, Code::invalid_argument, {"cpu:0 (main.c:4) calls \"save\"", "load"});
+}
+
 TEST_CASE("an error that a replica returns reaches its peers and the future") {
   const auto runtime = runtime_with(2);
   Status heard;

@@ -47,6 +47,16 @@ T serial_element(const Tensors& inputs, std::size_t index, const std::string& re
     const auto next = static_cast<Total>(inputs[rank].elements<T>()[index]);
     const Wrapping sum = static_cast<Wrapping>(total) + static_cast<Wrapping>(next);
     const Wrapping product = static_cast<Wrapping>(total) * static_cast<Wrapping>(next);
+    if constexpr (std::is_integral_v<T>) {
+      if (reduce.starts_with("bit_")) {
+        const auto left = static_cast<Wrapping>(total);
+        const auto right = static_cast<Wrapping>(next);
+        total = static_cast<T>(reduce == "bit_and"  ? left & right
+                               : reduce == "bit_or" ? left | right
+                                                    : left ^ right);
+        continue;
+      }
+    }
     total = reduce == "min"   ? std::min(total, next)
             : reduce == "max" ? std::max(total, next)
                               : static_cast<Total>(reduce == "prod" ? product : sum);
@@ -88,9 +98,10 @@ TEST_CASE("every reduction of every dtype equals a serial loop, under each algor
   Runtime runtime = small_runtime(ranks);
   test::for_each_target([&] {
     for (const DType dtype : all_dtypes) {
-      for (const std::string reduce : {"sum", "prod", "min", "max", "mean"}) {
+      for (const std::string reduce :
+           {"sum", "prod", "min", "max", "mean", "bit_and", "bit_or", "bit_xor"}) {
         if (reduce == "mean" && !is_float(dtype)) continue;
-        if (dtype == DType::boolean && reduce != "min" && reduce != "max") continue;
+        if (reduce.starts_with("bit_") && is_float(dtype)) continue;
         for (const char* algorithm : {"ring", "direct", "auto"}) {
           constexpr std::array counts{0, 1, 2, 7, 67, 301, 9001};
           const int count = counts[random() % counts.size()];

@@ -212,6 +212,14 @@ TEST_CASE("collectives give the CPU's bits on GPUs, in mixed groups, and in larg
       }
     }
   }
+  for (const DType dtype : {DType::boolean, DType::i8, DType::i64}) {
+    for (const std::string reduce : {"sum", "prod", "bit_and", "bit_or", "bit_xor"}) {
+      CAPTURE(name_of(dtype), reduce);
+      const Attributes terms{{"reduce", reduce}};
+      CHECK(std::ranges::equal(results_on(of_gpus(3), dtype, terms),
+                               results_on(Group::of_cpus(3), dtype, terms), same_bits));
+    }
+  }
 }
 
 TEST_CASE("a replica's memory on the wrong card is refused") {

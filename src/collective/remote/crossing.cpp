@@ -20,9 +20,11 @@ void Instance::on_decided(Topic& decided) noexcept {
 std::optional<HostCall> Instance::host_call() const {
   for (const Member* member : waiting) {
     if (member == nullptr || member->blocked_thread == nullptr) continue;
-    if (const std::optional<std::uint64_t> thread = member->blocked_thread(*member))
-      return HostCall{*thread,
-                      fmt::format("{} with {}", name_of(member->call->kind), to_string(*meeting))};
+    const std::optional<std::uint64_t> thread = member->blocked_thread(*member);
+    if (!thread) continue;
+    const std::string site = member->site.empty() ? "" : fmt::format(" ({})", member->site);
+    return HostCall{*thread, fmt::format("{} with {}{}", name_of(member->call->kind),
+                                         to_string(*meeting), site)};
   }
   return std::nullopt;
 }
@@ -116,16 +118,7 @@ void Rendezvous::start_remote_exchange(Instance& instance, Topic& topic) noexcep
     }
   }
   // Whoever cast the last vote may still be using it.
-  decided_.push_back(instance.key);
-  if (decided_.size() > 1) return;
-  post(tidying_, [](Task& message) noexcept {
-    Rendezvous& self = *static_cast<Tidying&>(message).rendezvous;
-    for (const InstanceKey& key : self.decided_) {
-      const auto entry = self.instances_.find(key);
-      if (entry != self.instances_.end()) self.forget_if_over(*entry->second);
-    }
-    self.decided_.clear();
-  });
+  forget_soon(instance);
 }
 
 }  // namespace rondo

@@ -17,15 +17,25 @@ struct Head {
   bool has_destination;
   bool has_lengths;
   bool has_pieces;
-  bool has_key;
+  std::uint8_t traits;
 };
+constexpr std::uint8_t keyed = 1;
+// It has a site or a description.
+constexpr std::uint8_t annotated = 2;
 
 void write_member(WireWriter& writer, const Member& member, bool with_elements) {
   const CollectiveCall& call = *member.call;
+  const bool is_annotated = !member.site.empty() || !member.description.empty();
+  const auto traits =
+      static_cast<std::uint8_t>((member.has_key() ? keyed : 0) | (is_annotated ? annotated : 0));
   writer.put(Head{member.whole_call, call.root, call.offset, call.kind, call.reduce, call.algorithm,
                   call.wrap, static_cast<bool>(member.destination),
-                  static_cast<bool>(member.lengths), !member.pieces.empty(), member.has_key()});
+                  static_cast<bool>(member.lengths), !member.pieces.empty(), traits});
   writer.put_text(member.label);
+  if (is_annotated) {
+    writer.put_text(member.site);
+    writer.put_text(member.description);
+  }
   writer.put_type(member.signature().type);
   if (member.destination) writer.put_type(member.destination.type());
   if (member.lengths) writer.put_tensor(member.lengths);
@@ -90,11 +100,14 @@ void Participants::read(const Span& span, std::vector<Vote>& votes,
     proxy.call.offset = head.offset;
     member.whole_call = head.whole_call;
     member.is_proxy = true;
-    member.is_keyed_proxy = head.has_key;
+    member.is_keyed_proxy = (head.traits & keyed) != 0;
     member.meeting = &span.meeting;
     member.seat = seat;
     member.call = &proxy.call;
     member.label = reader.take_text();
+    const bool is_annotated = (head.traits & annotated) != 0;
+    member.site = is_annotated ? reader.take_text() : std::string_view();
+    member.description = is_annotated ? reader.take_text() : std::string_view();
     proxy.type = reader.take_type();
     const bool receives = head.kind == CollectiveKind::receive;
     member.expected = receives ? &proxy.type : nullptr;

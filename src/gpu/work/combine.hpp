@@ -20,6 +20,14 @@ struct CombineBody {
   [[nodiscard]] constexpr std::int64_t units() const { return pack_count(step.count, lanes); }
 
   [[nodiscard]] RONDO_ANYWHERE Total combined(const Total& left, const Total& right) const {
+    if constexpr (std::is_integral_v<C>) {
+      if (step.reduce == Reduce::bit_and)
+        return Total::of([&](int lane) { return static_cast<C>(left[lane] & right[lane]); });
+      if (step.reduce == Reduce::bit_or)
+        return Total::of([&](int lane) { return static_cast<C>(left[lane] | right[lane]); });
+      if (step.reduce == Reduce::bit_xor)
+        return Total::of([&](int lane) { return static_cast<C>(left[lane] ^ right[lane]); });
+    }
     switch (step.reduce) {
       case Reduce::prod:
         return Total::of([&](int lane) { return product(left[lane], right[lane]); });

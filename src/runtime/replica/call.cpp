@@ -18,7 +18,7 @@ constexpr std::size_t most_bytes_copied_at_once = std::size_t{16} << 10;
 }  // namespace
 
 Call::Call(std::shared_ptr<Team> team, std::size_t rank, std::shared_ptr<Channel> key_channel,
-           std::size_t key_seat, const CollectiveCall& what)
+           std::size_t key_seat, const CollectiveCall& what, const CallOptions& options)
     : FutureState(team->waiter(rank), [this] { ask_to_stop(); }),
       team_(std::move(team)),
       rank_(rank),
@@ -29,6 +29,14 @@ Call::Call(std::shared_ptr<Team> team, std::size_t rank, std::shared_ptr<Channel
   seat = key_seat;
   call = &what_;
   label = team_->label(rank);
+  if (!options.site.empty() || !options.description.empty()) {
+    annotations_.reserve(options.site.size() + options.description.size());
+    annotations_.append(options.site).append(options.description);
+    site = std::string_view(annotations_).substr(0, options.site.size());
+    description = std::string_view(annotations_).substr(options.site.size());
+  }
+  if (options.deadlock_after && options.deadlock_after->count() > 0)
+    deadlock_after_ = to_duration(options.deadlock_after->count());
   allocator = &team_->actor(rank).host_allocator();
   gpu = team_->actor(rank).gpu();
   rendezvous = &team_->engine().rendezvous();
@@ -131,11 +139,18 @@ void Call::exchange_lengths(std::span<const std::int64_t> given, std::span<std::
   add_claim(received.data(), received.size_bytes(), true);
 }
 
+void Call::queue_for(std::vector<std::shared_ptr<Channel>> channels, Meeting stand_in) {
+  sources_ = std::move(channels);
+  sources = sources_;
+  channel = std::make_shared<Channel>(Channel{std::move(stand_in), nullptr});
+  meeting = &channel->meeting;
+}
+
 Future<void> Call::start(std::shared_ptr<Call> call) {
   Call& self = *call;
   Future<void> future = detail::FutureAccess::future<void>(call);
   self.self_ = std::move(call);
-  self.team_->begin_call(self.rank_);
+  self.team_->begin_call(self);
   self.rendezvous->post(self, [](Task& message) noexcept {
     auto& posted = static_cast<Call&>(message);
     fetch_for_writing(posted);
@@ -200,6 +215,9 @@ void Call::let_go() noexcept {
   // Pairs with itself: every use of the memory comes before the future settles.
   if (holds_.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
   if (has_claimed_) rendezvous->claims().give_back({claims_.data(), claims_.size()});
+  // A cause that came from elsewhere does not say which call it has ended.
+  if (!status.ok() && !site.empty() && status.message().find(site) == std::string::npos)
+    status = cite(status);
   listeners_due_ = publish(status);
   if (listeners_due_ == nullptr) return finish();
   // They are the host's code, which must not run in a handler.

@@ -6,12 +6,15 @@
 #include <boost/intrusive/list.hpp>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "collective/claims.hpp"
 #include "collective/member.hpp"
 #include "rondo/future.hpp"
+#include "rondo/replica.hpp"
 #include "rondo/view.hpp"
 
 namespace rondo {
@@ -22,13 +25,16 @@ class Team;
 class Call final : public detail::FutureState<void>, public Member {
  public:
   Call(std::shared_ptr<Team> team, std::size_t rank, std::shared_ptr<Channel> key_channel,
-       std::size_t key_seat, const CollectiveCall& what);
+       std::size_t key_seat, const CollectiveCall& what, const CallOptions& options);
 
   /// These throw for memory that cannot be used.
   void read_from(const ConstView& view);
   void write_to(const View& view);
   void update_parts(std::span<const View> parts);
   void exchange_lengths(std::span<const std::int64_t> given, std::span<std::int64_t> received);
+
+  /// Makes a receive wait for a send on any of those channels. Call it before it is enrolled.
+  void queue_for(std::vector<std::shared_ptr<Channel>> channels, Meeting stand_in);
 
   /// In the rendezvous, once it is enrolled. It fails if another call in flight has its memory.
   void claim_memory() noexcept;
@@ -37,8 +43,11 @@ class Call final : public detail::FutureState<void>, public Member {
   static Future<void> start(std::shared_ptr<Call> call);
 
   [[nodiscard]] std::size_t rank() const noexcept { return rank_; }
-  /// Whether it will end with no help from the other members.
-  [[nodiscard]] bool ends_anyway() const noexcept { return what_.timeout || is_recalled_; }
+  [[nodiscard]] std::optional<Duration> deadlock_after() const noexcept { return deadlock_after_; }
+  /// Whether it is left to end with no help from the other members, and so is in no deadlock.
+  [[nodiscard]] bool ends_anyway() const noexcept {
+    return (what_.timeout && !deadlock_after_) || is_recalled_;
+  }
 
  private:
   /// The caller's memory as a tensor. A receiver may hold that for longer than the member lasts.
@@ -63,6 +72,10 @@ class Call final : public detail::FutureState<void>, public Member {
   std::shared_ptr<Team> team_;
   std::size_t rank_;
   CollectiveCall what_;
+  std::optional<Duration> deadlock_after_;
+  /// The site, and then the description.
+  std::string annotations_;
+  std::vector<std::shared_ptr<Channel>> sources_;
   std::vector<Piece> pieces_;
   std::span<std::int64_t> received_;
   boost::container::small_vector<MemoryClaim, 2> claims_;

@@ -1,7 +1,10 @@
 #include "rondo/replica.hpp"
 
+#include <algorithm>
 #include <exception>
+#include <optional>
 #include <thread>
+#include <vector>
 
 #include "core/fail.hpp"
 #include "runtime/engine.hpp"
@@ -18,9 +21,30 @@ struct Request {
   std::string_view key;
   const CallOptions& options;
   CollectiveCall what;
-  /// For a send or a receive.
-  std::size_t peer = 0;
+  /// For a send, and for a receive from one member.
+  std::optional<std::size_t> peer{};
 };
+
+std::shared_ptr<Call> make_receive_from_any(const Request& request, const Group& group,
+                                            std::size_t seat) {
+  std::vector<std::shared_ptr<Channel>> sources;
+  sources.reserve(group.size());
+  for (const Device sender : group.devices())
+    sources.push_back(
+        request.team->channel(request.rank, request.key, nullptr, sender, group[seat]));
+  // It is private to the team only if all its sources are.
+  std::uint64_t team = sources[0]->meeting.team;
+  for (const std::shared_ptr<Channel>& source : sources)
+    team = std::min(team, source->meeting.team);
+  auto call = std::make_shared<Call>(request.team, request.rank, sources[0], seat, request.what,
+                                     request.options);
+  call->queue_for(std::move(sources), {.key = std::string(request.key),
+                                       .group = group,
+                                       .to = group[seat],
+                                       .team = team,
+                                       .is_from_any = true});
+  return call;
+}
 
 std::shared_ptr<Call> make_call(Request& request) {
   Team& team = *request.team;
@@ -35,14 +59,15 @@ std::shared_ptr<Call> make_call(Request& request) {
   const auto among = [&](const Group* members, Device from, Device to, std::size_t own_seat) {
     return std::make_shared<Call>(request.team, request.rank,
                                   team.channel(request.rank, request.key, members, from, to),
-                                  own_seat, request.what);
+                                  own_seat, request.what, request.options);
   };
   if (!request.what.is_point_to_point()) return among(&group, {}, {}, *seat);
-  if (request.peer >= group.size()) {
-    refuse("its peer is rank {}, but the group's ranks go from 0 to {}", request.peer,
+  if (!request.peer) return make_receive_from_any(request, group, *seat);
+  if (*request.peer >= group.size()) {
+    refuse("its peer is rank {}, but the group's ranks go from 0 to {}", *request.peer,
            group.size() - 1);
   }
-  const Device peer = group[request.peer];
+  const Device peer = group[*request.peer];
   return request.what.kind == Kind::send ? among(nullptr, own, peer, Meeting::sender)
                                          : among(nullptr, peer, own, Meeting::receiver);
 }
@@ -50,6 +75,10 @@ std::shared_ptr<Call> make_call(Request& request) {
 void check_call(const Call& call, const CallOptions& options) {
   if (options.timeout && !call.call->timeout)
     refuse("timeout must be a number of seconds above 0, not {}", options.timeout->count());
+  if (options.deadlock_after && !call.deadlock_after()) {
+    refuse("deadlock_after must be a number of seconds above 0, not {}",
+           options.deadlock_after->count());
+  }
   check_root(call.call->root, call.meeting->seats());
   if (call.call->kind == Kind::all_reduce || call.call->kind == Kind::reduce_scatter)
     check_reduce(call.call->reduce, call.input.dtype());
@@ -67,7 +96,8 @@ Future<void> submit(Request request, FunctionRef<void(Call&)> lend) {
     call = make_call(request);
   } catch (...) {
     // It has spent no number, so this member's next call would meet its partners' present one.
-    const Status cause = with_context(fmt::format("key \"{}\"", request.key), caught_status());
+    Status cause = with_context(fmt::format("key \"{}\"", request.key), caught_status());
+    if (!request.options.site.empty()) cause = with_context(request.options.site, cause);
     team.abort(request.rank, cause);
     return failed_future<void>(with_context(team.label(request.rank), cause));
   }
@@ -187,6 +217,20 @@ Future<void> Replica::receive(std::string_view key, const View& data, std::size_
                               const CallOptions& options) {
   return submit({team_, rank_, key, options, {.kind = Kind::receive}, from},
                 [&](Call& call) { call.write_to(data); });
+}
+
+Future<std::size_t> Replica::receive_any(std::string_view key, const View& data,
+                                         const CallOptions& options) {
+  const Call* made = nullptr;
+  Future<void> received =
+      submit({team_, rank_, key, options, {.kind = Kind::receive}}, [&](Call& call) {
+        made = &call;
+        call.write_to(data);
+      });
+  // The call is the state of the future, and so lasts for as long as this link needs it.
+  return std::move(received).then([made, senders = options.group.value_or(group_)] {
+    return *senders.rank_of(made->meeting->from);
+  });
 }
 
 void Replica::abort(const Status& cause) {

@@ -27,7 +27,8 @@ Team::Team(std::shared_ptr<Engine> engine, Group group,
       group_(std::move(group)),
       is_closed_(body.has_value()),
       id_(engine_->rendezvous().new_scope()),
-      seats_(group_.size()) {
+      seats_(group_.size()),
+      reports_(engine_->spread().process()) {
   for (std::size_t rank = 0; rank < seats_.size(); ++rank) {
     seats_[rank].label = fmt::format("replica {}", rank);
     seats_[rank].actor = &engine_->actor(group_[rank]);
@@ -99,16 +100,15 @@ std::shared_ptr<Channel> Team::channel(std::size_t rank, std::string_view key, c
   return seat.channels[place] = std::move(found);
 }
 
-void Team::begin_call(std::size_t rank) noexcept {
-  ++seats_[rank].calls;
-  // Relaxed: a thread only compares it with itself.
-  if (ballot_ && !is_closed_ && !locals().waits_refused)
-    seats_[rank].caller.store(std::this_thread::get_id(), std::memory_order_relaxed);
+void Team::begin_call(const Call& call) noexcept {
+  ++seats_[call.rank()].calls;
+  if (!is_closed_) note_caller(call);
 }
 
 void Team::admit(Call& call) noexcept {
   Seat& seat = seats_[call.rank()];
-  if (ballot_) ++activity_;
+  ++seat.turn;
+  if (ballot_ && is_closed_) ++activity_;
   if (is_stopped_) {
     seat.has_heard = true;
     call.status = cause_;
@@ -116,8 +116,16 @@ void Team::admit(Call& call) noexcept {
     if (!is_closed_) return call.ended(call);
   }
   Rendezvous& rendezvous = engine_->rendezvous();
+  if (call.expected != nullptr && call.sources.empty() && call.status.ok() &&
+      rendezvous.has_queued_receive(*call.channel)) {
+    call.queue_for({call.channel}, *call.meeting);
+  }
   rendezvous.enrol(call);
-  if (!is_closed_) call.channel->last_team = id_;
+  if (!is_closed_) {
+    call.channel->last_team = id_;
+    for (const std::shared_ptr<Channel>& source : call.sources) source->last_team = id_;
+    if (!is_look_due_ && watches_threads()) look_at_threads_soon();
+  }
   if (left_ > 0 && call.status.ok()) call.status = miss_any(call);
   call.claim_memory();
   seat.waiting.push_back(call);
@@ -125,23 +133,19 @@ void Team::admit(Call& call) noexcept {
 }
 
 void Team::end_call(std::size_t rank) noexcept {
-  if (ballot_) ++activity_;
+  if (ballot_ && is_closed_) ++activity_;
   --seats_[rank].calls;
   if (running_ == 0) look_for_deadlock();
   engine_->teams().gate().leave();
 }
 
 Status Team::miss(const Member& call, std::size_t rank) const {
+  // Another member may send. If none can, that is found as a deadlock.
+  if (call.meeting->is_from_any) return {};
   const Instance& instance = *engine_->rendezvous().find(call.key);
   const auto seat = seat_of(*call.meeting, group_[rank], call.seat);
   if (call.meeting->team == 0 || !seat || instance.waiting[*seat] != nullptr) return {};
-  return never_came(fmt::format("{}, use {}", to_string(*call.meeting), call.key.number + 1), rank);
-}
-
-Status Team::never_came(const std::string& use, std::size_t rank) const {
-  return {Code::failed_precondition,
-          fmt::format("{}: {} has returned without making this call; every member must", use,
-                      label(rank))};
+  return never_came(name_of(instance), label(rank));
 }
 
 Status Team::miss_any(const Member& call) const {

@@ -1,7 +1,8 @@
 // The replicas of one `replicate`, or the threads that are attached to one group. team.cpp takes
 // their calls to the rendezvous and stops them, parking.cpp makes their fibers wait,
-// team_deadlock.cpp finds the waits that can never end, team_ballot.cpp deals with members in other
-// processes, and team_attached.cpp tells that what attached threads are blocked on.
+// team_deadlock.cpp finds the fibers' waits that can never end, team_ballot.cpp deals with members
+// in other processes, team_attached.cpp knows what attached threads are blocked on, and
+// team_reports.cpp finds deadlocks among those threads, and across processes.
 //
 // A team of fibers is *closed*: a key whose parties are all in it is private to it, so a member
 // that has returned will never come. Attached threads share their keys with everything else.
@@ -14,7 +15,7 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <thread>
+#include <string_view>
 #include <vector>
 
 #include "actor/fibers.hpp"
@@ -22,11 +23,13 @@
 #include "rondo/replica.hpp"
 #include "runtime/process/ballot.hpp"
 #include "runtime/replica/call.hpp"
+#include "runtime/replica/wait_reports.hpp"
 
 namespace rondo {
 
 class DeviceActor;
 class Engine;
+struct CallingThread;
 
 /// Safe from any thread, except where a call says otherwise.
 class Team : public std::enable_shared_from_this<Team> {
@@ -60,15 +63,15 @@ class Team : public std::enable_shared_from_this<Team> {
   /// The channel of a key among `group`, or without one, between two devices.
   std::shared_ptr<Channel> channel(std::size_t rank, std::string_view key, const Group* group,
                                    Device from, Device to);
-  void begin_call(std::size_t rank) noexcept;
+  void begin_call(const Call& call) noexcept;
   void end_call(std::size_t rank) noexcept;
   /// These three run in the rendezvous.
   void admit(Call& call) noexcept;
   void note_failure() noexcept { has_failures_ = true; }
   [[nodiscard]] std::optional<std::uint64_t> thread_blocked_on(const Call& call);
 
-  /// For a team that spans processes: looks if that is due, and asks `Teams` for the next look.
-  /// It runs in the rendezvous.
+  /// For attached threads, and for a team that spans processes: looks if that is due, and asks
+  /// `Teams` for the next look. It runs in the rendezvous.
   void watch_for_deadlock();
 
   /// Fails the members' pending and later calls, and breaks off their fibers' waits.
@@ -95,8 +98,8 @@ class Team : public std::enable_shared_from_this<Team> {
     std::shared_ptr<detail::Waiter> waiter;
     std::atomic<bool> has_heard = false;
 
-    /// For an attached member: the thread that made its last call outside a callback.
-    std::atomic<std::thread::id> caller;
+    /// The one of `threads` that made its last call.
+    std::atomic<const CallingThread*> last_thread = nullptr;
 
     /// Guards the rest of this paragraph.
     SpinLock lock;
@@ -104,19 +107,21 @@ class Team : public std::enable_shared_from_this<Team> {
     boost::unordered_flat_map<std::uint64_t, std::shared_ptr<Channel>> channels;
     /// Once it has many channels: bits of the hashes of keys that it has used, and not kept.
     std::vector<std::uint16_t> seen_keys;
-    /// What its fiber is waiting for, if that wait has no limit, or its attached thread is.
+    /// What its fiber is waiting for, if that wait has no limit.
     detail::FutureCore* awaited = nullptr;
-    Instant awaited_since;
-    std::optional<std::uint64_t> awaiting_thread;
+    /// For an attached member: the threads that have made its calls, outside callbacks.
+    std::vector<std::weak_ptr<CallingThread>> threads;
     /// The chains and coroutines that its fiber has made, of which some may have settled.
     std::vector<std::weak_ptr<detail::FutureCore>> links;
     std::size_t next_sweep = 0;
 
     /// From its start until its callbacks have run.
     alignas(Buffer::alignment) std::atomic<std::size_t> calls = 0;
-    // Only the rendezvous touches these two.
+    // Only the rendezvous touches these three.
     WaitingCalls waiting;
     bool has_left = false;
+    /// It goes up with each call, and with each deadlock that the member is in.
+    std::uint64_t turn = 0;
 
     alignas(Buffer::alignment) Fiber fiber;
     std::atomic<bool> is_parked = false;
@@ -130,7 +135,6 @@ class Team : public std::enable_shared_from_this<Team> {
   /// The error for a call that needs a member which has returned, or ok.
   [[nodiscard]] Status miss(const Member& call, std::size_t rank) const;
   [[nodiscard]] Status miss_any(const Member& call) const;
-  [[nodiscard]] Status never_came(const std::string& use, std::size_t rank) const;
   /// Calls `work` in the rendezvous after that long, if the team still exists.
   void call_after(Duration delay, void (*work)(Team&));
   void end_if_over();
@@ -154,12 +158,29 @@ class Team : public std::enable_shared_from_this<Team> {
   void bound_wait_for_verdict();
   void tell_of_stop(const Status& cause);
   void vote();
-  [[nodiscard]] bool is_passive();
   void fail_waiting_calls(const Status& cause);
+  /// To the team in the other processes, if there are any.
+  void send_notice(std::string_view notice);
 
   // team_attached.cpp
   void observe_waits();
-  [[nodiscard]] bool is_long_blocked(const Seat& seat) const;
+  void note_caller(const Call& call);
+  /// Whether the member has threads, and each has been blocked on one of its calls for as long as
+  /// that call asks, and for `least`. `visit` gets each such call, and the identity of its thread.
+  [[nodiscard]] bool are_threads_blocked(
+      Seat& seat, Duration least,
+      FunctionRef<void(const Call&, std::optional<std::uint64_t>)> visit) const;
+  [[nodiscard]] bool is_attached_member_blocked(Seat& seat) const;
+  [[nodiscard]] bool watches_threads() const noexcept {
+    return !is_closed_ && (ballot_ || has_deadlock_limit_);
+  }
+
+  // team_reports.cpp
+  void look_at_threads_soon();
+  [[nodiscard]] Blockage find_blockage();
+  void report_and_judge();
+  void on_notice(std::size_t from, std::string_view notice);
+  void break_deadlock(const Deadlock& deadlock);
 
   std::shared_ptr<Engine> engine_;
   Group group_;
@@ -175,7 +196,9 @@ class Team : public std::enable_shared_from_this<Team> {
   std::vector<Seat> seats_;
   /// The fibers that are neither parked nor ended.
   std::atomic<std::size_t> running_;
-  /// With a ballot: it goes up when a call starts or ends, or a member returns.
+  /// Whether an attached thread's call has given `deadlock_after`.
+  std::atomic<bool> has_deadlock_limit_ = false;
+  /// For fibers with a ballot: it goes up when a call starts or ends, or a member returns.
   std::atomic<std::uint64_t> activity_ = 0;
   std::atomic<bool> is_stopped_ = false;
   /// Written once, before `is_stopped_` is set.
@@ -193,9 +216,7 @@ class Team : public std::enable_shared_from_this<Team> {
   std::optional<Status> verdict_;
   std::uint64_t activity_seen_ = 0;
   std::optional<Instant> next_look_;
+  WaitReports reports_;
 };
-
-/// The `deadlock` of replicas that wait for that many instances, each of which `describe` tells of.
-Status crossed_waits(std::size_t count, FunctionRef<std::string(std::size_t)> describe);
 
 }  // namespace rondo

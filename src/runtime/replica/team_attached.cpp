@@ -1,78 +1,195 @@
-// What a team that spans processes knows of its attached threads: which is blocked, and on what. A
-// call that is merely pending proves nothing, since its thread may yet make the call that a peer
-// waits for.
+// What a team knows of its attached threads: which is blocked, and on what. A call that is merely
+// pending proves nothing, since its thread may yet make the call that a peer waits for. So may any
+// other thread that has made the member's calls.
 
 #include <algorithm>
+#include <boost/unordered/unordered_flat_set.hpp>
 #include <mutex>
+#include <utility>
 
 #include "runtime/engine.hpp"
 #include "runtime/replica/team.hpp"
 
 namespace rondo {
 
+/// A thread that has made an attached member's call. It lasts for as long as the thread does.
+struct CallingThread {
+  /// Guards the rest of this paragraph.
+  SpinLock lock;
+  detail::FutureCore* awaited = nullptr;
+  Instant waiting_since;
+  /// When the first began of the timed waits that have led up to this one.
+  Instant polling_since;
+  /// Its `HostCall::thread`.
+  std::optional<std::uint64_t> identity;
+
+  /// A wait that begins before then goes on from the last one. Only the thread itself touches it.
+  Instant polls_until;
+};
+
+namespace {
+
+// Comparing calls between two processes is the last resort, since it cannot realign their keys.
+constexpr std::chrono::milliseconds head_start_of_reports{500};
+
+// Null before the thread's first call, and once its thread-local objects are being destroyed.
+thread_local const std::shared_ptr<CallingThread>* this_calling_thread = nullptr;
+
+void register_calling_thread() {
+  struct Registration {
+    Registration() { this_calling_thread = &thread; }
+    Registration(const Registration&) = delete;
+    Registration& operator=(const Registration&) = delete;
+    ~Registration() { this_calling_thread = nullptr; }
+    std::shared_ptr<CallingThread> thread = std::make_shared<CallingThread>();
+  };
+  thread_local const Registration registration;
+}
+
+}  // namespace
+
 /// The waiter of one member's futures.
 class Team::Observer final : public detail::Waiter {
  public:
-  Observer(std::weak_ptr<Team> team, std::size_t rank, std::shared_ptr<Waiter> inner)
-      : team_(std::move(team)), rank_(rank), inner_(std::move(inner)) {}
+  Observer(std::weak_ptr<Team> team, std::shared_ptr<Waiter> inner)
+      : team_(std::move(team)), inner_(std::move(inner)) {}
 
-  void wait(detail::FutureCore& future) override {
-    observe(future, [&] { inner_->wait(future); });
-  }
-  void wait_until(detail::FutureCore& future, Instant limit) override {
-    observe(future, [&] { inner_->wait_until(future, limit); });
-  }
+  void wait(detail::FutureCore& future) override { observe(future, std::nullopt); }
+  void wait_until(detail::FutureCore& future, Instant limit) override { observe(future, limit); }
 
  private:
-  void observe(detail::FutureCore& future, FunctionRef<void()> block) {
+  void observe(detail::FutureCore& future, std::optional<Instant> limit) {
     const std::shared_ptr<Team> team = team_.lock();
-    // Another thread's wait does not keep the member from making calls.
-    if (!team || locals().waits_refused ||
-        team->seats_[rank_].caller.load(std::memory_order_relaxed) != std::this_thread::get_id()) {
-      return block();
+    if (!team || locals().waits_refused) return sleep(future, limit);
+    if (this_calling_thread == nullptr || !team->watches_threads())
+      return block(*team->engine_, future, limit);
+    CallingThread& thread = **this_calling_thread;
+    Engine& engine = *team->engine_;
+    const Instant start = engine.scheduler().now();
+    const auto identity = engine.cluster().callers().known_thread();
+    std::unique_lock lock(thread.lock);
+    thread.awaited = &future;
+    thread.waiting_since = start;
+    if (start >= thread.polls_until) thread.polling_since = start;
+    thread.identity = identity;
+    lock.unlock();
+    block(engine, future, limit);
+    lock.lock();
+    thread.awaited = nullptr;
+    lock.unlock();
+    thread.polls_until = {};
+    if (future.ready()) return;
+    // A thread that does more between its waits than in them is working, and not blocked.
+    const Instant end = engine.scheduler().now();
+    thread.polls_until = end + (end - start);
+  }
+
+  void block(Engine& engine, detail::FutureCore& future, std::optional<Instant> limit) {
+    if (Link* const link = engine.cluster().link()) {
+      link->help_until(
+          [&] { return future.ready() || (limit && std::chrono::steady_clock::now() >= *limit); });
     }
-    Seat& seat = team->seats_[rank_];
-    const auto show = [&](detail::FutureCore* awaited, Instant since,
-                          std::optional<std::uint64_t> thread) {
-      ++team->activity_;
-      const std::lock_guard lock(seat.lock);
-      seat.awaited = awaited;
-      seat.awaited_since = since;
-      seat.awaiting_thread = thread;
-    };
-    show(&future, team->engine_->scheduler().now(),
-         team->engine_->cluster().callers().known_thread());
-    block();
-    show(nullptr, {}, {});
+    if (!future.ready()) sleep(future, limit);
+  }
+
+  void sleep(detail::FutureCore& future, std::optional<Instant> limit) {
+    limit ? inner_->wait_until(future, *limit) : inner_->wait(future);
   }
 
   std::weak_ptr<Team> team_;
-  std::size_t rank_;
   std::shared_ptr<Waiter> inner_;
 };
 
 void Team::observe_waits() {
   for (const std::size_t rank : local_ranks_) {
     Seat& seat = seats_[rank];
-    seat.waiter = std::make_shared<Observer>(weak_from_this(), rank, std::move(seat.waiter));
+    seat.waiter = std::make_shared<Observer>(weak_from_this(), std::move(seat.waiter));
   }
 }
 
-// The caller holds the seat's lock.
-bool Team::is_long_blocked(const Seat& seat) const {
-  return seat.awaited != nullptr &&
-         engine_->scheduler().now() - seat.awaited_since >= engine_->rendezvous().stall_after();
+void Team::note_caller(const Call& call) {
+  if (call.deadlock_after() && !has_deadlock_limit_) has_deadlock_limit_ = true;
+  if (locals().waits_refused) return;
+  if (this_calling_thread == nullptr) register_calling_thread();
+  if (this_calling_thread == nullptr) return;
+  const std::shared_ptr<CallingThread>& thread = *this_calling_thread;
+  thread->polls_until = {};
+  Seat& seat = seats_[call.rank()];
+  // Relaxed: a thread only compares it with itself. The weak pointer in the list keeps another
+  // thread from getting that address.
+  if (seat.last_thread.load(std::memory_order_relaxed) == thread.get()) return;
+  const std::lock_guard lock(seat.lock);
+  seat.last_thread.store(thread.get(), std::memory_order_relaxed);
+  std::erase_if(seat.threads, [&](const std::weak_ptr<CallingThread>& each) {
+    const std::shared_ptr<CallingThread> known = each.lock();
+    return !known || known == thread;
+  });
+  seat.threads.push_back(thread);
+}
+
+bool Team::are_threads_blocked(
+    Seat& seat, Duration least,
+    FunctionRef<void(const Call&, std::optional<std::uint64_t>)> visit) const {
+  const Instant now = engine_->scheduler().now();
+  const auto has_waited_enough = [&](const CallingThread& thread, const Call& call) {
+    if (call.deadlock_after())
+      return now - thread.polling_since >= std::max(least, *call.deadlock_after());
+    // In one process a graph that has yet to start may supply the missing member at any time.
+    return ballot_ &&
+           now - thread.waiting_since >= std::max(least, engine_->rendezvous().stall_after());
+  };
+  const auto is_blocked = [&](CallingThread& thread) {
+    const std::lock_guard lock(thread.lock);
+    if (thread.awaited == nullptr) return false;
+    boost::unordered_flat_set<const detail::FutureCore*> sources;
+    for (const auto& source : detail::FutureCore::sources_of({thread.awaited->unowned()})) {
+      // It is no replica's call, and what follows it may make one.
+      if (!source->borrows()) return false;
+      sources.insert(source.get());
+    }
+    bool awaits_member = false;
+    for (const Member& member : seat.waiting) {
+      const auto& call = static_cast<const Call&>(member);
+      if (!sources.contains(&call)) continue;
+      if (!has_waited_enough(thread, call)) return false;
+      awaits_member = true;
+      visit(call, thread.identity);
+    }
+    return awaits_member;
+  };
+  const std::lock_guard lock(seat.lock);
+  bool has_thread = false;
+  for (const std::weak_ptr<CallingThread>& each : seat.threads) {
+    const std::shared_ptr<CallingThread> thread = each.lock();
+    if (thread && !is_blocked(*thread)) return false;
+    has_thread = has_thread || thread;
+  }
+  return has_thread;
+}
+
+// The threads are looked at first: once they are seen to wait, all their calls have been counted.
+bool Team::is_attached_member_blocked(Seat& seat) const {
+  if (seat.waiting.empty() ||
+      !are_threads_blocked(seat, {}, [](const Call&, std::optional<std::uint64_t>) {})) {
+    return false;
+  }
+  std::size_t waiting = 0;
+  for (const Member& call : seat.waiting) {
+    if (static_cast<const Call&>(call).ends_anyway()) return false;
+    ++waiting;
+  }
+  return waiting == seat.calls;
 }
 
 std::optional<std::uint64_t> Team::thread_blocked_on(const Call& call) {
   if (is_closed_ || !ballot_ || call.ends_anyway()) return std::nullopt;
-  Seat& seat = seats_[call.rank()];
-  const std::lock_guard lock(seat.lock);
-  if (!is_long_blocked(seat)) return std::nullopt;
-  const auto is_call = [&](const auto& source) { return source.get() == &call; };
-  return std::ranges::any_of(detail::FutureCore::sources_of({seat.awaited->unowned()}), is_call)
-             ? seat.awaiting_thread
-             : std::nullopt;
+  std::optional<std::uint64_t> found;
+  const bool is_blocked = are_threads_blocked(
+      seats_[call.rank()], engine_->rendezvous().stall_after() + head_start_of_reports,
+      [&](const Call& awaited, std::optional<std::uint64_t> identity) {
+        if (&awaited == &call) found = identity;
+      });
+  return is_blocked ? found : std::nullopt;
 }
 
 }  // namespace rondo

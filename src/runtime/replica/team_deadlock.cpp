@@ -14,7 +14,6 @@
 namespace rondo {
 namespace {
 
-constexpr std::size_t most_described = 16;
 constexpr std::chrono::milliseconds time_between_looks{20};
 
 bool is_over(const std::weak_ptr<detail::FutureCore>& link) {
@@ -23,15 +22,6 @@ bool is_over(const std::weak_ptr<detail::FutureCore>& link) {
 }
 
 }  // namespace
-
-Status crossed_waits(std::size_t count, FunctionRef<std::string(std::size_t)> describe) {
-  std::string text =
-      "the replicas would wait for ever; they must wait for their calls in one order";
-  for (std::size_t index = 0; index < std::min(count, most_described); ++index)
-    text += "\n  " + describe(index);
-  if (count > most_described) text += fmt::format("\n  and {} more", count - most_described);
-  return {Code::deadlock, text};
-}
 
 void Team::note_link(std::size_t rank, const std::shared_ptr<detail::FutureCore>& link) {
   Seat& seat = seats_[rank];
@@ -71,8 +61,7 @@ bool Team::waits_only_for_teammates(Seat& seat) const {
   boost::unordered_flat_set<const detail::FutureCore*> sources;
   {
     const std::lock_guard lock(seat.lock);
-    if (is_closed_ ? seat.awaited == nullptr && !seat.has_left : !is_long_blocked(seat))
-      return false;
+    if (seat.awaited == nullptr && !seat.has_left) return false;
     detail::FutureCores pending;
     if (seat.awaited != nullptr) pending.push_back(seat.awaited->unowned());
     for (const auto& link : seat.links) {
@@ -84,9 +73,7 @@ bool Team::waits_only_for_teammates(Seat& seat) const {
   std::size_t waiting = 0;
   for (const Member& member : seat.waiting) {
     const auto& call = static_cast<const Call&>(member);
-    const bool is_among_members =
-        is_closed_ ? call.meeting->team != 0 : has_all_parties(*call.meeting);
-    if (!is_among_members || call.ends_anyway()) return false;
+    if (call.meeting->team == 0 || call.ends_anyway()) return false;
     sources.erase(&call);
     ++waiting;
   }

@@ -201,6 +201,12 @@ TEST_CASE("a mistake in one member's call reaches all, and the next call is righ
   });
   refused("rounded",
           [](Replica& self, Numbers& data) { return self.all_reduce("key", data, Reduce::mean); });
+  refused("no bit_or of f64", [](Replica& self, Numbers& data) {
+    return self.all_reduce("key", {data.data(), DType::f64, {4}}, Reduce::bit_or);
+  });
+  refused("deadlock_after", [](Replica& self, Numbers& data) {
+    return self.all_reduce("key", data, Reduce::sum, {.deadlock_after = std::chrono::seconds(-1)});
+  });
   refused("root is 2", [](Replica& self, Numbers& data) { return self.broadcast("key", data, 2); });
   refused("timeout", [](Replica& self, Numbers& data) {
     return self.all_reduce("key", data, Reduce::sum, {.timeout = std::chrono::seconds(0)});

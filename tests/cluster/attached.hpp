@@ -1,0 +1,49 @@
+// An attached member for each device of a simulated world, all driven by the test's one thread.
+#pragma once
+
+#include <deque>
+#include <vector>
+
+#include "examination.hpp"
+#include "worlds.hpp"
+
+namespace rondo::test {
+
+class Attached {
+ public:
+  /// An odd seed sends small tensors by the long paths.
+  Attached(std::uint64_t seed, std::size_t processes, std::size_t ranks,
+           RuntimeOptions options = {.log_level = LogLevel::error})
+      : world(seed, stress::simulated(seed).scheduler,
+              std::vector(processes, with_cpus(std::move(options), ranks)),
+              seed % 2 == 1 ? long_paths : CollectiveTuning{}),
+        all(world[0].devices()) {
+    for (std::size_t rank = 0; rank < ranks; ++rank)
+      replicas_.push_back(world[world[0].process_of(all[rank])].attach(all, rank));
+  }
+
+  Replica& operator[](std::size_t rank) { return replicas_[rank]; }
+  void pause(Duration time) const { stress::pause(world[0], time); }
+
+  World world;
+  const Group all;
+
+ private:
+  static RuntimeOptions with_cpus(RuntimeOptions options, std::size_t cpus) {
+    options.cpus = cpus;
+    return options;
+  }
+
+  std::deque<Replica> replicas_;
+};
+
+/// Blocks on all of them at once, and then gives each one's outcome.
+inline std::vector<Status> outcomes_of(const std::vector<Future<void>>& calls) {
+  std::ignore = when_all(calls).wait();
+  std::vector<Status> outcomes;
+  outcomes.reserve(calls.size());
+  for (const Future<void>& call : calls) outcomes.push_back(call.wait());
+  return outcomes;
+}
+
+}  // namespace rondo::test
