@@ -166,10 +166,11 @@ Dispersal run_across(const Program& program, const Scenario& scenario, const Set
   const ProgramPlan& plan = scenario.program;
   std::vector<RuntimeOptions> spread = spread_at_random(scenario.groups[0].size(), random);
   for (RuntimeOptions& own : spread) own.cards = setting.rig.cards_among(own.cpus);
+  const std::vector<std::uint32_t> hosts = random_hosts(spread.size(), random);
   World world(random.bits(), setting.scheduler, spread,
               {.offered_bytes = random.pick<std::size_t>({0, 64, 1 << 14}),
                .network_segment_bytes = scenario.segment_bytes},
-              setting.rig.gpus);
+              setting.rig.gpus, hosts);
   ProgramRunOptions options;
   if (plan.stop == Stop::deadline)
     options.deadline = setting.scheduler->now() + 20 * plan.stop_after;

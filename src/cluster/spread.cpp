@@ -10,8 +10,8 @@
 namespace rondo {
 
 Spread::Spread(Group devices, std::size_t process, std::size_t processes,
-               std::span<const std::size_t> counts)
-    : devices_(std::move(devices)), process_(process) {
+               std::span<const std::size_t> counts, std::vector<std::uint32_t> hosts)
+    : devices_(std::move(devices)), process_(process), hosts_(std::move(hosts)) {
   if (!counts.empty() && counts.size() != processes) {
     refuse("devices per process are given for {}, but there {} {}", counts.size(),
            processes == 1 ? "is" : "are", processes);

@@ -18,12 +18,17 @@ using Processes = std::vector<std::uint32_t>;
 class Spread {
  public:
   /// Without `counts`, the blocks are as even as they can be. Throws if the counts do not fit.
+  /// `hosts` are those of `Network::hosts`.
   Spread(Group devices, std::size_t process, std::size_t processes,
-         std::span<const std::size_t> counts);
+         std::span<const std::size_t> counts, std::vector<std::uint32_t> hosts = {});
 
   [[nodiscard]] std::size_t process() const noexcept { return process_; }
   [[nodiscard]] std::size_t processes() const noexcept { return everyone_.size(); }
   [[nodiscard]] const Processes& everyone() const noexcept { return everyone_; }
+  /// The first process of that one's host. Where hosts are not known, each process has its own.
+  [[nodiscard]] std::uint32_t host_of(std::uint32_t process) const noexcept {
+    return hosts_.empty() ? process : hosts_[process];
+  }
 
   /// These throw `not_found` for a device that the runtime lacks.
   [[nodiscard]] std::uint32_t process_of(Device device) const;
@@ -38,6 +43,7 @@ class Spread {
  private:
   Group devices_;
   std::size_t process_;
+  std::vector<std::uint32_t> hosts_;
   Processes everyone_;
   /// By rank.
   std::vector<std::uint32_t> owners_;

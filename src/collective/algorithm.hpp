@@ -27,8 +27,8 @@ struct Layout {
   /// An all-gather has no cuts, and one set of places for all.
   std::span<const std::int64_t> cuts;
   std::span<const std::int64_t> places;
-  /// Empty unless the ranks are in several processes: a rank of each process, its *leader*, and for
-  /// each rank the place of its process's leader in that list.
+  /// Empty unless the ranks are in several processes: a *leader* of each host, or on one host of
+  /// each process, and for each rank the place of its leader in that list.
   std::span<const std::size_t> leaders;
   std::span<const std::size_t> processes;
 };

@@ -1,8 +1,8 @@
 // Tree broadcast. The tree's nodes are the leaders, or within one process all ranks. A node's
 // *place* is its distance after the root's, and the *parent* of place p is place (p-1)/2, which
 // makes a binary tree. Any other rank's parent is its leader. The tensor goes down a segment a
-// round, so a child copies one segment while its parent copies the next. The root leads its own
-// process, and has no steps: its result is its input.
+// round, so a child copies one segment while its parent copies the next. The root is its own
+// leader, and has no steps: its result is its input.
 
 #include <algorithm>
 #include <bit>

@@ -1,6 +1,8 @@
 // An algorithm is only its steps, so every transport gives the bits that it gives in one process.
 
+#include <algorithm>
 #include <bit>
+#include <map>
 #include <numeric>
 
 #include "card/simulated_driver.hpp"
@@ -219,6 +221,89 @@ TEST_CASE("a process fetches a range once, however many of its ranks read it") {
   const std::uint64_t sent = Engine::of(world[0]).cluster().link()->bytes_sent();
   CHECK(sent >= expected);
   CHECK(sent < expected + 4000);
+}
+
+using Hosts = std::vector<std::uint32_t>;
+
+World world_on(const Hosts& hosts, const Counts& counts, std::uint64_t seed) {
+  const RuntimeOptions options{.cpus = std::reduce(counts.begin(), counts.end()),
+                               .devices_per_process = counts};
+  return {seed, make_pool(2), std::vector(counts.size(), options), routed, {}, hosts};
+}
+
+// Checks each component against one process's, and gives the bytes that crossed between hosts.
+std::size_t bytes_crossing(const World& world, const Graph& graph) {
+  const auto expected = Runtime({.cpus = world[0].devices().size()}).run(graph).get();
+  const std::size_t before = world.network().bytes_between_hosts();
+  std::size_t right = 0;
+  for (const auto& run : everywhere(world, [&](Runtime& runtime) { return runtime.run(graph); })) {
+    for (std::size_t output = 0; output < expected.size(); ++output) {
+      for (std::size_t rank = 0; rank < expected[output].size(); ++rank) {
+        const Tensor& found = run.get()[output][rank].tensor;
+        right += found && same_bits(found, expected[output][rank].tensor) ? 1 : 0;
+      }
+    }
+  }
+  CHECK(right == expected.size() * expected[0].size());
+  return world.network().bytes_between_hosts() - before;
+}
+
+TEST_CASE("an all-reduce between two hosts of four processes sends its tensor once each way") {
+  const World world = world_on({0, 0, 0, 0, 4, 4, 4, 4}, Counts(8, 1), 1);
+  const Group all = Group::of_cpus(8);
+  Random random(1);
+  const Tensors inputs = rough_inputs(random, DType::f32, 8, 100);
+  Sketch sketch(all);
+  const Graph graph = sketch.finish({sketch.op("AllReduce", {sketch.constants(all, inputs)})});
+  CHECK(bytes_crossing(world, graph) == 2 * inputs[0].bytes());
+}
+
+TEST_CASE("hosts with several processes send each other what they would with one each") {
+  for (std::uint64_t seed = 0; seed < 30; ++seed) {
+    Random random(seed);
+    stress::Random placing(seed);
+    const auto ranks = static_cast<std::size_t>(random.integer(3, 9));
+    const std::int64_t most_cuts = (1 << (ranks - 1)) - 1;
+    const Counts counts =
+        layout_of(ranks, random.integer(1, most_cuts) | random.integer(1, most_cuts));
+    const Hosts hosts = stress::random_hosts(counts.size(), placing);
+    CAPTURE(seed, counts, hosts);
+
+    // Each rank has the same host in both worlds, but in the second a host is one process.
+    const Group all = Group::of_cpus(ranks);
+    const Group group = seed % 4 == 0 ? shuffled(all, random) : all;
+    const World world = world_on(hosts, counts, seed);
+    const auto host_of = [&](Device device) { return hosts[world[0].process_of(device)]; };
+    std::vector<Device> by_host(all.devices().begin(), all.devices().end());
+    std::ranges::stable_sort(by_host, {}, host_of);
+    std::map<std::uint32_t, std::size_t> sizes;
+    std::vector<Device> merged_members;
+    for (const Device device : group.devices()) {
+      ++sizes[host_of(device)];
+      merged_members.push_back(all[std::ranges::find(by_host, device) - by_host.begin()]);
+    }
+    Counts merged_counts;
+    for (const auto& [host, size] : sizes) merged_counts.push_back(size);
+    const World merged = world_on({}, merged_counts, seed);
+
+    const DType dtype = seed % 3 == 0 ? DType::bf16 : DType::f32;
+    const Tensors inputs = rough_inputs(random, dtype, ranks, random.integer(30, 90));
+    const std::vector<std::pair<std::string, Attributes>> calls{
+        {"AllReduce", {{"reduce", "mean"}}},
+        {"AllReduce", {{"algorithm", "direct"}}},
+        {"Broadcast", {{"root", random.integer(0, std::ssize(inputs) - 1)}}},
+        {"AllGather", {}},
+        {"ReduceScatter", {}},
+        {"AllToAll", {}}};
+    for (const auto& call : calls) {
+      CAPTURE(call.first);
+      const auto graph_on = [&](const Group& members) {
+        return collective(all, members, call.first, inputs, call.second);
+      };
+      CHECK(bytes_crossing(world, graph_on(group)) ==
+            bytes_crossing(merged, graph_on({"merged", merged_members})));
+    }
+  }
 }
 
 }  // namespace

@@ -21,6 +21,7 @@ class SimulatedNetwork::End final : public Network {
   [[nodiscard]] std::size_t processes() const noexcept override {
     return whole_->processes_.size();
   }
+  [[nodiscard]] std::vector<std::uint32_t> hosts() const override { return whole_->hosts_; }
   // Few, so that they are used again.
   [[nodiscard]] std::uint32_t tag_count() const noexcept override { return 256; }
   [[nodiscard]] std::size_t chunk_bytes() const noexcept override { return whole_->chunk_bytes_; }
@@ -33,6 +34,8 @@ class SimulatedNetwork::End final : public Network {
   void send_data(std::size_t to, std::uint32_t tag, std::span<const std::byte> data,
                  void* owner) override {
     const std::lock_guard lock(whole_->mutex_);
+    if (whole_->hosts_.empty() || whole_->hosts_[to] != whole_->hosts_[own_])
+      whole_->bytes_between_hosts_ += data.size();
     Process& receiver = whole_->processes_[to];
     Lane& lane = receiver.lanes[{own_, tag}];
     lane.sends.push_back(
@@ -77,8 +80,9 @@ class SimulatedNetwork::End final : public Network {
 };
 
 SimulatedNetwork::SimulatedNetwork(std::uint64_t seed, std::size_t processes,
-                                   std::size_t segment_bytes)
-    : random_(seed),
+                                   std::size_t segment_bytes, std::vector<std::uint32_t> hosts)
+    : hosts_(std::move(hosts)),
+      random_(seed),
       chunk_bytes_(std::max<std::size_t>(segment_bytes / random_.pick<std::size_t>({1, 2, 7}), 11)),
       processes_(processes) {
   for (Process& each : processes_) each.letters.resize(processes);

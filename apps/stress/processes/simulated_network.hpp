@@ -3,6 +3,7 @@
 // As with MPI, a send or a receive that was abandoned still meets its partner.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <deque>
 #include <map>
@@ -20,14 +21,18 @@ namespace rondo::stress {
 /// Safe from any thread.
 class SimulatedNetwork : public std::enable_shared_from_this<SimulatedNetwork> {
  public:
-  /// Its chunks are some fraction of `segment_bytes`.
-  SimulatedNetwork(std::uint64_t seed, std::size_t processes, std::size_t segment_bytes);
+  /// Its chunks are some fraction of `segment_bytes`. `hosts` are those of `Network::hosts`.
+  SimulatedNetwork(std::uint64_t seed, std::size_t processes, std::size_t segment_bytes,
+                   std::vector<std::uint32_t> hosts = {});
 
   /// One process's end, which is told of news by that clock.
   std::unique_ptr<Network> connect(std::size_t process, Scheduler& clock);
 
   /// From now on nothing reaches that process, or leaves it.
   void cut_off(std::size_t process);
+
+  /// Of all the data that has been sent, without the messages.
+  [[nodiscard]] std::size_t bytes_between_hosts() const noexcept { return bytes_between_hosts_; }
 
  private:
   class End;
@@ -66,6 +71,8 @@ class SimulatedNetwork : public std::enable_shared_from_this<SimulatedNetwork> {
   /// Gives the sender and the letter, of those that are due.
   std::optional<std::pair<std::size_t, Letter>> take(std::size_t process);
 
+  const std::vector<std::uint32_t> hosts_;
+  std::atomic<std::size_t> bytes_between_hosts_ = 0;
   /// Guards the rest.
   std::mutex mutex_;
   Random random_;

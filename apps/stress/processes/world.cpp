@@ -60,12 +60,22 @@ class World::Share final : public Scheduler {
   std::shared_ptr<Clock> clock_ = std::make_shared<Clock>();
 };
 
+std::vector<std::uint32_t> random_hosts(std::size_t processes, Random& random) {
+  std::vector<std::uint32_t> hosts;
+  for (std::uint32_t process = 0; process < processes; ++process) {
+    const bool is_new = process == 0 || random.one_in(3);
+    const std::int64_t beside = random.one_in(4) ? random.between(0, process) : process;
+    hosts.push_back(is_new || beside == 0 ? process : hosts[beside - 1]);
+  }
+  return hosts;
+}
+
 World::World(std::uint64_t seed, std::shared_ptr<Scheduler> scheduler,
              const std::vector<RuntimeOptions>& options, const CollectiveTuning& tuning,
-             const GpuSetting& gpus)
+             const GpuSetting& gpus, const std::vector<std::uint32_t>& hosts)
     : scheduler_(std::move(scheduler)),
-      network_(
-          std::make_shared<SimulatedNetwork>(seed, options.size(), tuning.network_segment_bytes)) {
+      network_(std::make_shared<SimulatedNetwork>(seed, options.size(),
+                                                  tuning.network_segment_bytes, hosts)) {
   // The pool may be idle while the callbacks are still being gathered.
   const auto on_idle = std::make_shared<std::vector<std::function<void()>>>();
   const auto is_gathered = std::make_shared<std::atomic<bool>>(false);

@@ -12,12 +12,15 @@
 
 namespace rondo::stress {
 
+/// A value for `Network::hosts`. The processes of a host need not be consecutive.
+std::vector<std::uint32_t> random_hosts(std::size_t processes, Random& random);
+
 class World {
  public:
   /// There is a process for each of `options`. Throws what the first of them fails to start with.
   World(std::uint64_t seed, std::shared_ptr<Scheduler> scheduler,
         const std::vector<RuntimeOptions>& options, const CollectiveTuning& tuning = {},
-        const GpuSetting& gpus = {});
+        const GpuSetting& gpus = {}, const std::vector<std::uint32_t>& hosts = {});
   World(const World&) = delete;
   World& operator=(const World&) = delete;
   ~World() { shut_down(); }

@@ -1,8 +1,34 @@
 #include "collective/remote/span.hpp"
 
 #include <algorithm>
+#include <map>
 
 namespace rondo {
+namespace {
+
+void find_hosts(Span& span, const Spread& spread) {
+  // By a host's first process, the host's place.
+  std::map<std::uint32_t, std::size_t> places;
+  for (const std::uint32_t process : span.processes) {
+    const auto [entry, is_new] = places.try_emplace(spread.host_of(process), places.size());
+    if (is_new) span.neighbours.emplace_back();
+    span.neighbours[entry->second].push_back(process);
+  }
+  for (const std::uint32_t owner : span.owners) span.hosts.push_back(places[spread.host_of(owner)]);
+}
+
+void choose_leaders(Span& span) {
+  const bool is_by_host = span.neighbours.size() > 1;
+  span.leaders.resize(is_by_host ? span.neighbours.size() : span.processes.size());
+  for (std::size_t seat = 0; seat < span.owners.size(); ++seat) {
+    const auto process = std::ranges::lower_bound(span.processes, span.owners[seat]);
+    span.places.push_back(is_by_host ? span.hosts[seat]
+                                     : static_cast<std::size_t>(process - span.processes.begin()));
+    span.leaders[span.places.back()] = seat;
+  }
+}
+
+}  // namespace
 
 std::shared_ptr<const Span> Span::of(const Meeting& meeting, const Spread& spread) {
   if (spread.processes() == 1) return nullptr;
@@ -15,11 +41,8 @@ std::shared_ptr<const Span> Span::of(const Meeting& meeting, const Spread& sprea
   }
   if (span.local_seats.size() == meeting.seats()) return nullptr;
   span.processes = spread.processes_of(devices);
-  span.leaders.resize(span.processes.size());
-  for (std::size_t seat = 0; seat < meeting.seats(); ++seat) {
-    const auto process = std::ranges::lower_bound(span.processes, span.owners[seat]);
-    span.leaders[span.places.emplace_back(process - span.processes.begin())] = seat;
-  }
+  find_hosts(span, spread);
+  choose_leaders(span);
   return std::make_shared<const Span>(std::move(span));
 }
 

@@ -14,13 +14,22 @@ struct Span {
   /// Null if every seat is in this process.
   static std::shared_ptr<const Span> of(const Meeting& meeting, const Spread& spread);
 
+  /// Whether data that crosses between hosts may go through another process of its host.
+  [[nodiscard]] bool has_relays() const noexcept {
+    return neighbours.size() > 1 && neighbours.size() < processes.size();
+  }
+
   Meeting meeting;
   /// The same in every process, for equal meetings.
   std::uint64_t hash = 0;
   Processes processes;
   /// By seat.
   std::vector<std::uint32_t> owners;
-  /// A seat of each of `processes`, and by seat the place of its process in those.
+  /// Those of `processes` that are on each host, and by seat the place of its host in that list.
+  std::vector<Processes> neighbours;
+  std::vector<std::size_t> hosts;
+  /// A seat of each host, or of each process if all are on one host, and by seat the place of its
+  /// leader in that list.
   std::vector<std::size_t> leaders;
   std::vector<std::size_t> places;
   /// There may be none.

@@ -53,7 +53,8 @@ Spread Cluster::choose_spread(const RuntimeOptions& options, const Network* netw
   const std::size_t process = network != nullptr ? network->process() : 0;
   const std::size_t processes = network != nullptr ? network->processes() : 1;
   try {
-    return {devices_, process, processes, options.devices_per_process};
+    return {devices_, process, processes, options.devices_per_process,
+            network != nullptr ? network->hosts() : std::vector<std::uint32_t>()};
   } catch (const Error& error) {
     note(error.status());
     return {devices_, process, processes, {}};
