@@ -104,5 +104,16 @@ TEST_CASE("stall reports, timeouts and a process that has left name the waiter's
   check_error(when_all(team[0].barrier("k", rest), team[1].barrier("k", rest)).wait(), Code::ok);
 }
 
+TEST_CASE("a process that leaves with a call pending is named in that call, and in no other") {
+  Attached team(GENERATE(1, 2), 3, 3);
+  const Future<void> abandoned = team[2].barrier("k");
+  team.world.end(2);
+  check_error(abandoned.wait(), Code::cancelled);
+  const Status outcome = team[0].barrier("k").wait();
+  CHECK(outcome.message().find("process 2 (cpu:2)") != std::string::npos);
+  const CallOptions rest{.group = Group("rest", {cpu(0), cpu(1)})};
+  check_error(when_all(team[0].barrier("k", rest), team[1].barrier("k", rest)).wait(), Code::ok);
+}
+
 }  // namespace
 }  // namespace rondo::test

@@ -195,6 +195,16 @@ void Team::stop(const Status& cause) {
   engine_->rendezvous().call([self = weak_from_this().lock(), cause] { self->on_stop(cause); });
 }
 
+void Team::shut_down(const Status& cause) {
+  if (is_closed_ || !ballot_) return stop(cause);
+  // The other processes get this cause too, for the calls that are pending here.
+  const Status named = with_context(engine_->spread().name_of(engine_->spread().process()), cause);
+  engine_->rendezvous().call([self = shared_from_this(), named] {
+    self->is_leaving_ = true;
+    self->on_stop(named);
+  });
+}
+
 void Team::abort(std::size_t rank, const Status& cause) {
   seats_[rank].has_heard = true;
   if (!engine_->teams().gate().is_closed()) stop(with_context(label(rank), cause));

@@ -76,6 +76,9 @@ class Team : public std::enable_shared_from_this<Team> {
 
   /// Fails the members' pending and later calls, and breaks off their fibers' waits.
   void stop(const Status& cause);
+  /// A stop for the end of the runtime. Attached threads in other processes are not aborted, so
+  /// that the groups which do not need this process go on.
+  void shut_down(const Status& cause);
   [[nodiscard]] bool is_stopped() const noexcept { return is_stopped_; }
   /// Whether that member has stopped the team, or been told that another has.
   [[nodiscard]] bool has_heard(std::size_t rank) const noexcept { return seats_[rank].has_heard; }
@@ -210,6 +213,7 @@ class Team : public std::enable_shared_from_this<Team> {
   bool has_failures_ = false;
   bool is_look_due_ = false;
   bool is_wait_bounded_ = false;
+  bool is_leaving_ = false;
   std::function<void(const Status&)> done_;
   /// Until the ballot is decided, and then what came of it.
   Delegate* delegate_ = nullptr;

@@ -24,7 +24,7 @@ class Team::Delegate final : public Voter {
   Topic* topic = nullptr;
 
   void on_trouble(Topic& troubled) noexcept override {
-    if (const std::shared_ptr<Team> team = team_.lock())
+    if (const std::shared_ptr<Team> team = team_.lock(); team && !team->is_leaving_)
       team->on_stop(Status(troubled.trouble));
     else
       assembly_.vote(troubled, Status(troubled.trouble));
@@ -93,7 +93,7 @@ void Team::bound_wait_for_verdict() {
 }
 
 void Team::tell_of_stop(const Status& cause) {
-  if (delegate_ == nullptr) return;
+  if (delegate_ == nullptr || is_leaving_) return;
   Assembly& assembly = *engine_->rendezvous().assembly();
   if (is_closed_) return assembly.request_abort(*delegate_->topic, cause);
   ++engine_->teams().aborts_of(ballot_->topic.scope);

@@ -235,7 +235,7 @@ void Teams::close(const Status& cause, Promise<void> emptied) {
   attachments_.clear();
   lock.unlock();
   for (const std::weak_ptr<Team>& each : teams) {
-    if (const auto team = each.lock()) team->stop(cause);
+    if (const auto team = each.lock()) team->shut_down(cause);
   }
 }
 
