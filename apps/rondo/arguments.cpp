@@ -17,6 +17,7 @@ constexpr const char* expected_verb =
     "expected run FILE, check FILE, graph FILE, generate FOLDER, ops, schema, bench WHAT or "
     "devices";
 constexpr std::size_t max_threads = 4096;
+constexpr std::size_t max_processes = 256;
 constexpr std::size_t max_steps = 1'000'000'000'000;
 constexpr std::size_t max_bench_nodes = 1'000'000;
 
@@ -119,10 +120,9 @@ CLI::App* add_run(CLI::App& app, Arguments& arguments, CheckpointOptions& checkp
               arguments.runtime.gpu_memory_limit = parse_size("--gpu-memory-limit", text);
             });
   add_value(run, "--devices-per-process", "N,N,...",
-            "Under mpirun, how many devices each process has (even shares)",
+            "How many devices each process has (even shares)",
             [&](const auto& text) { arguments.runtime.devices_per_process = parse_shares(text); });
-  add_value(run, "--peer-timeout", "TIME",
-            "Under mpirun, fail if a process is silent for this long (60 s)",
+  add_value(run, "--peer-timeout", "TIME", "Fail if a process is silent for this long (60 s)",
             [&](const auto& text) {
               arguments.runtime.peer_timeout = parse_time("--peer-timeout", text);
             });
@@ -290,7 +290,12 @@ Arguments parse_arguments(std::span<const char* const> words) {
   }
   for (CLI::App* place : {&app, run, check, graph, bench, generate}) {
     place->add_flag_callback(
-        "--alone", [&] { arguments.runtime.is_alone = true; }, "Under mpirun, stay out of the job");
+        "--alone", [&] { arguments.runtime.is_alone = true; },
+        "Under a launcher such as mpirun, stay out of its job");
+    add_value(place, "--processes", "N", "Start this many processes on this host, as one job",
+              [&](const auto& text) {
+                arguments.processes = parse_count("--processes", text, max_processes);
+              });
     place->add_option("--place-on", kind, "With gpu, run each device on a logical GPU")
         ->transform(CLI::IsMember({"gpu"}, CLI::ignore_case))
         ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
@@ -324,6 +329,8 @@ Arguments parse_arguments(std::span<const char* const> words) {
   if (bench->parsed()) settle_bench(*bench, arguments.bench);
   if (generate->parsed()) settle_generate(*generate, arguments.generate);
   settle_run(*run, checkpoint, arguments);
+  if (arguments.processes && (devices->parsed() || ops->parsed() || schema->parsed()))
+    refuse_usage("--processes is not for " + app.get_subcommands()[0]->get_name());
   arguments.places_on_gpu = kind == "gpu";
   for (const std::string& setting : settings) arguments.params.push_back(parse_setting(setting));
   arguments.runtime.log_level =

@@ -37,6 +37,8 @@ struct Arguments {
   std::vector<std::string> plugins;
   /// Without the devices and the log's sink.
   RuntimeOptions runtime;
+  /// How many to start.
+  std::optional<std::size_t> processes;
   std::optional<std::chrono::duration<double>> timeout;
   std::optional<CheckpointOptions> checkpoint;
   /// As they were written.

@@ -9,6 +9,8 @@
 
 namespace rondo::command {
 
+std::size_t count_cores() { return Runtime({.is_alone = true}).devices().size(); }
+
 void print_machine(bool as_json) {
   std::vector<CardInfo> cards;
   std::string missing;
@@ -17,7 +19,7 @@ void print_machine(bool as_json) {
   } catch (const Error& error) {
     missing = error.what();
   }
-  const std::size_t cores = Runtime({.is_alone = true}).devices().size();
+  const std::size_t cores = count_cores();
   std::string text = as_json ? fmt::format(R"({{"cores": {}, "cards": [)", cores)
                              : fmt::format("cpu: {} core{}\n", cores, cores == 1 ? "" : "s");
   for (std::size_t index = 0; index < cards.size(); ++index) {

@@ -1,12 +1,16 @@
 // What the machine has, and how a program's devices are spread over its cards.
 #pragma once
 
+#include <cstddef>
 #include <utility>
 #include <vector>
 
 #include "rondo/device.hpp"
 
 namespace rondo::command {
+
+/// Those that this process may use.
+std::size_t count_cores();
 
 /// Lacking a GPU is no failure here: it prints what is missing.
 void print_machine(bool as_json);

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "launcher.hpp"
 #include "machine.hpp"
 #include "onnx_model.hpp"
 #include "option_values.hpp"
@@ -75,9 +76,7 @@ void use_program(const Arguments& arguments, const Status& parsed, Standing& sta
   print_text(arguments.json ? "{\"dot\": " + json_string(picture) + "}\n" : picture);
 }
 
-void carry_out(std::span<const char* const> words, Standing& standing) {
-  Arguments arguments;
-  const Status parsed = status_of([&] { arguments = parse_arguments(words); });
+void do_action(const Arguments& arguments, const Status& parsed, Standing& standing) {
   switch (arguments.action) {
     case Action::show_text:
       return print_text(arguments.text);
@@ -102,13 +101,23 @@ void carry_out(std::span<const char* const> words, Standing& standing) {
   }
 }
 
-Exit main(std::span<const char* const> words) {
+int carry_out(std::span<const char* const> words, Standing& standing) {
+  Arguments arguments;
+  const Status parsed = status_of([&] { arguments = parse_arguments(words); });
+  if (arguments.processes && !is_launched_child()) return launch(words, arguments, standing);
+  if (arguments.processes) take_share_of_host(*arguments.processes, arguments.runtime);
+  do_action(arguments, parsed, standing);
+  return static_cast<int>(Exit::done);
+}
+
+int main(std::span<const char* const> words) {
   // A reader that has gone away, or a limit on the size of files, then shows as a failed write.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   Standing standing;
-  const Status status = status_of([&] { carry_out(words, standing); });
-  if (status.ok()) return Exit::done;
+  int exit_status = 0;
+  const Status status = status_of([&] { exit_status = carry_out(words, standing); });
+  if (status.ok()) return exit_status;
   // The process that is lost may be the one that speaks.
   const bool is_first_lost = status.code() == Code::unavailable &&
                              status.message().find("process 0 ") != std::string::npos;
@@ -119,12 +128,12 @@ Exit main(std::span<const char* const> words) {
   } catch (const Error&) {
     // A second failure is ignored: the first is on standard error already.
   }
-  return status.code() == Code::cancelled ? Exit::failed : standing.on_error;
+  return static_cast<int>(status.code() == Code::cancelled ? Exit::failed : standing.on_error);
 }
 
 }  // namespace
 }  // namespace rondo::command
 
 int main(int count, char** words) {
-  return static_cast<int>(rondo::command::main({words, static_cast<std::size_t>(count)}));
+  return rondo::command::main({words, static_cast<std::size_t>(count)});
 }

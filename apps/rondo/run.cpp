@@ -57,7 +57,7 @@ void run_program(const Program& program, const Arguments& arguments,
   Console console;
   Runtime runtime(setting_for(program.devices(), arguments, console));
   const auto answering =
-      signals.on_quit([&] { console.print_line("rondo: " + runtime.describe()); });
+      signals.on_quit([&](bool) { console.print_line("rondo: " + runtime.describe()); });
 
   ProgramRunOptions options;
   std::vector<OutputFile> files;

@@ -28,7 +28,8 @@ constexpr std::chrono::milliseconds grace{250};
 sigset_t handled_signals() {
   sigset_t signals;
   sigemptyset(&signals);
-  for (const int signal : {SIGINT, SIGTERM, SIGQUIT}) sigaddset(&signals, signal);
+  for (const int signal : {SIGINT, SIGTERM, SIGQUIT, Signals::stop_request()})
+    sigaddset(&signals, signal);
   for (const int warning : {SIGHUP, SIGUSR1, SIGUSR2, SIGXCPU}) {
     // One that the job was started with ignored, as by nohup, stays so.
     struct sigaction action = {};
@@ -97,12 +98,12 @@ Signals::~Signals() {
   pthread_kill(listener_.native_handle(), SIGINT);
 }
 
-std::unique_ptr<Signals, Signals::StopAnswering> Signals::on_quit(std::function<void()> answer) {
+std::unique_ptr<Signals, Signals::StopAnswering> Signals::on_quit(Answer answer) {
   set_answer(std::move(answer));
   return {this, {}};
 }
 
-void Signals::set_answer(std::function<void()> answer) {
+void Signals::set_answer(Answer answer) {
   const std::lock_guard lock(answer_mutex_);
   answer_ = std::move(answer);
 }
@@ -110,16 +111,17 @@ void Signals::set_answer(std::function<void()> answer) {
 // A warning may be repeated, as SIGXCPU is each second, and SIGTERM may follow it. Neither must cut
 // the save short, so only Ctrl-C and SIGTERM are counted.
 int Signals::wait_for_stop() {
-  int signal = 0;
-  while (sigwait(&handled_, &signal) == 0 && signal != SIGINT && signal != SIGTERM) {
-    if (signal != SIGQUIT) {
+  while (true) {
+    siginfo_t origin{};
+    const int signal = sigwaitinfo(&handled_, &origin);
+    if (signal == SIGINT || signal == SIGTERM) return signal;
+    if (signal == SIGQUIT) {
+      const std::lock_guard lock(answer_mutex_);
+      if (answer_) answer_(origin.si_code == SI_KERNEL);
+    } else if (signal > 0) {
       source_.request_stop();
-      continue;
     }
-    const std::lock_guard lock(answer_mutex_);
-    if (answer_) answer_();
   }
-  return signal;
 }
 
 void Signals::listen(const std::stop_token& closing) {

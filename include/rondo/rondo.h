@@ -236,6 +236,13 @@ typedef struct rondo_runtime_options {
   size_t process_count;
   /// Seconds after which a process that has not answered is lost; by default 60.
   double peer_timeout;
+  /// Unless it is null, the runtime spans `processes` that meet in this folder, and needs no
+  /// launcher. This one is number `process`, from 0.
+  const char* store_folder;
+  size_t process;
+  size_t processes;
+  /// What those must present. If it is null, process 0 draws one and puts it in the folder.
+  const char* secret;
 } rondo_runtime_options;
 
 /// Its last release cancels what is pending and waits, so it is not for a replica or a callback.

@@ -46,6 +46,12 @@ RuntimeOptions options_of(const rondo_runtime_options& from) {
        list(from.devices_per_process, from.process_count, "options.devices_per_process"))
     to.devices_per_process.push_back(count);
   if (from.peer_timeout != 0) to.peer_timeout = std::chrono::duration<double>(from.peer_timeout);
+  if (from.store_folder != nullptr) {
+    to.membership = {folder_store(from.store_folder), from.process, from.processes,
+                     from.secret != nullptr ? from.secret : ""};
+  } else if (from.process != 0 || from.processes != 0 || from.secret != nullptr) {
+    throw Misuse("options.process, processes and secret need options.store_folder");
+  }
   return to;
 }
 

@@ -4,73 +4,34 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
-#include <cstdlib>
 #include <mutex>
 #include <optional>
-#include <string_view>
+#include <span>
+#include <tuple>
+#include <vector>
 
 #include "actor/host_threads.hpp"
+#include "cluster/job/claim.hpp"
+#include "cluster/job/environment.hpp"
+#include "cluster/job/host_store.hpp"
+#include "cluster/job/join.hpp"
 #include "core/fail.hpp"
 #include "core/hash.hpp"
 #include "core/module.hpp"
+#include "rondo/launcher.hpp"
 #include "rondo/version.hpp"
 
 namespace rondo {
 namespace {
 
-// What the environment says of a launcher that has started this process among others.
-struct Launch {
-  /// The variable that says so.
-  const char* sign = nullptr;
-  std::size_t least_processes = 1;
-  /// Whether some MPI could join it.
-  bool is_for_mpi = false;
-};
-
-const char* variable(const char* name) {
-  return std::getenv(name);  // NOLINT(concurrency-mt-unsafe): only starting MPI changes it
-}
-
-std::size_t number_in(const char* name) {
-  const std::string_view text = variable(name) != nullptr ? variable(name) : "";
-  std::size_t number = 0;
-  std::from_chars(text.data(), text.data() + text.size(), number);
-  return number;
-}
-
-// Launchers nest, and each passes on the variables of those around it, so the innermost comes
-// first.
-std::optional<Launch> find_launch() {
-  const Launch torch{"WORLD_SIZE", variable("RANK") != nullptr ? number_in("WORLD_SIZE") : 1};
-  if (variable("TORCHELASTIC_RUN_ID") != nullptr && torch.least_processes > 1) return torch;
-  bool has_mpi_size = false;
-  // Open MPI's; that of MPICH, Intel MPI and Slurm's PMI-2; and MVAPICH's.
-  for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE"}) {
-    if (has_mpi_size || variable(name) == nullptr) continue;
-    has_mpi_size = true;
-    if (number_in(name) > 1) return Launch{name, number_in(name), true};
-  }
-  if (!has_mpi_size && variable("PMIX_RANK") != nullptr)
-    return Launch{"PMIX_RANK", number_in("PMIX_RANK") + 1, true};
-  if (!has_mpi_size && number_in("PMI_RANK") > 0)
-    return Launch{"PMI_RANK", number_in("PMI_RANK") + 1, true};
-  if (torch.least_processes > 1) return torch;
-  if (has_mpi_size) return std::nullopt;
-  // SLURM_NTASKS would not do: a batch script has it too, and runs once.
-  if (number_in("SLURM_STEP_NUM_TASKS") > 1) return Launch{"SLURM_STEP_NUM_TASKS"};
-  if (number_in("SLURM_PROCID") > 0) return Launch{"SLURM_PROCID"};
-  return std::nullopt;
-}
-
 [[noreturn]] void refuse_launcher(const Launch& launch) {
-  fail(
-      Code::failed_precondition,
-      "a launcher has started this process among others ({}={}), but Rondo cannot join it, so each "
-      "would run the whole job; use the mpirun of the MPI that Rondo was built with, or srun "
-      "--mpi=pmix, or keep each process to itself with --alone (in C and C++, is_alone; a host "
-      "that has started MPI may give a communicator instead)",
-      launch.sign, variable(launch.sign));
+  fail(Code::failed_precondition,
+       "a launcher has started this process among others ({}), but Rondo cannot join it, so each "
+       "would run the whole job; {}, or keep each process to itself with --alone (in C and C++, "
+       "is_alone; a host that has started MPI may give a communicator instead)",
+       launch.sign,
+       launch.process ? "set RONDO_STORE to a folder that all the processes see"
+                      : "use the mpirun of the MPI that Rondo was built with, or srun --mpi=pmix");
 }
 
 // Runtimes are paired in the order of their starts, which threads that race do not fix.
@@ -87,7 +48,8 @@ void check_one_starting_thread() {
       std::ranges::count(beside_starter, own) + std::ranges::count(alive, starter) > 0) {
     fail(Code::failed_precondition,
          "another thread has also made a runtime that spans the launcher's processes, so nothing "
-         "says whose this one meets; make both in one thread, or give each a communicator");
+         "says whose this one meets; make both in one thread, or give each a communicator or a "
+         "store");
   }
   starter = own;
   beside_starter = std::move(alive);
@@ -109,27 +71,70 @@ int hash_own_notes(dl_phdr_info* file, std::size_t /*size*/, void* result) {
   return is_own ? 1 : 0;
 }
 
+std::unique_ptr<Network> join_mpi(const int* communicator, const Launch& launch, double seconds) {
+  const auto& module = load_module<MpiModule>("librondo_mpi.so", "rondo_mpi_module", "MPI");
+  std::unique_ptr<Network> network =
+      module.join({.communicator = communicator,
+                   .seconds = seconds,
+                   .least_processes = launch.processes,
+                   .has_pmix = environment_has("PMIX_RANK"),
+                   .fail = [](Code code, const char* message) { throw Error(code, message); }});
+  if (!network) refuse_launcher(launch);
+  return network;
+}
+
+std::unique_ptr<Network> join_launch(const Launch& launch, double seconds) {
+  if (!launch.is_for_mpi && !launch.meets_in_store()) refuse_launcher(launch);
+  check_one_starting_thread();
+  if (launch.is_for_mpi) return join_mpi(nullptr, launch, seconds);
+  if (!claim_place(launch)) {
+    fail(Code::failed_precondition,
+         "the environment ({}) makes this process {} of a job, but another process is that "
+         "already, such as the one that has started this one; keep this one to itself with --alone "
+         "(in C and C++, is_alone)",
+         launch.sign, *launch.process);
+  }
+  const std::size_t process = *launch.process;
+  return join_job({.store = launch.folder.empty() ? host_store(launch.job, process == 0)
+                                                  : folder_store(launch.folder),
+                   .process = process,
+                   .processes = launch.processes},
+                  seconds);
+}
+
+// A process that joins through a store of the host's is still its launcher's. Its children inherit
+// that launcher's variables, and must not wait for a job that they cannot join.
+void claim_place_if_launched() noexcept try {
+  if (const std::optional<Launch> launch = find_launch(); launch && launch->meets_in_store())
+    std::ignore = claim_place(*launch);
+} catch (...) {
+  // The failure is ignored: this runtime does not go by the environment.
+}
+
 }  // namespace
 
 std::unique_ptr<Network> join_network(const RuntimeOptions& options) {
-  const double seconds = options.peer_timeout.count();
+  const double seconds = std::min(options.peer_timeout.count(), 1e9);
   if (!(seconds >= 0.001)) refuse("peer_timeout must be at least 0.001 s, not {}", seconds);
   if (options.is_alone && options.communicator)
     refuse("give a runtime either a communicator or is_alone, not both");
+  if (options.membership && (options.is_alone || options.communicator)) {
+    refuse("give a runtime either a membership or {}, not both",
+           options.is_alone ? "is_alone" : "a communicator");
+  }
   if (options.is_alone) return nullptr;
-  const std::optional<Launch> launch = options.communicator ? std::nullopt : find_launch();
-  if (!options.communicator && !launch) return nullptr;
-  if (launch && !launch->is_for_mpi) refuse_launcher(*launch);
-  if (launch) check_one_starting_thread();
-  const auto& module = load_module<MpiModule>("librondo_mpi.so", "rondo_mpi_module", "MPI");
-  std::unique_ptr<Network> network =
-      module.join({.communicator = options.communicator ? &*options.communicator : nullptr,
-                   .seconds = std::min(seconds, 1e9),
-                   .least_processes = launch ? launch->least_processes : 1,
-                   .has_pmix = variable("PMIX_RANK") != nullptr,
-                   .fail = [](Code code, const char* message) { throw Error(code, message); }});
-  if (!network) refuse_launcher(*launch);
-  return network;
+  if (options.communicator) return join_mpi(&*options.communicator, {}, seconds);
+  if (options.membership) {
+    claim_place_if_launched();
+    return join_job(*options.membership, seconds);
+  }
+  const std::optional<Launch> launch = find_launch();
+  return launch ? join_launch(*launch, seconds) : nullptr;
+}
+
+std::optional<std::string> detail::launcher_sign() {
+  const std::optional<Launch> launch = find_launch();
+  return launch ? std::optional(launch->sign) : std::nullopt;
 }
 
 std::string build_name() {

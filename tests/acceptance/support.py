@@ -60,8 +60,9 @@ class CommandTest(unittest.TestCase):
         self.assertIn(cause, error["message"])
 
     def layouts(self):
-        """Options and a launcher: one thread, two, and two processes where there is MPI."""
+        """Options and a launcher: one thread, two, and two processes without MPI and with it."""
         yield ["--threads", "1"], ()
         yield ["--threads", "2"], ()
+        yield ["--processes", "2"], ()
         if TWO_PROCESSES:
             yield [], TWO_PROCESSES

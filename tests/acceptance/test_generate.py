@@ -151,6 +151,11 @@ class Models(GenerateTest):
         (folder / "config.json").write_text(json.dumps({**config, "tie_word_embeddings": True}))
         self.assertEqual(self.generate(folder)["ids"], model.greedy(PROMPT, 12))
 
+    def test_the_commands_own_processes_give_the_same_tokens_and_print_once(self):
+        model = Llama({"tie_word_embeddings": True})
+        found = self.generate(self.save(model), "--processes", 2)
+        self.assertEqual(found["ids"], model.greedy(PROMPT, 12))
+
     @unittest.skipUnless(TWO_PROCESSES, "needs MPI")
     def test_processes_give_the_same_tokens_and_print_once(self):
         model = Llama({"tie_word_embeddings": True})

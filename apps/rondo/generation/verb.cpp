@@ -151,7 +151,7 @@ void run_generate(const Arguments& arguments, Standing& standing) {
   const Group ranks = Group::of_cpus(asked.ranks.value_or(standing.processes));
   Runtime runtime(setting_for(ranks, arguments, console));
   const auto answering =
-      signals.on_quit([&] { console.print_line("rondo: " + runtime.describe()); });
+      signals.on_quit([&](bool) { console.print_line("rondo: " + runtime.describe()); });
   ModelOptions loading = asked.model;
   loading.ranks = ranks;
   loading.load_threads = arguments.runtime.threads;
