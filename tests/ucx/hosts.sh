@@ -131,7 +131,7 @@ check_secrets() {
   secrets=(ours theirs)
   start_job 01
   wait
-  expect 1 'another secret' 0 1
+  expect 2 'another secret' 0 1
   secrets=(ours ours)
   same_as_alone 01 --set size=10
 }
