@@ -147,6 +147,8 @@ struct Dispersal {
   /// By process. All have settled.
   std::vector<Future<ProgramResult>> results;
   bool has_lost_one = false;
+  /// The process that is to be killed, which its last send may forestall.
+  std::optional<std::size_t> victim{};
 };
 
 std::vector<RuntimeOptions> spread_at_random(std::size_t devices, Random& random) {
@@ -180,6 +182,10 @@ Dispersal run_across(const Program& program, const Scenario& scenario, const Set
     prepared.push_back(prepare_program(program, world[prepared.size()], options));
   Dispersal dispersal{.has_lost_one = random.one_in(setting.is_real_time ? 200 : 8)};
   for (const PreparedProgram& each : prepared) each.agreed.get();
+  if (!dispersal.has_lost_one && random.one_in(5)) {
+    dispersal.victim = random.below(world.size());
+    world.network().kill(*dispersal.victim, random.below(random.pick<std::size_t>({4, 30, 300})));
+  }
   for (const PreparedProgram& each : prepared) {
     dispersal.results.push_back(each.start());
     if (random.one_in(4)) pause(world[0], plan.stop_after);
@@ -205,6 +211,14 @@ Dispersal run_across(const Program& program, const Scenario& scenario, const Set
   return dispersal;
 }
 
+// No survivor may blame another, or wait until the silence tells it.
+void check_death_is_named(const Status& status, std::size_t victim) {
+  const std::string& message = status.message();
+  if (message.find(fmt::format("process {} ", victim)) == std::string::npos ||
+      message.find("has died") == std::string::npos)
+    throw Violation("death not named", fmt::format("process {} died: {}", victim, message));
+}
+
 }  // namespace
 
 void check_across_processes(const Scenario& scenario, const Setting& setting, std::uint64_t seed,
@@ -213,10 +227,17 @@ void check_across_processes(const Scenario& scenario, const Setting& setting, st
   const std::optional<Program> program = forecast ? load(*forecast, coverage) : std::nullopt;
   if (!program) return;
   Random random(seed);
-  const auto [results, has_lost_one] = run_across(*program, scenario, setting, random);
-  const bool may_differ = has_lost_one || scenario.program.stop == Stop::shutdown;
+  const auto [results, has_lost_one, victim] = run_across(*program, scenario, setting, random);
+  const bool is_shut_down = scenario.program.stop == Stop::shutdown;
+  const bool may_differ = has_lost_one || victim || is_shut_down;
   for (const Future<ProgramResult>& result : results) {
     const Status status = result.wait();
+    if (victim && !is_shut_down && status.code() == Code::unavailable) {
+      if (&result == &results[*victim]) continue;
+      check_death_is_named(status, *victim);
+      coverage.count(Section::programs, "heard of a death");
+      continue;
+    }
     if (!may_differ && status.message() != results[0].wait().message())
       throw Violation("processes disagree", status.message() + "\n" + results[0].wait().message());
     if (may_differ && status.code() == Code::unavailable) {

@@ -3,6 +3,7 @@
 
 #include "c/support.hpp"
 #include "rondo/version.hpp"
+#include "support/scratch.hpp"
 
 namespace rondo::test {
 namespace {
@@ -106,6 +107,16 @@ TEST_CASE("a null or wrong handle says which type is wanted, and no output is wr
           {"rondo_value_get: value is a rondo_tensor; give it a rondo_value"});
   CHECK(output == tensor);
   CHECK(rondo_error_code(reinterpret_cast<rondo_error*>(output)) == RONDO_INVALID_ARGUMENT);
+}
+
+TEST_CASE("options may give a place in a job that meets in a folder") {
+  const Scratch scratch;
+  const std::string folder = scratch.path();
+  rondo_runtime_options options{.size = sizeof options, .peer_timeout = 0.01, .processes = 3};
+  rondo_runtime* runtime = nullptr;
+  refused(rondo_runtime_create(&options, &runtime), {"options.store_folder"});
+  options.store_folder = folder.c_str();
+  fails(rondo_runtime_create(&options, &runtime), Code::unavailable, {"process 1 and process 2"});
 }
 
 TEST_CASE("options may come from an older or a newer header") {

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <atomic>
+#include <numeric>
 
 #include "card/simulated_driver.hpp"
 #include "rondo/ops.hpp"
@@ -228,6 +229,31 @@ TEST_CASE("a process that is cut off is named by all the others") {
     check_error(runs[process].wait(), Code::unavailable,
                 {"process 1 (cpu:2 to cpu:3) has not answered"});
   check_error(world[0].agree({}).wait(), Code::unavailable, {"process 1"});
+}
+
+TEST_CASE("a process that dies at any send is named by all the others, and no result is wrong") {
+  for (std::size_t sends = 0; sends < 60; ++sends) {
+    const std::size_t victim = sends % 3;
+    CAPTURE(sends);
+    const World world = world_of(3, {.cpus = 3, .peer_timeout = 1h},
+                                 sends % 2 == 0 ? long_paths : CollectiveTuning{}, sends);
+    world.network().kill(victim, sends);
+    const auto outcomes = replicate_everywhere(world, [](Replica& self) {
+      for (std::size_t turn = 0;; ++turn) {
+        std::vector<std::size_t> numbers(20);
+        std::iota(numbers.begin(), numbers.end(), turn + self.rank());
+        self.all_reduce("sum", numbers).get();
+        for (std::size_t at = 0; at < numbers.size(); ++at) {
+          if (numbers[at] != 3 * (turn + at) + 3) throw Error(Code::internal, "a wrong sum");
+        }
+      }
+    });
+    const std::string name = "process " + std::to_string(victim);
+    for (std::size_t process = 0; process < 3; ++process) {
+      if (process != victim)
+        check_error(outcomes[process].wait(), Code::unavailable, {name, "has died"});
+    }
+  }
 }
 
 TEST_CASE("processes that differ, or of which one cannot start, all say so") {

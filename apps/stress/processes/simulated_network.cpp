@@ -28,12 +28,14 @@ class SimulatedNetwork::End final : public Network {
 
   void send(std::size_t to, std::string_view message) override {
     const std::lock_guard lock(whole_->mutex_);
-    if (whole_->processes_[own_].is_cut_off) return;
+    if (whole_->is_dead_at_send(own_) || whole_->processes_[own_].is_cut_off) return;
+    if (whole_->processes_[to].is_dead) return;
     whole_->processes_[to].letters[own_].push_back({whole_->ring(to), std::string(message)});
   }
   void send_data(std::size_t to, std::uint32_t tag, std::span<const std::byte> data,
                  void* owner) override {
     const std::lock_guard lock(whole_->mutex_);
+    if (whole_->is_dead_at_send(own_)) return;
     if (whole_->hosts_.empty() || whole_->hosts_[to] != whole_->hosts_[own_])
       whole_->bytes_between_hosts_ += data.size();
     Process& receiver = whole_->processes_[to];
@@ -57,8 +59,13 @@ class SimulatedNetwork::End final : public Network {
       lock.unlock();
       if (!taken) return has_news;
       const auto& [from, letter] = *taken;
-      letter.owner != nullptr ? listener.on_carried(letter.owner)
-                              : listener.on_message(from, letter.message);
+      if (letter.is_loss) {
+        listener.on_lost(from, "has died");
+      } else if (letter.owner != nullptr) {
+        listener.on_carried(letter.owner);
+      } else {
+        listener.on_message(from, letter.message);
+      }
     }
   }
   bool report_news(const std::function<void()>& news) override {
@@ -99,6 +106,33 @@ void SimulatedNetwork::cut_off(std::size_t process) {
   processes_[process].is_cut_off = true;
 }
 
+void SimulatedNetwork::kill(std::size_t process, std::size_t sends) {
+  const std::lock_guard lock(mutex_);
+  processes_[process].sends_before_death = sends;
+}
+
+bool SimulatedNetwork::is_dead_at_send(std::size_t process) {
+  Process& own = processes_[process];
+  if (!own.is_dead && own.sends_before_death && (*own.sends_before_death)-- == 0) die(process);
+  return own.is_dead;
+}
+
+// Its runtime is still there, and is told that all the others have died, so that it ends soon.
+void SimulatedNetwork::die(std::size_t process) {
+  Process& dead = processes_[process];
+  dead.is_dead = dead.is_cut_off = true;
+  for (std::size_t peer = 0; peer < processes_.size(); ++peer) {
+    if (peer == process) continue;
+    std::deque<Letter>& letters = processes_[peer].letters[process];
+    if (random_.one_in(2)) letters.resize(random_.below(letters.size() + 1));
+    letters.push_back({.due = ring(peer), .is_loss = true});
+    for (auto& [source, lane] : processes_[peer].lanes) {
+      if (source.first == process) lane.escaped = random_.below(lane.sends.size() + 1);
+    }
+    dead.letters[peer] = {{.due = ring(process), .is_loss = true}};
+  }
+}
+
 Instant SimulatedNetwork::ring(std::size_t process) {
   const Process& told = processes_[process];
   if (told.clock == nullptr || !told.news) return {};
@@ -125,12 +159,14 @@ std::optional<std::pair<std::size_t, SimulatedNetwork::Letter>> SimulatedNetwork
     std::size_t process) {
   Process& own = processes_[process];
   const Instant now = own.clock->now();
-  if (own.is_cut_off) return std::nullopt;
+  if (own.is_cut_off && !own.is_dead) return std::nullopt;
   for (auto& [source, lane] : own.lanes) {
-    if (lane.sends.empty() || lane.receives.empty() || processes_[source.first].is_cut_off ||
+    const bool is_stuck = own.is_dead || (processes_[source.first].is_cut_off && lane.escaped == 0);
+    if (is_stuck || lane.sends.empty() || lane.receives.empty() ||
         std::max(lane.sends[0].due, lane.receives[0].due) > now) {
       continue;
     }
+    if (lane.escaped > 0) --lane.escaped;
     return std::pair(source.first, Letter{.owner = deliver(lane, source.first, process)});
   }
   for (std::size_t from = 0; from < own.letters.size(); ++from) {
@@ -138,6 +174,9 @@ std::optional<std::pair<std::size_t, SimulatedNetwork::Letter>> SimulatedNetwork
     if (letters.empty() || letters[0].due > now) continue;
     std::pair taken(from, std::move(letters[0]));
     letters.pop_front();
+    for (auto& [source, lane] : own.lanes) {
+      if (taken.second.is_loss && source.first == from) lane.escaped = 0;
+    }
     return taken;
   }
   return std::nullopt;

@@ -9,6 +9,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <tuple>
 #include <vector>
 
@@ -30,6 +31,9 @@ class SimulatedNetwork : public std::enable_shared_from_this<SimulatedNetwork> {
 
   /// From now on nothing reaches that process, or leaves it.
   void cut_off(std::size_t process);
+  /// The process dies in place of a send, after that many more. Each other one then gets some of
+  /// what was on its way from there, and is told of the death at a time of its own.
+  void kill(std::size_t process, std::size_t sends);
 
   /// Of all the data that has been sent, without the messages.
   [[nodiscard]] std::size_t bytes_between_hosts() const noexcept { return bytes_between_hosts_; }
@@ -37,11 +41,12 @@ class SimulatedNetwork : public std::enable_shared_from_this<SimulatedNetwork> {
  private:
   class End;
 
-  /// A message, or else the end of a send of data.
+  /// A message, the end of a send of data, or the news of its sender's death.
   struct Letter {
     Instant due;
-    std::string message;
+    std::string message{};
     void* owner = nullptr;
+    bool is_loss = false;
   };
   struct Carriage {
     Instant due;
@@ -51,11 +56,15 @@ class SimulatedNetwork : public std::enable_shared_from_this<SimulatedNetwork> {
   struct Lane {
     std::deque<Carriage> sends;
     std::deque<Carriage> receives;
+    /// How many of the sends may still arrive, if the sender is cut off.
+    std::size_t escaped = 0;
   };
   struct Process {
     Scheduler* clock = nullptr;
     std::function<void()> news;
     bool is_cut_off = false;
+    bool is_dead = false;
+    std::optional<std::size_t> sends_before_death;
     bool has_abandoned = false;
     std::vector<std::shared_ptr<void>> abandoned_memory;
     /// By sender.
@@ -66,6 +75,9 @@ class SimulatedNetwork : public std::enable_shared_from_this<SimulatedNetwork> {
 
   /// Has the process poll a random time from now, and gives when.
   Instant ring(std::size_t process);
+  /// Counts a send, and gives whether the process has died before it.
+  bool is_dead_at_send(std::size_t process);
+  void die(std::size_t process);
   /// Copies the first send of a lane, which has a receive, and gives the receive's owner.
   void* deliver(Lane& lane, std::size_t from, std::size_t to);
   /// Gives the sender and the letter, of those that are due.
