@@ -1,0 +1,44 @@
+#include "errors.hpp"
+
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+
+#include <exception>
+#include <string>
+#include <utility>
+
+namespace rondo::python {
+
+nb::object exception_of(const Status& failure) {
+  // A message may quote a file that is not UTF-8.
+  const nb::bytes message(failure.message().data(), failure.message().size());
+  return nb::module_::import_("rondo._errors").attr("error_of")(name_of(failure.code()), message);
+}
+
+Status status_of(nb::handle exception) {
+  const auto [name, message] = nb::cast<std::pair<std::string, std::string>>(
+      nb::module_::import_("rondo._errors").attr("status_of")(exception));
+  Code code = Code::invalid_argument;
+  while (code != Code::internal && name_of(code) != name) {
+    code = static_cast<Code>(static_cast<int>(code) + 1);
+  }
+  return {code, message};
+}
+
+void bind_errors(nb::module_& /*module*/) {
+  nb::register_exception_translator([](const std::exception_ptr& thrown, void* /*payload*/) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const Error& error) {
+      try {
+        const nb::object exception = exception_of(error.status());
+        PyErr_SetObject(exception.type().ptr(), exception.ptr());
+      } catch (nb::python_error& interruption) {
+        interruption.restore();
+      }
+    }
+  });
+}
+
+}  // namespace rondo::python

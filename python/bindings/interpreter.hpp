@@ -1,0 +1,41 @@
+// How Rondo's threads and Python's stay out of each other's way. Rondo's never take the GIL.
+#pragma once
+
+#include <memory>
+
+#include "module.hpp"
+
+namespace rondo::python {
+
+/// Releases the GIL while it lives. If the interpreter has begun to end by the time that it wants
+/// the GIL back, a daemon thread stops here for good, where CPython would unwind it through C++.
+class WithoutGil {
+ public:
+  WithoutGil() noexcept : state_(PyEval_SaveThread()) {}
+  WithoutGil(const WithoutGil&) = delete;
+  WithoutGil& operator=(const WithoutGil&) = delete;
+  ~WithoutGil();
+
+ private:
+  PyThreadState* state_;
+};
+
+/// Holds the GIL while it lives, for a Python thread that a `WithoutGil` has let run C++.
+class WithGil {
+ public:
+  WithGil() noexcept;
+  WithGil(const WithGil&) = delete;
+  WithGil& operator=(const WithGil&) = delete;
+  ~WithGil() { PyGILState_Release(state_); }
+
+ private:
+  PyGILState_STATE state_;
+};
+
+/// A reference that any thread may copy and drop. Without the GIL, the last drop is put off until
+/// Python's main thread runs again, or `keep` is next called.
+using Kept = std::shared_ptr<PyObject>;
+/// The caller holds the GIL.
+Kept keep(nb::object object);
+
+}  // namespace rondo::python

@@ -1,0 +1,15 @@
+#include "module.hpp"
+
+#include "rondo/version.hpp"
+
+NB_MODULE(_core, module) {  // NOLINT
+  using namespace rondo::python;
+  // A daemon thread never lets go of its objects, which is no fault of the program's.
+  nb::set_leak_warnings(false);
+  module.attr("version") = nb::str(rondo::version().data(), rondo::version().size());
+  bind_errors(module);
+  bind_devices(module);
+  bind_dtypes(module);
+  bind_store(module);
+  bind_runtime(module);
+}

@@ -1,0 +1,16 @@
+// The parts of the extension rondo._core. Each file binds one, and module.cpp calls them in order.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+namespace rondo::python {
+
+namespace nb = nanobind;
+
+void bind_errors(nb::module_& module);
+void bind_devices(nb::module_& module);
+void bind_dtypes(nb::module_& module);
+void bind_store(nb::module_& module);
+void bind_runtime(nb::module_& module);
+
+}  // namespace rondo::python

@@ -1,0 +1,89 @@
+"""Rondo's errors: one class for each code, which is also the built-in error that fits it."""
+
+import enum
+from typing import ClassVar
+
+
+class Code(enum.StrEnum):
+    """What kind of failure an `Error` is. Each equals its name, as in `code == "deadlock"`."""
+
+    invalid_argument = enum.auto()
+    not_found = enum.auto()
+    failed_precondition = enum.auto()
+    out_of_range = enum.auto()
+    deadlock = enum.auto()
+    deadline_exceeded = enum.auto()
+    cancelled = enum.auto()
+    resource_exhausted = enum.auto()
+    unavailable = enum.auto()
+    unimplemented = enum.auto()
+    internal = enum.auto()
+
+
+class Error(RuntimeError):
+    """Any failure of Rondo's."""
+
+    code: ClassVar[Code] = Code.internal
+
+
+class InvalidArgumentError(Error, ValueError):
+    code = Code.invalid_argument
+
+
+class NotFoundError(Error, LookupError):
+    code = Code.not_found
+
+
+class FailedPreconditionError(Error):
+    code = Code.failed_precondition
+
+
+class OutOfRangeError(Error, IndexError):
+    code = Code.out_of_range
+
+
+class DeadlockError(Error):
+    code = Code.deadlock
+
+
+class DeadlineExceededError(Error, TimeoutError):
+    code = Code.deadline_exceeded
+
+
+class CancelledError(Error):
+    code = Code.cancelled
+
+
+class ResourceExhaustedError(Error):
+    code = Code.resource_exhausted
+
+
+class UnavailableError(Error):
+    code = Code.unavailable
+
+
+class UnimplementedError(Error, NotImplementedError):
+    code = Code.unimplemented
+
+
+class InternalError(Error):
+    code = Code.internal
+
+
+_CLASSES = {kind.code: kind for kind in Error.__subclasses__()}
+for _kind in (Code, Error, *_CLASSES.values()):
+    _kind.__module__ = "rondo"
+
+
+def error_of(code: str, message: bytes) -> Error:
+    """The exception for a failure that the extension reports."""
+    return _CLASSES[Code(code)](message.decode(errors="replace"))
+
+
+def status_of(exception: BaseException) -> tuple[str, str]:
+    """The code and message with which the extension passes an exception on to other members."""
+    message = str(exception).encode(errors="replace").decode()
+    if isinstance(exception, Error):
+        return exception.code.value, message
+    code = Code.internal if isinstance(exception, Exception) else Code.cancelled
+    return code.value, f"{type(exception).__name__}: {message}".removesuffix(": ")
