@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <utility>
 
 #include "module.hpp"
 
@@ -37,5 +38,14 @@ class WithGil {
 using Kept = std::shared_ptr<PyObject>;
 /// The caller holds the GIL.
 Kept keep(nb::object object);
+
+/// Keeps a C++ value that may be destroyed only with the GIL held. The caller holds the GIL.
+template <class T>
+Kept keep_alive(T value) {
+  const auto destroy = [](void* held) noexcept {
+    std::unique_ptr<T>(static_cast<T*>(held)).reset();
+  };
+  return keep(nb::capsule(std::make_unique<T>(std::move(value)).release(), destroy));
+}
 
 }  // namespace rondo::python

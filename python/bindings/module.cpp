@@ -12,4 +12,7 @@ NB_MODULE(_core, module) {  // NOLINT
   bind_dtypes(module);
   bind_store(module);
   bind_runtime(module);
+  bind_futures(module);
+  bind_sites(module);
+  bind_replica(module);
 }

@@ -12,5 +12,8 @@ void bind_devices(nb::module_& module);
 void bind_dtypes(nb::module_& module);
 void bind_store(nb::module_& module);
 void bind_runtime(nb::module_& module);
+void bind_futures(nb::module_& module);
+void bind_sites(nb::module_& module);
+void bind_replica(nb::module_& module);
 
 }  // namespace rondo::python
