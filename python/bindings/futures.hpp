@@ -12,15 +12,18 @@
 
 namespace rondo::python {
 
+/// The state of a future, whatever its value's type.
+using AnyFuture = std::shared_ptr<detail::FutureCore>;
+
 /// Waits without the GIL, and gives whether the future settled within `seconds`. Throws what a
 /// signal's handler raises, such as `KeyboardInterrupt`; the work then goes on.
-bool wait_interruptibly(detail::FutureCore& future, std::optional<double> seconds = {});
+bool wait_interruptibly(const AnyFuture& future, std::optional<double> seconds = {});
 
 /// Waits in that way, and gives the value or throws the Error. An interruption cancels the work.
 template <class T>
 T get_interruptibly(const Future<T>& future) {
   try {
-    wait_interruptibly(*detail::FutureAccess::state(future));
+    wait_interruptibly(detail::FutureAccess::state(future));
   } catch (const nb::python_error&) {
     future.cancel();
     throw;
@@ -36,7 +39,7 @@ class PythonFuture {
   /// memory that the work uses.
   template <class T, class Convert>
   PythonFuture(Future<T> future, Convert convert)
-      : core_(detail::FutureAccess::state(future).get()),
+      : core_(detail::FutureAccess::state(future)),
         result_([future = std::move(future), convert = std::move(convert)]() -> nb::object {
           if constexpr (std::is_void_v<T>) {
             future.get();
@@ -48,17 +51,15 @@ class PythonFuture {
   explicit PythonFuture(Future<void> future)
       : PythonFuture(std::move(future), [] { return nb::none(); }) {}
 
-  PythonFuture(PythonFuture&& other) noexcept
-      : core_(std::exchange(other.core_, nullptr)), result_(std::move(other.result_)) {}
+  PythonFuture(PythonFuture&&) noexcept = default;
   ~PythonFuture();
 
-  [[nodiscard]] detail::FutureCore& core() const noexcept { return *core_; }
+  [[nodiscard]] const AnyFuture& core() const noexcept { return core_; }
   /// For a future that has settled.
   [[nodiscard]] nb::object result() const { return result_(); }
 
  private:
-  /// The future in `result_` keeps it alive.
-  detail::FutureCore* core_;
+  AnyFuture core_;
   std::function<nb::object()> result_;
 };
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import sys
 import threading
 from typing import TypeVar
 
@@ -10,48 +9,30 @@ from rondo import _core
 
 T = TypeVar("T")
 
-
-class _CallbackThreads:
-    """One thread is always idle, so that a callback may wait for what another callback does."""
-
-    MOST_IDLE = 4
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._idle = 0
-
-    def keep_one_idle(self, taken: int = 0) -> None:
-        with self._lock:
-            self._idle -= taken
-            if self._idle == 0:
-                threading.Thread(target=self._serve, name="rondo callbacks", daemon=True).start()
-                self._idle = 1
-
-    def _serve(self) -> None:
-        while True:
-            self._run_one()
-            with self._lock:
-                if self._idle == self.MOST_IDLE:
-                    return
-                self._idle += 1
-
-    def _run_one(self) -> None:
-        callback, future = _core._next_callback()
-        # An interpreter that is ending starts no more threads.
-        with contextlib.suppress(RuntimeError):
-            self.keep_one_idle(taken=1)
-        try:
-            callback(future)
-        except BaseException as error:
-            sys.excepthook(type(error), error, error.__traceback__)
+# Held from the start of the first thread, in this process.
+_is_served = threading.Lock()
 
 
-_threads = _CallbackThreads()
+def _start_thread() -> None:
+    threading.Thread(target=_serve, name="rondo callback", daemon=True).start()
+
+
+def _serve() -> None:
+    """Runs one callback, after starting a thread for the next.
+
+    So a callback may wait for what another does. And no idle thread that has made a collective
+    call lives on, which would keep Rondo from telling that a member is blocked.
+    """
+    callback, future = _core._next_callback()
+    # An interpreter that is ending starts no more threads.
+    with contextlib.suppress(RuntimeError):
+        _start_thread()
+    callback(future)
 
 
 def _forget_threads() -> None:
-    global _threads
-    _threads = _CallbackThreads()
+    global _is_served
+    _is_served = threading.Lock()
 
 
 os.register_at_fork(after_in_child=_forget_threads)
@@ -59,7 +40,8 @@ os.register_at_fork(after_in_child=_forget_threads)
 
 def expect_callback() -> None:
     """Called by the extension for each callback that it will queue."""
-    _threads.keep_one_idle()
+    if _is_served.acquire(blocking=False):
+        _start_thread()
 
 
 async def awaited(future: "_core.Future[T]") -> T:
