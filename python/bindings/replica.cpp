@@ -68,11 +68,12 @@ Future<void> fail_anyway(Future<T> future, const Status& failure) {
 class ReplicaCall {
  public:
   ReplicaCall(ReplicaHandle& handle, Text key, const Group* group, std::optional<double> timeout,
-              std::optional<Text> site, Text description)
+              std::optional<Text> site, Text description, std::optional<double> deadlock_after)
       : handle_(handle), key_(key), site_(site) {
     if (group != nullptr) options_.group = *group;
     if (timeout) options_.timeout.emplace(*timeout);
     options_.description = description;
+    if (deadlock_after) options_.deadlock_after.emplace(*deadlock_after);
   }
 
   /// Python's code may run here, so every array is lent before `start`.
@@ -210,12 +211,13 @@ void def_call(nb::class_<ReplicaHandle>& replica, const char* name,
   replica.def(
       name,
       [body](ReplicaHandle& self, Text key, Arguments... arguments, const Group* group,
-             std::optional<double> timeout, std::optional<Text> site, Text description) {
-        ReplicaCall call(self, key, group, timeout, site, description);
+             std::optional<double> timeout, std::optional<Text> site, Text description,
+             std::optional<double> deadlock_after) {
+        ReplicaCall call(self, key, group, timeout, site, description, deadlock_after);
         return body(call, arguments...);
       },
       "key"_a, names..., nb::kw_only(), "group"_a = nb::none(), "timeout"_a = nb::none(),
-      "site"_a = nb::none(), "description"_a = "");
+      "site"_a = nb::none(), "description"_a = "", "deadlock_after"_a = nb::none());
 }
 
 PythonFuture call_broadcast(ReplicaCall& call, nb::handle data, std::size_t root) {

@@ -1,0 +1,124 @@
+"""The runtimes behind process groups: each has one device and one replica in every process."""
+
+import atexit
+import multiprocessing.util
+import os
+import sys
+import time
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import torch.distributed as dist
+
+import rondo
+from rondo import _core
+from rondo.torch._work import IN_FLIGHT
+
+# A rank often waits this long for another that evaluates, or writes a checkpoint.
+STALL_SECONDS = 60.0
+# A short timeout is meant for collectives, and must not make a loaded host look frozen.
+LEAST_PEER_SECONDS = 10.0
+STORE_POLL_SECONDS = 0.002
+
+
+class TorchStore(rondo.Store):
+    """A store of torch.distributed's, as one through which a runtime finds its processes."""
+
+    def __init__(self, store: Any) -> None:
+        self._store = store
+
+    def set(self, key: str, value: bytes) -> None:
+        self._store.set(key, value)
+
+    def get(self, key: str, timeout: float) -> bytes | None:
+        # PyTorch's own wait logs each timeout, and does not obey Ctrl-C.
+        limit = time.monotonic() + timeout
+        while not self._store.check([key]):
+            if time.monotonic() >= limit:
+                return None
+            time.sleep(STORE_POLL_SECONDS)
+        return bytes(self._store.get(key))
+
+
+def group_of(name: str, ranks: Sequence[int]) -> rondo.Group:
+    """A device's index is its process's rank in PyTorch's default group."""
+    return rondo.Group(name, [rondo.cpu(rank) for rank in ranks])
+
+
+class Job:
+    """A runtime that spans the processes of `ranks`, of which this one is at `place`."""
+
+    def __init__(self, store: Any, ranks: Sequence[int], place: int, timeout: float) -> None:
+        self.ranks = frozenset(ranks)
+        devices = group_of("all", ranks)
+        self._runtime = _core.Runtime(
+            devices=devices,
+            threads=1,
+            stall_after=STALL_SECONDS,
+            peer_timeout=max(timeout, LEAST_PEER_SECONDS),
+            store=TorchStore(store),
+            process=place,
+            processes=len(ranks),
+        )
+        self.replica = _core.Replica(self._runtime, devices, place)
+
+    def close(self) -> None:
+        self.replica.close()
+        self._runtime.close()
+
+
+class Jobs:
+    """The jobs of this process, which last as long as PyTorch's default group.
+
+    A subgroup shares the first job that has all its ranks, so that waits across groups can be
+    followed. Every member finds the same one, since none is closed earlier than the others.
+    """
+
+    def __init__(self) -> None:
+        self._jobs: list[Job] = []
+        self._process = os.getpid()
+        # The default group, if another backend serves it.
+        self._foreign_world: weakref.ref[Any] | None = None
+
+    def for_world(self, store: Any, size: int, rank: int, timeout: float) -> Job:
+        self.close()
+        return self._start(store, range(size), rank, timeout)
+
+    def for_subgroup(self, store: Any, ranks: Sequence[int], place: int, timeout: float) -> Job:
+        if self._foreign_world is not None and self._foreign_world() is not dist.group.WORLD:
+            self.close()
+        self._disown_if_forked()
+        if not self._jobs:
+            self._foreign_world = weakref.ref(dist.group.WORLD)
+        shared = next((job for job in self._jobs if job.ranks.issuperset(ranks)), None)
+        return shared or self._start(store, ranks, place, timeout)
+
+    def close(self) -> None:
+        """Ends every job, once its calls in flight are over. After an exception, at once."""
+        self._disown_if_forked()
+        jobs, self._jobs, self._foreign_world = self._jobs, [], None
+        try:
+            IN_FLIGHT.drain(cancels=is_unwinding())
+        finally:
+            for job in reversed(jobs):
+                job.close()
+
+    def _disown_if_forked(self) -> None:
+        if self._process != os.getpid():
+            self._jobs, self._process = [], os.getpid()
+
+    def _start(self, store: Any, ranks: Sequence[int], place: int, timeout: float) -> Job:
+        self._jobs.append(Job(store, ranks, place, timeout))
+        # A child of `multiprocessing` that was forked ends without running `atexit`'s functions.
+        multiprocessing.util.Finalize(None, self.close, exitpriority=0)
+        return self._jobs[-1]
+
+
+def is_unwinding() -> bool:
+    """Whether an exception is being handled, or has ended the program."""
+    return sys.exception() is not None or hasattr(sys, "last_value")
+
+
+JOBS = Jobs()
+atexit.register(JOBS.close)
