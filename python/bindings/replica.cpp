@@ -33,14 +33,18 @@ using Text = std::string_view;
 
 class ReplicaHandle {
  public:
-  ReplicaHandle(nb::pointer_and_handle<RuntimeHandle> runtime, const Group& group, std::size_t rank)
+  ReplicaHandle(nb::pointer_and_handle<RuntimeHandle> runtime, const Group& group, std::size_t rank,
+                std::optional<double> deadlock_after)
       : runtime_(nb::borrow(runtime.h)),
         group_(group),
         rank_(rank),
+        deadlock_after_(deadlock_after),
         replica_(runtime.p->get()->attach(group, rank)) {}
 
   [[nodiscard]] const Group& group() const noexcept { return group_; }
   [[nodiscard]] std::size_t rank() const noexcept { return rank_; }
+  /// For the calls that give none of their own.
+  [[nodiscard]] std::optional<double> deadlock_after() const noexcept { return deadlock_after_; }
   Replica& get() {
     if (!replica_) throw Error(Code::failed_precondition, "the replica has been closed");
     return *replica_;
@@ -55,6 +59,7 @@ class ReplicaHandle {
   nb::object runtime_;
   Group group_;
   std::size_t rank_;
+  std::optional<double> deadlock_after_;
   std::optional<Replica> replica_;
 };
 
@@ -73,6 +78,7 @@ class ReplicaCall {
     if (group != nullptr) options_.group = *group;
     if (timeout) options_.timeout.emplace(*timeout);
     options_.description = description;
+    if (!deadlock_after) deadlock_after = handle.deadlock_after();
     if (deadlock_after) options_.deadlock_after.emplace(*deadlock_after);
   }
 
@@ -263,8 +269,9 @@ void bind_replica(nb::module_& module) {
   using Handle = ReplicaHandle&;
   nb::class_<ReplicaHandle> replica(module, "Replica");
   replica
-      .def(nb::init<nb::pointer_and_handle<RuntimeHandle>, const Group&, std::size_t>(),
-           "runtime"_a, "group"_a, "rank"_a)
+      .def(nb::init<nb::pointer_and_handle<RuntimeHandle>, const Group&, std::size_t,
+                    std::optional<double>>(),
+           "runtime"_a, "group"_a, "rank"_a, "deadlock_after"_a = nb::none())
       .def_prop_ro("group", [](Handle self) -> Group { return self.group(); })
       .def_prop_ro("rank", &ReplicaHandle::rank)
       .def_prop_ro("ranks", [](Handle self) { return self.group().size(); })
