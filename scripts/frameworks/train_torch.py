@@ -1,6 +1,11 @@
-"""The main job in PyTorch: in one process with two threads, and as DDP over two pinned ones."""
+"""The main job in PyTorch: in one process with two threads, and as DDP over two pinned ones.
 
+Given the names of backends, it runs only DDP, over each of them.
+"""
+
+import importlib
 import os
+import sys
 import tempfile
 from itertools import pairwise
 
@@ -34,24 +39,34 @@ def train(model: torch.nn.Module, rank: int, ranks: int) -> float:
     return microseconds_a_sample(epoch)
 
 
-def train_rank(rank: int, folder: str) -> None:
+def train_rank(rank: int, folder: str, backend: str, label: str) -> None:
     os.sched_setaffinity(0, [sorted(os.sched_getaffinity(0))[rank]])
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     torch.set_num_threads(1)
-    torch.distributed.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=2)
+    if backend == "rondo":
+        importlib.import_module("rondo.torch")
+    torch.distributed.init_process_group(backend, f"file://{folder}/store", rank=rank, world_size=2)
     model = torch.nn.parallel.DistributedDataParallel(
         make_model(), gradient_as_bucket_view=True, static_graph=True
     )
     cost = train(model, rank, 2)
     if rank == 0:
-        print(f"training\tPyTorch DDP\t{cost}", flush=True)
+        print(f"{label}\t{cost}", flush=True)
     # Gloo may abort as its threads are torn down, or if they outlive its peer.
     torch.distributed.barrier()
-    os._exit(0)
+    if backend == "gloo":
+        os._exit(0)
+
+
+def train_ranks(backend: str, label: str) -> None:
+    with tempfile.TemporaryDirectory() as meeting_place:
+        torch.multiprocessing.spawn(train_rank, (meeting_place, backend, label), nprocs=2)
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as meeting_place:
-        torch.multiprocessing.spawn(train_rank, (meeting_place,), nprocs=2)
-    torch.set_num_threads(2)
-    print(f"training\tPyTorch\t{train(make_model(), 0, 1)}")
+    for name in sys.argv[1:]:
+        train_ranks(name, f"torch DDP\t{name.capitalize()}")
+    if len(sys.argv) == 1:
+        train_ranks("gloo", "training\tPyTorch DDP")
+        torch.set_num_threads(2)
+        print(f"training\tPyTorch\t{train(make_model(), 0, 1)}")
