@@ -268,6 +268,14 @@ class ProcessGroup(dist.ProcessGroup):  # type: ignore[misc]
             lambda call: _moves.gather(call, _inner(outputs), _one(inputs), _root(opts, root)),
         )
 
+    def gather_single(self, output: torch.Tensor, tensor: torch.Tensor, opts: Any = None) -> Work:
+        return self._run(
+            "gather_single",
+            opts,
+            None,
+            lambda call: _moves.gather_single(call, output, tensor, _root(opts, None)),
+        )
+
     def scatter(
         self,
         outputs: Any,

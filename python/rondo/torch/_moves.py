@@ -72,8 +72,20 @@ def gather(call: Call, outputs: Tensors, tensor: torch.Tensor, root: int) -> Non
     for rank, output in enumerate(outputs):
         require_fit(f"output {rank}", output, tensor)
     own = as_bytes(call.read(tensor))
+    _gather(call, call.write_pieces(outputs, tensor.dtype), own, root)
+
+
+def gather_single(call: Call, output: torch.Tensor, tensor: torch.Tensor, root: int) -> None:
+    call.description = f"gather_single of {type_name(tensor)} to {root_name(call, root)}"
+    own = as_bytes(call.read(tensor))
+    if call.rank == root:
+        require_fit("output", output, tensor, times=call.size)
+    _gather(call, call.write(output) if call.rank == root else own[:0], own, root)
+
+
+def _gather(call: Call, whole: torch.Tensor, own: torch.Tensor, root: int) -> None:
     lengths = [len(own) if rank == root else 0 for rank in range(call.size)]
-    call.step(Replica.all_to_all, own, as_bytes(call.write_pieces(outputs, tensor.dtype)), lengths)
+    call.step(Replica.all_to_all, own, as_bytes(whole), lengths)
 
 
 def scatter(call: Call, output: torch.Tensor, inputs: Tensors, root: int) -> None:

@@ -20,7 +20,15 @@ pytestmark = pytest.mark.skipif(
 
 def in_private_network():
     """What to put before a command. torchrun's store listens on every address that there is."""
-    words = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
+    words = [
+        "unshare",
+        "--map-root-user",
+        "--net",
+        "sh",
+        "-c",
+        'ip link set lo up && exec "$@"',
+        "-",
+    ]
     works = subprocess.run(["env", *words, "true"], capture_output=True, check=False)
     return words if works.returncode == 0 else []
 

@@ -175,6 +175,15 @@ def gather(case):
     return outputs or [], values if outputs else []
 
 
+def gather_single(case):
+    if not hasattr(dist, "gather_single"):
+        return gather(case)
+    whole = case.draw((SIZE, *case.shape))
+    output = case.room(whole) if case.rank == case.root else None
+    case.call(dist.gather_single, case.laid_out(whole[case.rank]), output, case.root)
+    return ([], []) if output is None else ([output], [whole])
+
+
 def scatter(case):
     values = case.each()
     inputs = list(map(case.laid_out, values)) if case.rank == case.root else None
@@ -223,7 +232,7 @@ def batch_isend_irecv(case):
 CALLS = [
     all_reduce, all_reduce_coalesced, reduce, reduce_scatter, reduce_scatter_tensor, broadcast,
     all_gather, all_gather_coalesced, all_gather_into_tensor, gather, scatter, all_to_all,
-    all_to_all_single, batch_isend_irecv,
+    all_to_all_single, batch_isend_irecv, gather_single,
 ]  # fmt: skip
 
 
@@ -333,7 +342,9 @@ def check_groups_may_be_used_in_any_order_and_from_threads(rank):
     groups = [dist.new_group(), dist.new_group()]
     outputs = [torch.empty(SIZE), torch.empty(SIZE)]
     works = [
-        dist.all_to_all_single(outputs[i], torch.full((SIZE,), rank + i + 0.0), group=groups[i], async_op=True)
+        dist.all_to_all_single(
+            outputs[i], torch.full((SIZE,), rank + i + 0.0), group=groups[i], async_op=True
+        )
         for i in (rank % 2, 1 - rank % 2)
     ]
     for work in works:
@@ -380,8 +391,14 @@ def check_tags_and_any_source(rank):
 
 def check_columns_of_one_tensor_are_exchanged_together(rank):
     grid = torch.full((3, 4), float(rank))
-    works = [dist.irecv(grid[:, 0], PREVIOUS[rank], tag=1), dist.irecv(grid[:, 3], NEXT[rank], tag=2)]
-    works += [dist.isend(grid[:, 2], NEXT[rank], tag=1), dist.isend(grid[:, 1], PREVIOUS[rank], tag=2)]
+    works = [
+        dist.irecv(grid[:, 0], PREVIOUS[rank], tag=1),
+        dist.irecv(grid[:, 3], NEXT[rank], tag=2),
+    ]
+    works += [
+        dist.isend(grid[:, 2], NEXT[rank], tag=1),
+        dist.isend(grid[:, 1], PREVIOUS[rank], tag=2),
+    ]
     for work in works:
         work.wait()
     assert grid[2].tolist() == [PREVIOUS[rank], rank, rank, NEXT[rank]]

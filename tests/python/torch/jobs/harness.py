@@ -78,7 +78,9 @@ def assert_same(actual, expected, context=""):
     """In dtype, shape and bits."""
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), context
     bits = [
-        torch.empty(each.numel(), dtype=each.dtype).copy_(each.detach().reshape(-1)).view(torch.uint8)
+        torch.empty(each.numel(), dtype=each.dtype)
+        .copy_(each.detach().reshape(-1))
+        .view(torch.uint8)
         for each in (actual, expected)
     ]
     assert torch.equal(*bits), f"{context}: {actual} is not {expected}"

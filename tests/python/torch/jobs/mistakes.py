@@ -108,7 +108,9 @@ def check_one_ranks_bad_arguments_reach_all(rank):
 
 def check_a_send_that_its_receive_does_not_fit(rank):
     if rank < 2:
-        with fails("invalid_argument", r"0 \(SITE\) gives f32\[2\]", r"1 \(SITE\) expects f32\[3\]"):
+        with fails(
+            "invalid_argument", r"0 \(SITE\) gives f32\[2\]", r"1 \(SITE\) expects f32\[3\]"
+        ):
             dist.send(ones(2), 1) if rank == 0 else dist.recv(ones(3), 0)
 
 
