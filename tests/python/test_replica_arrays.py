@@ -5,6 +5,7 @@ import gc
 import inspect
 import queue
 import signal
+import time
 import weakref
 
 import numpy as np
@@ -120,7 +121,8 @@ def test_a_dropped_future_goes_on_and_keeps_its_memory_until_then(pair):
     pair[1].all_reduce("k", other).result()
     assert other.tolist() == [2] * 3
     while alive() is not None:
-        results(*(self.barrier("again") for self in pair))
+        # Python lets go of it when its main thread next takes the GIL.
+        time.sleep(0)
 
 
 def test_a_wait_may_time_out_or_be_interrupted_while_the_call_goes_on(pair):

@@ -98,6 +98,7 @@ class Members:
     """A process group, as this process takes part in it."""
 
     replica: _core.Replica
+    job_ranks: Sequence[int]
     group: rondo.Group
     # In the default group, by rank in this one.
     global_ranks: list[int]
@@ -215,7 +216,9 @@ class Call:
 
         def fail_anyway() -> None:
             rank = self.members.global_ranks[self.rank]
-            raise rondo.InvalidArgumentError(f"rank {rank} ({self.site}) calls {self.description}")
+            raise rondo.InvalidArgumentError(
+                f'rank {rank} ({self.site}) calls "{self.description}"'
+            )
 
         self.then(fail_anyway)
 
@@ -224,7 +227,7 @@ class Call:
         steps, self._steps = self._steps, deque()
         steps.extend(reversed(self._endings))
         self._endings = []
-        work = Work(steps, self.outputs)
+        work = Work(steps, self.outputs, self.members.job_ranks)
         work.uses = self._uses
         return work
 

@@ -26,7 +26,8 @@ from rondo.torch._call import (
     is_in_reach,
 )
 from rondo.torch._job import JOBS, group_of, is_unwinding
-from rondo.torch._work import IN_FLIGHT, Use, Work, reworded
+from rondo.torch._messages import reworded
+from rondo.torch._work import IN_FLIGHT, Use, Work
 
 Tensors = Sequence[torch.Tensor]
 
@@ -38,7 +39,7 @@ for _name in ("contextlib", "typing_extensions", "warnings", "_py_warnings"):
         _core.hide_from_sites(_file)
 
 # What a blocking call gives, since its caller only waits for that.
-_ENDED = Work(deque(), [])
+_ENDED = Work(deque(), [], ())
 
 
 @functools.cache
@@ -147,7 +148,7 @@ class ProcessGroup(dist.ProcessGroup):  # type: ignore[misc]
                 try:
                     future.result()
                 except rondo.Error as error:
-                    raise reworded(error) from None
+                    raise reworded(error, members.job_ranks) from None
                 except KeyboardInterrupt:
                     future.cancel()
                     raise
@@ -402,6 +403,8 @@ def create_group(options: Any) -> ProcessGroup:
         else:
             job = JOBS.for_subgroup(options.store, ranks, rank, timeout)
     except rondo.Error as error:
-        raise reworded(error) from None
+        raise reworded(error, ranks) from None
     group = group_of("world" if is_world else options.group_id, ranks)
-    return ProcessGroup(options.store, Members(job.replica, group, ranks, rank, timeout), is_world)
+    return ProcessGroup(
+        options.store, Members(job.replica, job.ranks, group, ranks, rank, timeout), is_world
+    )

@@ -50,7 +50,7 @@ class Job:
     """A runtime that spans the processes of `ranks`, of which this one is at `place`."""
 
     def __init__(self, store: Any, ranks: Sequence[int], place: int, timeout: float) -> None:
-        self.ranks = frozenset(ranks)
+        self.ranks = list(ranks)
         devices = group_of("all", ranks)
         self._runtime = _core.Runtime(
             devices=devices,
@@ -91,7 +91,7 @@ class Jobs:
         self._disown_if_forked()
         if not self._jobs:
             self._foreign_world = weakref.ref(dist.group.WORLD)
-        shared = next((job for job in self._jobs if job.ranks.issuperset(ranks)), None)
+        shared = next((job for job in self._jobs if set(ranks) <= set(job.ranks)), None)
         return shared or self._start(store, ranks, place, timeout)
 
     def close(self) -> None:

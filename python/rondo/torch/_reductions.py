@@ -186,7 +186,7 @@ def _sparse_all_reduce(call: Call, tensor: torch.Tensor, op: Any) -> None:
     if name != "SUM" and (name != "AVG" or not tensor.is_floating_point()):
         raise ValueError(f"there is no {name} of a sparse tensor of {dtype_name(tensor.dtype)}")
     axes = tensor.sparse_dim()
-    call.description = f"all_reduce of {type_name(tensor)}, sparse in {axes} axes, with {name}"
+    call.description = f"all_reduce of {type_name(tensor)}, sparse_dim {axes}, with {name}"
     call.claim(tensor, is_written=True)
     own = tensor.detach().coalesce().cpu()
     own_parts = (own.indices().t().contiguous(), own.values().contiguous())

@@ -1,10 +1,9 @@
 """A call in flight, as PyTorch's `Work`, and the order among calls that share memory."""
 
 import os
-import re
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any, NamedTuple
 
@@ -13,31 +12,13 @@ import torch.distributed as dist
 
 import rondo
 from rondo import _core
+from rondo.torch._messages import reworded
 
 # A step may start a call of Rondo's. The next step is taken when that has succeeded.
 Step = Callable[[], "_core.Future[Any] | None"]
 
 # How long a backward pass waits for a gradient's reduction, before it leaves that to a thread.
 BRIEF_WAIT_SECONDS = 0.002
-
-_REWORDINGS = [
-    (re.compile(pattern), replacement)
-    for pattern, replacement in (
-        (r"\bprocess \d+ \(cpu:(\d+)\)", r"rank \1"),
-        (r"\breplica \d+(:| on) ", ""),
-        (r"\bcpu:(\d+)", r"rank \1"),
-        (r'key "collective" of (group "[^"]*"), use (\d+)', r"collective \2 of \1"),
-        (r'key "collective[ \d]*" of ', ""),
-    )
-]
-
-
-def reworded(error: rondo.Error) -> rondo.Error:
-    """The error in PyTorch's terms, which has ranks and no devices, replicas or keys."""
-    message = str(error)
-    for pattern, replacement in _REWORDINGS:
-        message = pattern.sub(replacement, message)
-    return type(error)(message)
 
 
 class Use(NamedTuple):
@@ -78,8 +59,11 @@ PLAIN_TENSORS = (torch.Tensor, torch.nn.Parameter)
 class Work(dist.Work):  # type: ignore[misc]
     """Takes a call's steps in turn: on a thread that waits, or else in a callback."""
 
-    def __init__(self, steps: deque[Step], outputs: list[torch.Tensor]) -> None:
+    def __init__(
+        self, steps: deque[Step], outputs: list[torch.Tensor], job_ranks: Sequence[int]
+    ) -> None:
         super().__init__()
+        self._job_ranks = job_ranks
         self._steps = steps
         self._outputs = outputs
         self._lock = threading.RLock()
@@ -210,7 +194,9 @@ class Work(dist.Work):  # type: ignore[misc]
                 while following is None and self._steps:
                     following = self._steps.popleft()()
             except Exception as error:
-                self._error = reworded(error) if isinstance(error, rondo.Error) else error
+                self._error = (
+                    reworded(error, self._job_ranks) if isinstance(error, rondo.Error) else error
+                )
                 self._steps.clear()
             self._future = following
         if following is None and self.owner is not None:

@@ -13,6 +13,9 @@ from harness import TIMEOUT, fails, fork_ranks, passes
 from torch import ones
 from torch.utils.data import DataLoader
 
+# Which of these a peer gets depends on whether its call came before the exit.
+LEFT = "unavailable|cancelled"
+
 
 def works(group=None):
     tensor = ones(2)
@@ -35,7 +38,7 @@ def leaves_calls_in_flight(rank):
 def exits_early(rank):
     rest = dist.new_group([0, 1])
     if rank < 2:
-        with fails("failed_precondition", "rank 2"):
+        with fails(LEFT, "rank 2 (has exited|is exiting)"):
             dist.barrier()
         works(rest)
 
@@ -53,7 +56,7 @@ def raises(rank):
     if rank == 1:
         dist.isend(ones(1), 0)
         raise KeyError("a bug")
-    with fails("failed_precondition", "rank 1"):
+    with fails(LEFT, "rank 1 (has exited|is exiting)"):
         dist.barrier()
 
 

@@ -51,7 +51,7 @@ def checks_in(names):
     """A body that calls each function whose name starts with `check_`, or the one in CHECK."""
 
     def body(rank):
-        for name, check in names.items():
+        for name, check in list(names.items()):
             if name.startswith("check_") and os.environ.get("CHECK", name) == name:
                 check(rank)
                 dist.barrier()
@@ -67,7 +67,7 @@ def fails(code, *patterns):
         yield
     except RuntimeError as error:
         site = re.escape(Path(sys.argv[0]).name) + r":\d+"
-        assert getattr(error, "code", None) == code, traceback.format_exc()
+        assert re.fullmatch(code, getattr(error, "code", "")), traceback.format_exc()
         for pattern in patterns:
             assert re.search(pattern.replace("SITE", site), str(error)), (pattern, str(error))
     else:

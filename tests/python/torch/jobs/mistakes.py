@@ -31,16 +31,20 @@ def mismatch(rank, usual, odd, says_usual, says_odd):
 
 def check_each_kind_of_difference(rank):
     for odd, says_usual, says_odd in (
-        (lambda: dist.barrier(), "calls all_reduce", "calls barrier"),
-        (lambda: dist.broadcast(ones(4), 0), "calls all_reduce", r"calls broadcast of f32\[4\]"),
-        (lambda: dist.all_to_all_single(ones(3), ones(3)), "calls all_reduce", "calls all_to_all"),
+        (lambda: dist.barrier(), "calls .all_reduce", "calls .barrier"),
+        (lambda: dist.broadcast(ones(4), 0), "calls .all_reduce", r"calls .broadcast of f32\[4\]"),
+        (
+            lambda: dist.all_to_all_single(ones(3), ones(3)),
+            "calls .all_reduce",
+            "calls .all_to_all",
+        ),
         (lambda: dist.all_reduce(ones(5)), r"gives f32\[4\]", r"gives f32\[5\]"),
         (lambda: dist.all_reduce(ones(2, 2)), r"gives f32\[4\]", r"gives f32\[2,2\]"),
         (lambda: dist.all_reduce(ones(300_000)), r"gives f32\[4\]", r"gives f32\[300000\]"),
         (lambda: dist.all_reduce(ones(4).int()), r"gives f32\[4\]", r"gives i32\[4\]"),
         (lambda: dist.all_reduce(ones(4), ReduceOp.MAX), "calls .* SUM", "calls .* MAX"),
         (lambda: dist.all_reduce(ones(4).to(torch.float8_e5m2)), "calls", "calls .*float8_e5m2"),
-        (lambda: dist.all_reduce(ones(4).to_sparse()), "calls all_reduce", "calls .*sparse"),
+        (lambda: dist.all_reduce(ones(4).to_sparse()), "calls .all_reduce", "calls .*sparse"),
         (lambda: dist.all_reduce(ones(4), ReduceOp.BOR), "calls", ".*there is no BOR of f32"),
         (lambda: dist.all_reduce(ones(5), async_op=True).wait(), "gives", r"gives f32\[5\]"),
     ):
@@ -52,15 +56,15 @@ def check_roots_and_types_of_what_is_only_moved(rank):
         rank,
         lambda: dist.broadcast(ones(2), 0),
         lambda: dist.broadcast(ones(2), 1),
-        "calls broadcast .* from rank 0",
-        "calls broadcast .* from rank 1",
+        "calls .broadcast .* from rank 0",
+        "calls .broadcast .* from rank 1",
     )
     mismatch(
         rank,
         lambda: dist.reduce(ones(2), 0),
         lambda: dist.reduce(ones(2), 2),
-        "calls reduce .* to rank 0",
-        "calls reduce .* to rank 2",
+        "calls .reduce .* to rank 0",
+        "calls .reduce .* to rank 2",
     )
     mismatch(
         rank,
@@ -90,14 +94,14 @@ def check_one_ranks_bad_arguments_reach_all(rank):
         rank,
         lambda: dist.all_gather_into_tensor(ones(6), ones(2)),
         lambda: dist.all_gather_into_tensor(ones(5), ones(2), async_op=True),
-        "calls all_gather_into_tensor of",
+        "calls .all_gather_into_tensor of",
         r"calls .* its output is f32\[5\], but must hold 3 x f32\[2\]",
     )
     mismatch(
         rank,
         lambda: dist.gather(ones(2), dst=2),
         lambda: dist.gather(ones(2), [ones(2)], dst=2),
-        "calls gather of",
+        "calls .gather of",
         "calls .* the length of its gather_list is 1, but must be 3",
     )
     with fails("invalid_argument", r"\(SITE\) calls broadcast .* its root is 7"):
@@ -116,7 +120,7 @@ def check_a_send_that_its_receive_does_not_fit(rank):
 
 def check_a_future_carries_the_error(rank):
     future = dist.all_reduce(ones(rank + 1), async_op=True).get_future()
-    with fails(None, r"rank 0 \(SITE\) gives f32\[1\]"):
+    with fails("", r"rank 0 \(SITE\) gives f32\[1\]"):
         future.wait()
 
 
@@ -124,20 +128,6 @@ def check_waits_in_different_groups(rank):
     groups = [dist.new_group([each, (each + 1) % SIZE]) for each in range(SIZE)]
     with fails("deadlock", *(rf"rank {each} [^;\n]*SITE" for each in range(SIZE))):
         dist.all_reduce(ones(1), group=groups[rank])
-
-
-def check_receives_that_wait_for_each_other(rank):
-    if rank < 2:
-        with fails("deadlock", "rank 0 [^;\n]*SITE", "rank 1 [^;\n]*SITE"):
-            dist.recv(ones(1), 1 - rank, tag=5)
-
-
-def check_a_backward_pass_that_waits_in_another_group(rank):
-    one, other = dist.new_group([0, 1]), dist.new_group([0, 1])
-    if rank < 2:
-        model = DistributedDataParallel(torch.nn.Linear(2, 2), process_group=one)
-        with fails("deadlock", "rank 0 [^;\n]*SITE", "rank 1 [^;\n]*SITE"):
-            model(ones(2)).sum().backward() if rank == 0 else dist.barrier(other)
 
 
 def check_timeouts_name_who_is_missing(rank):
@@ -163,5 +153,16 @@ def check_timeouts_name_who_is_missing(rank):
         assert work.wait() and tensor.item() == 3
 
 
+def two_ranks_wait_for_each_other(rank):
+    """A third rank that waited for these in a barrier would be told of the deadlock too."""
+    both = ("rank 0 [^;\n]*SITE", "rank 1 [^;\n]*SITE")
+    with fails("deadlock", 'tag 5 of group "world"', *both):
+        dist.recv(ones(1), 1 - rank, tag=5)
+    model = DistributedDataParallel(torch.nn.Linear(2, 2), process_group=dist.new_group())
+    with fails("deadlock", *both):
+        model(ones(2)).sum().backward() if rank == 0 else dist.barrier()
+
+
 passes(SIZE, checks_in(globals()))
+passes(2, two_ranks_wait_for_each_other)
 print("all checks passed")
