@@ -19,6 +19,8 @@ Step = Callable[[], "_core.Future[Any] | None"]
 
 # How long a backward pass waits for a gradient's reduction, before it leaves that to a thread.
 BRIEF_WAIT_SECONDS = 0.002
+# A cancel needs an answer from the peers, and one of them may be frozen.
+CANCEL_SECONDS = 0.2
 
 
 class Use(NamedTuple):
@@ -257,6 +259,8 @@ class InFlight:
         for work in sorted(works, key=lambda work: work.is_receive):
             if cancels or work.is_receive:
                 work.cancel()
+                # This reads its failure, which would otherwise be logged.
+                work.settle(CANCEL_SECONDS)
             elif not work.needs_nothing_more():
                 work.settle(work.wait_limit)
             self.remove(work)

@@ -104,7 +104,7 @@ def check_one_ranks_bad_arguments_reach_all(rank):
         "calls .gather of",
         "calls .* the length of its gather_list is 1, but must be 3",
     )
-    with fails("invalid_argument", r"\(SITE\) calls broadcast .* its root is 7"):
+    with fails("invalid_argument", r"\(SITE\) calls .broadcast .* its root is 7"):
         dist.broadcast(ones(1), group_src=7)
     with fails("invalid_argument", "SITE: send .* its destination is 7"):
         dist.send(ones(1), group_dst=7)
