@@ -154,7 +154,7 @@ def object_collectives():
     dist.gather_object(own, at_root, dst=1)
     dist.broadcast_object_list(shared, src=1)
     dist.scatter_object_list(share, [own, 7] if rank == 0 else None)
-    dist.send_object_list(parcel, 0) if rank == 1 else dist.recv_object_list(parcel)
+    dist.send_object_list(parcel, 0) if rank == 1 else dist.recv_object_list(parcel, 1)
     return [everywhere, at_root or [], shared, share, parcel]
 
 
