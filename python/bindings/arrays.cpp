@@ -30,11 +30,8 @@ DLCode code_of(DType dtype) noexcept {
 }
 
 std::optional<DType> dtype_of_elements(const Elements& elements) noexcept {
-  const nb::dlpack::dtype given = elements.dtype();
   for (const DType dtype : all_dtypes) {
-    if (DLCode{given.code} == code_of(dtype) && given.bits == 8 * size_of(dtype) &&
-        given.lanes == 1)
-      return dtype;
+    if (elements.dtype() == dlpack_dtype_of(dtype)) return dtype;
   }
   return std::nullopt;
 }
@@ -81,6 +78,11 @@ std::byte* first_of(const Elements& elements) noexcept {
 }
 
 }  // namespace
+
+nb::dlpack::dtype dlpack_dtype_of(DType dtype) noexcept {
+  return {static_cast<std::uint8_t>(code_of(dtype)), static_cast<std::uint8_t>(8 * size_of(dtype)),
+          1};
+}
 
 Array::Array(nb::handle object, Access access) : is_written_(access == Access::write) {
   std::optional<DType> dtype;

@@ -12,6 +12,8 @@
 
 namespace rondo::python {
 
+nb::dlpack::dtype dlpack_dtype_of(DType dtype) noexcept;
+
 enum class Access : std::uint8_t { read, write };
 
 /// Keeps the elements of a NumPy array, a buffer or a DLPack array alive. Making, copying and

@@ -19,6 +19,7 @@ DType dtype_from(nb::handle dtype) {
 void bind_dtypes(nb::module_& module) {
   nb::enum_<DType> dtypes(module, "DType");
   for (const DType dtype : all_dtypes) dtypes.value(std::string(name_of(dtype)).c_str(), dtype);
+  module.def("dtype_from", dtype_from);
   dtypes.def("__str__", [](nb::handle dtype) { return nb::getattr(dtype, "name"); });
 }
 

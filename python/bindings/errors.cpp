@@ -26,6 +26,23 @@ Status status_of(nb::handle exception) {
   return {code, message};
 }
 
+void Callbacks::run(FunctionRef<void()> code) {
+  const WithGil held;
+  try {
+    code();
+  } catch (const nb::python_error& error) {
+    raised_ = keep(nb::borrow(error.value()));
+    throw Error(status_of(error.value()));
+  }
+}
+
+void Callbacks::raise_again() {
+  const Kept raised = std::move(raised_);
+  if (!raised) return;
+  PyErr_SetObject(nb::handle(raised.get()).type().ptr(), raised.get());
+  throw nb::python_error();
+}
+
 void bind_errors(nb::module_& /*module*/) {
   nb::register_exception_translator([](const std::exception_ptr& thrown, void* /*payload*/) {
     try {

@@ -15,4 +15,13 @@ NB_MODULE(_core, module) {  // NOLINT
   bind_futures(module);
   bind_sites(module);
   bind_replica(module);
+  bind_job(module);
+  bind_tensors(module);
+  bind_values(module);
+  bind_ops(module);
+  bind_functions(module);
+  bind_graphs(module);
+  bind_programs(module);
+  bind_onnx(module);
+  bind_generation(module);
 }

@@ -15,5 +15,14 @@ void bind_runtime(nb::module_& module);
 void bind_futures(nb::module_& module);
 void bind_sites(nb::module_& module);
 void bind_replica(nb::module_& module);
+void bind_job(nb::module_& module);
+void bind_tensors(nb::module_& module);
+void bind_values(nb::module_& module);
+void bind_ops(nb::module_& module);
+void bind_functions(nb::module_& module);
+void bind_graphs(nb::module_& module);
+void bind_programs(nb::module_& module);
+void bind_onnx(nb::module_& module);
+void bind_generation(nb::module_& module);
 
 }  // namespace rondo::python

@@ -72,7 +72,7 @@ void start_runtime(RuntimeHandle* self, const nb::kwargs& given) {
   try {
     new (self) RuntimeHandle(options);
   } catch (const Error&) {
-    if (store) store->raise_again();
+    if (store) store->callbacks.raise_again();
     throw;
   }
 }
@@ -121,8 +121,8 @@ void bind_runtime(nb::module_& module) {
           "process_of", [](Handle self, Device device) { return self.get()->process_of(device); },
           "device"_a)
       .def(
-          "name_thread", [](Handle self, const std::string& name) { self.get()->name_thread(name); },
-          "name"_a)
+          "name_thread",
+          [](Handle self, const std::string& name) { self.get()->name_thread(name); }, "name"_a)
       .def(
           "reset",
           [](Handle self, const Group& group, const std::optional<std::string>& key) {

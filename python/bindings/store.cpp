@@ -7,8 +7,6 @@
 
 #include <algorithm>
 
-#include "errors.hpp"
-
 namespace rondo::python {
 namespace {
 
@@ -30,39 +28,26 @@ nb::object get_from(Store& store, const std::string& key, double timeout) {
 
 }  // namespace
 
-nb::object PythonStore::call(const char* method, const std::string& key, nb::handle argument) {
-  try {
-    return nb::handle(store_.get()).attr(method)(key, argument);
-  } catch (const nb::python_error& error) {
-    raised_ = keep(nb::borrow(error.value()));
-    throw Error(status_of(error.value()));
-  }
-}
-
 void PythonStore::set(const std::string& key, const std::string& value) {
-  const WithGil held;
-  call("set", key, nb::bytes(value.data(), value.size()));
+  callbacks.run(
+      [&] { nb::handle(store_.get()).attr("set")(key, nb::bytes(value.data(), value.size())); });
 }
 
 std::optional<std::string> PythonStore::get(const std::string& key,
                                             std::chrono::duration<double> timeout) {
-  const WithGil held;
-  const nb::object value = call("get", key, nb::float_(timeout.count()));
-  if (value.is_none()) return std::nullopt;
-  if (!nb::isinstance<nb::bytes>(value)) {
-    throw Error(Code::invalid_argument,
-                fmt::format("a store's get must give bytes or None, but gave {}",
-                            nb::inst_name(value).c_str()));
-  }
-  const auto bytes = nb::borrow<nb::bytes>(value);
-  return std::string(bytes.c_str(), bytes.size());
-}
-
-void PythonStore::raise_again() {
-  const Kept raised = std::move(raised_);
-  if (!raised) return;
-  PyErr_SetObject(nb::handle(raised.get()).type().ptr(), raised.get());
-  throw nb::python_error();
+  std::optional<std::string> found;
+  callbacks.run([&] {
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    const nb::object value = nb::handle(store_.get()).attr("get")(key, timeout.count());
+    if (nb::bytes bytes; nb::try_cast(value, bytes)) {
+      found.emplace(bytes.c_str(), bytes.size());
+    } else if (!value.is_none()) {
+      throw Error(Code::invalid_argument,
+                  fmt::format("a store's get must give bytes or None, but gave {}",
+                              nb::inst_name(value).c_str()));
+    }
+  });
+  return found;
 }
 
 void bind_store(nb::module_& module) {

@@ -2,11 +2,11 @@
 #pragma once
 
 #include <chrono>
-#include <exception>
 #include <optional>
 #include <string>
 #include <utility>
 
+#include "errors.hpp"
 #include "interpreter.hpp"
 #include "rondo/store.hpp"
 
@@ -21,14 +21,10 @@ class PythonStore final : public Store {
   std::optional<std::string> get(const std::string& key,
                                  std::chrono::duration<double> timeout) override;
 
-  /// Raises the exception of Python's, such as a `KeyboardInterrupt`, that ended a call, if any.
-  void raise_again();
+  Callbacks callbacks;
 
  private:
-  nb::object call(const char* method, const std::string& key, nb::handle argument);
-
   Kept store_;
-  Kept raised_;
 };
 
 }  // namespace rondo::python

@@ -1,7 +1,9 @@
 """Rondo's errors: one class for each code, which is also the built-in error that fits it."""
 
 import enum
-from typing import ClassVar
+from typing import ClassVar, TypeVar
+
+Choice = TypeVar("Choice", bound=enum.Enum)
 
 
 class Code(enum.StrEnum):
@@ -73,6 +75,14 @@ class InternalError(Error):
 _CLASSES = {kind.code: kind for kind in Error.__subclasses__()}
 for _kind in (Code, Error, *_CLASSES.values()):
     _kind.__module__ = "rondo"
+
+
+def choose(choices: type[Choice], name: str, option: str) -> Choice:
+    """The member of an enum that an option names."""
+    if name not in choices.__members__:
+        names = ", ".join(choices.__members__)
+        raise InvalidArgumentError(f"{option} is {name!r}, but must be one of {names}")
+    return choices[name]
 
 
 def error_of(code: str, message: bytes) -> Error:

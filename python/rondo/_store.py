@@ -1,6 +1,7 @@
 """How processes that no MPI launcher has started find each other."""
 
 import abc
+import importlib.util
 import os
 from typing import cast
 
@@ -19,7 +20,10 @@ class Store(abc.ABC):
 
     @abc.abstractmethod
     def get(self, key: str, timeout: float) -> bytes | None:
-        """Waits until the key has been set, or gives None after `timeout` seconds."""
+        """Waits until the key has been set, or gives None after `timeout` seconds.
+
+        It is called often, with short timeouts, and for keys that may never be set.
+        """
 
 
 Store.register(_core.FolderStore)
@@ -28,3 +32,20 @@ Store.register(_core.FolderStore)
 def folder_store(folder: str | os.PathLike[str]) -> Store:
     """A store of files in a folder that every process sees. The folder is made if it is missing."""
     return cast(Store, _core.folder_store(folder))
+
+
+def join_torchrun_hosts() -> tuple[Store, int, int] | None:
+    """PyTorch's store, this process and their number, if `torchrun` spans several hosts.
+
+    On one host the extension needs no store, and without PyTorch it says what to do.
+    """
+    world, here = os.environ.get("WORLD_SIZE"), os.environ.get("LOCAL_WORLD_SIZE")
+    has_own_way = "RONDO_STORE" in os.environ or "MASTER_ADDR" not in os.environ
+    if world in (None, "1", here) or has_own_way or importlib.util.find_spec("torch") is None:
+        return None
+    import torch.distributed
+
+    from rondo.torch import TorchStore
+
+    store, rank, ranks = next(torch.distributed.rendezvous("env://"))
+    return TorchStore(torch.distributed.PrefixStore("rondo.Runtime", store)), rank, ranks
