@@ -18,11 +18,11 @@
 #include <cfenv>
 #include <deque>
 #include <limits>
-#include <optional>
 #include <utility>
 
 #include "actor/caller_slot.hpp"
 #include "actor/cores.hpp"
+#include "actor/inside_tbb.hpp"
 #include "actor/own_threads.hpp"
 #include "actor/sleepers.hpp"
 #include "actor/timers.hpp"
@@ -42,28 +42,6 @@ std::size_t tbb_threads() {
   const bool is_default = std::cmp_equal(limit, tbb::info::default_concurrency());
   return is_default ? std::max(limit, process_cores().size()) : limit;
 }
-
-// Counts the pools that have threads inside TBB. Any of those may hold one of TBB's locks at a
-// fork, and would then hold it for ever in the child.
-class InsideTbb {
- public:
-  InsideTbb() {
-    if (pools != 0 && forks != fork_count()) {
-      fail(Code::failed_precondition,
-           "a forked child cannot start a runtime, since its parent had one whose threads may have "
-           "held locks; fork while there is no runtime, or exec");
-    }
-    forks = fork_count();
-    ++pools;
-  }
-  InsideTbb(const InsideTbb&) = delete;
-  InsideTbb& operator=(const InsideTbb&) = delete;
-  ~InsideTbb() { --pools; }
-
- private:
-  static inline std::atomic<std::size_t> pools = 0;
-  static inline std::atomic<std::size_t> forks = 0;
-};
 
 class Pool final : public Scheduler {
  public:
@@ -92,6 +70,7 @@ class Pool final : public Scheduler {
   }
   void spawn_behind(Task& task) noexcept override {
     if (is_forked()) return;
+    const InsideTbb inside;
     // TBB puts a task in the arena's queue only for a thread that is not in that arena.
     is_inside() ? outside_.execute([&] { queue(task); }) : queue(task);
   }
@@ -120,6 +99,7 @@ class Pool final : public Scheduler {
     if (is_inside()) return work_until_ready(future);
     if (has_one_thread_) return sleep_until_ready(future);
     if (!caller_slot_.take_unless_ready(future)) return;
+    const InsideTbb inside;
     work_until_ready(future);
     caller_slot_.leave();
     // TBB may miss the wake-up for a spawned task, trusting that its spawner is still there to run
@@ -139,12 +119,14 @@ class Pool final : public Scheduler {
   void when_idle(std::function<void()> callback) override { on_idle_ = std::move(callback); }
 
   void finish() override {
+    const InsideTbb inside;
     (workers_.empty() ? arena_ : outside_).execute([&] { tasking::wait(jobs_, context_); });
   }
   void end_threads() override {
+    // A thread that ends takes itself off TBB's lists.
+    const InsideTbb inside;
     finish();
     stop_workers();
-    inside_tbb_.reset();
   }
 
  private:
@@ -176,11 +158,15 @@ class Pool final : public Scheduler {
     const auto work = [this] {
       while (!is_stopping_) {
         tasking::wait(jobs_, context_);
+        const InsideTbb::Pause resting;
         sleepers_.rest_until([this] { return unfinished_ != 0 || is_stopping_; });
       }
     };
-    while (workers_.size() < count)
-      workers_.emplace_back("rondo/pool", [this, work] { arena_.execute(work); }, stack_bytes);
+    const auto enter = [this, work] {
+      const InsideTbb inside;
+      arena_.execute(work);
+    };
+    while (workers_.size() < count) workers_.emplace_back("rondo/pool", enter, stack_bytes);
   } catch (...) {
     stop_workers();
     throw;
@@ -222,7 +208,6 @@ class Pool final : public Scheduler {
     arena_.execute([&] { tasking::wait(gate.closed, context_); });
   }
 
-  std::optional<InsideTbb> inside_tbb_{std::in_place};
   tbb::task_arena arena_;
   // It never has a task. It has a slot for each thread of the pool, and one for `finish`.
   tbb::task_arena outside_;
@@ -245,12 +230,17 @@ class Pool final : public Scheduler {
 }  // namespace
 
 std::size_t pool_threads(std::size_t wanted) {
+  InsideTbb::check_forks();
+  const InsideTbb inside;
   return std::min(wanted == 0 ? usable_cores() : wanted, tbb_threads());
 }
 
 std::shared_ptr<Scheduler> make_pool(std::size_t threads) {
+  InsideTbb::check_forks();
+  const InsideTbb inside;
   // A forked child cannot join the threads of a pool that it has inherited.
   return {new Pool(threads), [](const Scheduler* pool) {
+            const InsideTbb ending;
             if (!pool->is_forked()) delete pool;
           }};
 }

@@ -15,7 +15,7 @@ std::size_t pool_threads(std::size_t wanted);
 
 /// At most `threads` run tasks at once, and always in the default floating-point mode. With two or
 /// more, one of the places is kept for a caller that waits. Throws `resource_exhausted` if a thread
-/// cannot start, and `failed_precondition` in a child that was forked while a pool had threads.
+/// cannot start, and `failed_precondition` in a child that was forked while a pool was at work.
 std::shared_ptr<Scheduler> make_pool(std::size_t threads);
 
 }  // namespace rondo

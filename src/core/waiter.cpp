@@ -24,7 +24,7 @@ void detail::Waiter::wait_until(FutureCore& future, Instant limit) {
 Status forked_child() {
   return {Code::failed_precondition,
           "a forked child has none of its parent's threads, so it cannot use its parent's runtime; "
-          "fork while there is no runtime, or exec"};
+          "make a runtime in the child"};
 }
 
 Locals& locals() noexcept {

@@ -10,6 +10,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <latch>
 #include <map>
 #include <rondo/rondo.hpp>
 #include <set>
@@ -135,6 +136,29 @@ void in_a_child(FunctionRef<void()> check) {
   require(waitpid(child, &status, 0) == child && status == 0, "the child has failed");
 }
 
+void use_new_runtimes() {
+  for (const std::size_t count : {1U, 2U}) {
+    Runtime runtime({.cpus = 2, .threads = count});
+    use_the_pool(runtime);
+    use_replicas(runtime);
+  }
+}
+
+void check_fork_at_work(Runtime& runtime) {
+  std::latch started(1);
+  std::latch forked(1);
+  const Future<void> task = runtime.submit(cpu(0), [&] {
+    started.count_down();
+    forked.wait();
+  });
+  started.wait();
+  in_a_child([] {
+    require_error([] { const Runtime second; }, Code::failed_precondition, "forked child");
+  });
+  forked.count_down();
+  task.get();
+}
+
 void check_fork() {
   std::optional<Future<int>> outlives;
   {
@@ -148,23 +172,23 @@ void check_fork() {
       const auto is_refused = [](FunctionRef<void()> action) {
         require_error(action, Code::failed_precondition, "forked child");
       };
-      is_refused([] { const Runtime second; });
       is_refused([&] { use_the_pool(runtime); });
       is_refused([&] { use_replicas(runtime); });
       is_refused([&] { return runtime.describe(); });
       is_refused([&] { return never.future().wait_for(0s); });
       require(runtime.submit(cpu(0), [] {}).ready(), "a poll or a callback would wait for ever");
+      // ThreadSanitizer ends a child that starts a thread, if its parent had several.
+#ifndef __SANITIZE_THREAD__
+      use_new_runtimes();
+#endif
     });
+    check_fork_at_work(runtime);
     use_the_pool(runtime);
   }
   in_a_child([&] {
     require(outlives->get() == 5, "a result has been lost");
     outlives.reset();
-    for (const std::size_t count : {1U, 2U}) {
-      Runtime runtime({.cpus = 2, .threads = count});
-      use_the_pool(runtime);
-      use_replicas(runtime);
-    }
+    use_new_runtimes();
   });
 }
 
