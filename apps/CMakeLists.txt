@@ -1,7 +1,5 @@
 add_subdirectory(benchmarks)
 
-find_package(CLI11 CONFIG REQUIRED)
-
 file(GLOB_RECURSE command_sources CONFIGURE_DEPENDS rondo/*.cpp)
 list(FILTER command_sources EXCLUDE REGEX "/rondo/generation/[^/]*$")
 add_executable(rondo_command ${command_sources})

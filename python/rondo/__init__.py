@@ -29,7 +29,50 @@ from rondo._runtime import Profile, Runtime
 from rondo._store import Store, folder_store
 from rondo._values import Operand, Value, Variable
 
-__all__ = ["CancelledError","Code","Completion","DType","DeadlineExceededError","DeadlockError","Device","Error","FailedPreconditionError","Function","Future","GenerateOptions","Graph","Group","InternalError","InvalidArgumentError","LanguageModel","NotFoundError","OnnxModel","Operand","OutOfRangeError","Profile","Program","ProgramResult","Progress","Replica","ResourceExhaustedError","Runtime","Store","Tape","UnavailableError","UnimplementedError","Value","Variable","call_op","cpu","folder_store","generate","gpu","grad","ops","value_and_grad",]
+__all__ = [
+    "CancelledError",
+    "Code",
+    "Completion",
+    "DType",
+    "DeadlineExceededError",
+    "DeadlockError",
+    "Device",
+    "Error",
+    "FailedPreconditionError",
+    "Function",
+    "Future",
+    "GenerateOptions",
+    "Graph",
+    "Group",
+    "InternalError",
+    "InvalidArgumentError",
+    "LanguageModel",
+    "NotFoundError",
+    "OnnxModel",
+    "Operand",
+    "OutOfRangeError",
+    "Profile",
+    "Program",
+    "ProgramResult",
+    "Progress",
+    "Replica",
+    "ResourceExhaustedError",
+    "Runtime",
+    "Store",
+    "Tape",
+    "UnavailableError",
+    "UnimplementedError",
+    "Value",
+    "Variable",
+    "call_op",
+    "cpu",
+    "folder_store",
+    "generate",
+    "gpu",
+    "grad",
+    "ops",
+    "value_and_grad",
+]
 __version__: str = _core.version
 
 _core.hide_from_sites(f"{Path(__file__).parent}/")

@@ -93,7 +93,9 @@ class Program:
         """
         if checkpoint is None and (checkpoint_every or resumes):
             raise InvalidArgumentError("checkpoint_every and resumes need a checkpoint")
-        feeds = [(name, _arrays.to_tensor(data, copy=True)) for name, data in (inputs or {}).items()]
+        feeds = [
+            (name, _arrays.to_tensor(data, copy=True)) for name, data in (inputs or {}).items()
+        ]
         with contextlib.ExitStack() as stack:
             runtime = runtime or stack.enter_context(Runtime(devices=self.devices))
             name = runtime._job_name()

@@ -153,7 +153,9 @@ class Runtime(_core.Runtime):
         """One value on `group` from an array or a value for each member. Shapes may differ."""
         members = group or self.devices
         if len(components) != len(members):
-            raise InvalidArgumentError(f"{len(members)} members cannot pack {len(components)} parts")
+            raise InvalidArgumentError(
+                f"{len(members)} members cannot pack {len(components)} parts"
+            )
         values = [
             each if isinstance(each, Operand) else self.value(each, on=device)
             for each, device in zip(components, members, strict=True)

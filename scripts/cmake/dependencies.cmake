@@ -1,15 +1,32 @@
 # The libraries that Rondo builds on. Each version is the oldest that works.
 
 find_package(Threads REQUIRED)
-find_package(Boost 1.81 CONFIG REQUIRED COMPONENTS context)
-find_package(TBB 2021.8 CONFIG REQUIRED)
-find_package(hwy CONFIG REQUIRED)
-find_package(fmt CONFIG REQUIRED)
-find_package(spdlog CONFIG REQUIRED)
-find_package(yaml-cpp CONFIG REQUIRED)
-find_package(nlohmann_json CONFIG REQUIRED)
-find_package(dlpack CONFIG REQUIRED)
-find_package(ZLIB REQUIRED)
+
+# rondo_require(DEBIAN_NAME PACKAGE [ARGUMENT OF find_package...])
+macro(rondo_require debian_name package)
+  find_package(${package} ${ARGN} QUIET)
+  if(NOT ${package}_FOUND)
+    string(APPEND rondo_missing " ${debian_name}")
+  endif()
+endmacro()
+
+set(rondo_missing "")
+rondo_require(libboost-context1.81-dev Boost 1.81 CONFIG COMPONENTS context)
+rondo_require(libtbb-dev TBB 2021.8 CONFIG)
+rondo_require(libhwy-dev hwy CONFIG)
+rondo_require(libfmt-dev fmt CONFIG)
+rondo_require(libspdlog-dev spdlog CONFIG)
+rondo_require(libyaml-cpp-dev yaml-cpp CONFIG)
+rondo_require(nlohmann-json3-dev nlohmann_json CONFIG)
+rondo_require(libdlpack-dev dlpack CONFIG)
+rondo_require(zlib1g-dev ZLIB)
+if(RONDO_BUILD_APPS)
+  rondo_require(libcli11-dev CLI11 CONFIG)
+endif()
+if(rondo_missing)
+  message(FATAL_ERROR "Rondo needs libraries that are missing or too old; newer versions than "
+    "these will do. On Debian 12:\n  sudo apt install${rondo_missing}")
+endif()
 
 # yaml-cpp names its target without a namespace before 0.8.
 if(NOT TARGET yaml-cpp::yaml-cpp)
