@@ -53,7 +53,7 @@ nb::tuple object_of(const TensorType& type) {
   if (!type.shape.has_rank()) return nb::make_tuple(type.dtype, nb::none());
   nb::list extents;
   for (const std::int64_t extent : type.shape)
-    extents.append(extent == unknown_extent ? nb::none() : nb::int_(extent));
+    extents.append(extent == unknown_extent ? nb::object(nb::none()) : nb::int_(extent));
   return nb::make_tuple(type.dtype, nb::tuple(extents));
 }
 

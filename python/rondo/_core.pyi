@@ -127,6 +127,7 @@ class _CallOptions(TypedDict, total=False):
     timeout: float | None
     site: str | None
     description: str
+    deadlock_after: float | None
 
 class Replica:
     """One member of a group: collectives on NumPy and DLPack arrays, which are not copied.

@@ -45,7 +45,7 @@ def join_torchrun_hosts() -> tuple[Store, int, int] | None:
         return None
     import torch.distributed
 
-    from rondo.torch import TorchStore
+    from rondo.torch._job import TorchStore
 
     store, rank, ranks = next(torch.distributed.rendezvous("env://"))
     return TorchStore(torch.distributed.PrefixStore("rondo.Runtime", store)), rank, ranks

@@ -20,7 +20,7 @@ test_packages=('libcatch2-dev | catch2' libdnnl-dev libopenmpi-dev openmpi-bin i
   'libboost-fiber-dev (>= 1.81) | libboost-fiber1.81-dev'
   python3-numpy python3-yaml python3-jsonschema graphviz python3-onnx libonnx-testdata)
 # shellcheck disable=SC2034
-lint_packages=(clang-format-19 clang-tidy-22 shellcheck git python3-venv)
+lint_packages=(clang-format-19 clang-tidy-22 shellcheck git python3-venv python3-dev)
 
 is_installed() {
   local choices choice name least found
@@ -65,7 +65,7 @@ install_packages() {
 # install_requirements VENV FILE
 install_requirements() {
   ! cmp -s "$2" "$1/requirements.txt" || return 0
-  python3 -m venv "$1"
+  [[ -d $1/conda-meta ]] || python3 -m venv "$1"
   "$1/bin/pip" install --quiet --disable-pip-version-check --requirement "$2" >&2
   cp "$2" "$1/requirements.txt"
 }
@@ -94,6 +94,14 @@ configure() {
 nvcc_of() {
   sed -n 's/^set(CMAKE_CUDA_COMPILER "\(.*\)")$/\1/p' "$1"/CMakeFiles/*/CMakeCUDACompiler.cmake \
     2>/dev/null | tail -n 1
+}
+
+# Makes FOLDER a repository of the working tree, so that changes are checked before a commit.
+commit_working_tree() {
+  local git=(git --git-dir="$1" --work-tree="$root" -c user.name=test -c user.email=test@localhost)
+  git init --quiet --bare --initial-branch=main "$1"
+  "${git[@]}" add --all
+  "${git[@]}" commit --quiet --no-gpg-sign --no-verify --message "The working tree"
 }
 
 # build FOLDER [TARGET]
