@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from rondo import _core
@@ -21,7 +20,7 @@ ArrayLike: TypeAlias = object
 DTypeLike: TypeAlias = object
 
 
-def _ml_dtypes() -> ModuleType:
+def _numpy_bf16() -> object:
     try:
         import ml_dtypes
     except ImportError:
@@ -29,12 +28,12 @@ def _ml_dtypes() -> ModuleType:
             "NumPy has no bf16 without the package ml_dtypes; install that, use DLPack, "
             'or convert with astype("f32")'
         ) from None
-    return ml_dtypes
+    return ml_dtypes.bfloat16
 
 
-def _numpy_dtype(dtype: DType) -> Any:  # noqa: ANN401
+def _numpy_dtype(dtype: DType) -> Any:
     if dtype == DType.bf16:
-        return _ml_dtypes().bfloat16
+        return _numpy_bf16()
     name = dtype.name
     return name if dtype == DType.bool else f"{name[0]}{int(name[1:]) // 8}"
 

@@ -11,5 +11,5 @@ def main() -> NoReturn:
     # Python ignores these, and the program would inherit that.
     for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored, signal.SIG_DFL)
-    program = Path(__file__).parent / "bin" / "rondo"
+    program = str(Path(__file__).parent / "bin" / "rondo")
     os.execv(program, [program, *sys.argv[1:]])

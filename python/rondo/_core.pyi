@@ -12,7 +12,6 @@ _Placement: TypeAlias = Device | Group | str
 _Type: TypeAlias = tuple[DType, tuple[int | None, ...] | None]
 _Components: TypeAlias = list[Tensor | None]
 _Body: TypeAlias = Callable[[list[Value]], list[Value]]
-_Reduce: TypeAlias = Literal["sum", "prod", "min", "max", "mean", "bit_and", "bit_or", "bit_xor"]
 
 version: str
 
@@ -133,6 +132,7 @@ class Replica:
     """One member of a group: collectives on NumPy and DLPack arrays, which are not copied.
 
     Each call returns at once. Leave its arrays alone until its future has settled.
+    `reduce` is sum, prod, min, max, mean, bit_and, bit_or or bit_xor.
     """
 
     def __init__(
@@ -154,7 +154,7 @@ class Replica:
         self,
         key: str,
         data: object,
-        reduce: _Reduce = "sum",
+        reduce: str = "sum",
         output: object = None,
         algorithm: Literal["auto", "ring", "direct"] = "auto",
         **options: Unpack[_CallOptions],
@@ -170,7 +170,7 @@ class Replica:
         key: str,
         input: object,
         output: object,
-        reduce: _Reduce = "sum",
+        reduce: str = "sum",
         **options: Unpack[_CallOptions],
     ) -> Future[None]: ...
     def all_to_all(
@@ -210,7 +210,7 @@ class Job(Generic[_Report, _T]):
 class Tensor:
     def __init__(self, array: object, copy: bool | None) -> None: ...
     def dtype(self) -> DType: ...
-    def export(self, is_for_numpy: bool) -> Any: ...  # noqa: ANN401
+    def export(self, is_for_numpy: bool) -> Any: ...
 
 class Value:
     def __init__(self, runtime: Runtime, tensor: Tensor, on: _Placement | None) -> None: ...

@@ -49,7 +49,7 @@ def _take_values(runtime: Runtime, tree: object) -> tuple[Any, list[_core.Value]
     return _trees.map_leaves(take, tree), values
 
 
-def _put_values(runtime: Runtime, form: object, values: list[_core.Value]) -> Any:  # noqa: ANN401
+def _put_values(runtime: Runtime, form: object, values: list[_core.Value]) -> Any:
     remaining = iter(values)
 
     def put(leaf: object) -> object:

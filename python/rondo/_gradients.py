@@ -30,7 +30,7 @@ class Tape:
     def __exit__(self, *_: object) -> None:
         self._scopes.pop().close()
 
-    def gradients(self, loss: Value, by: Any) -> Any:  # noqa: ANN401
+    def gradients(self, loss: Value, by: Any) -> Any:
         """The gradient of the sum of `loss` by a value or a variable, or by a tuple, list or dict
         of them. The result has the form of `by`."""
         if not self._scopes:

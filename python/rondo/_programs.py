@@ -42,7 +42,7 @@ class ProgramResult:
 
 
 def _as_yaml(params: Mapping[str, object] | None) -> list[tuple[str, str]]:
-    def plain(value: Any) -> object:  # noqa: ANN401
+    def plain(value: Any) -> object:
         return value.tolist() if hasattr(value, "tolist") else os.fspath(value)
 
     return [

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 
-def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:  # noqa: ANN401
+def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     """A tree of the same form, with `function` of each leaf."""
     if isinstance(tree, dict):
         return {key: map_leaves(function, each) for key, each in tree.items()}

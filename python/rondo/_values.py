@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import abc
 import contextlib
+import numbers
 from collections.abc import Generator, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 from rondo import _arrays, _calls, _core, _indexing
 from rondo._core import Device, DType, Group
@@ -24,13 +25,20 @@ _FLOATS = (DType.f16, DType.bf16, DType.f32, DType.f64)
 _DLPACK_CPU = (1, 0)
 
 
-def _call(name: str, /, *inputs: object, **attributes: Any) -> Value:  # noqa: ANN401
+def _call(name: str, /, *inputs: object, **attributes: Any) -> Value:
     return _calls.call_op(name, *inputs, **attributes)[0]
 
 
-def _as_float(operand: object) -> object:
-    is_whole = isinstance(operand, Operand) and operand.dtype not in _FLOATS
-    return cast(Operand, operand).astype(DType.f32) if is_whole else operand
+def _as_float(operand: Operand) -> Operand:
+    return operand if operand.dtype in _FLOATS else operand.astype(DType.f32)
+
+
+def _as_float_beside(other: object, operand: Operand) -> object:
+    if isinstance(other, Operand):
+        return _as_float(other)
+    if isinstance(other, numbers.Real):
+        return other
+    return _as_float(operand.runtime.value(other, on=operand.placement))
 
 
 def _floor_divide(a: object, b: object) -> Value:
@@ -109,7 +117,7 @@ class Operand(abc.ABC):
         yield from value._value.components().__await__()
         return value
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:  # noqa: ANN401
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:
             raise InvalidArgumentError("a value is immutable, so an array of it is always a copy")
         array = self.numpy()
@@ -123,7 +131,7 @@ class Operand(abc.ABC):
     def __dlpack_device__(self) -> tuple[int, int]:
         return _DLPACK_CPU
 
-    def item(self) -> Any:  # noqa: ANN401
+    def item(self) -> Any:
         """The only element, as a number of Python's."""
         return (self.astype(DType.f32) if self.dtype == DType.bf16 else self).numpy().item()
 
@@ -181,7 +189,7 @@ class Operand(abc.ABC):
         return counted._reduce("ReduceSum", axis, keepdims)
 
     def mean(self, axis: Axes = None, keepdims: bool = False) -> Value:
-        return cast(Operand, _as_float(self))._reduce("ReduceMean", axis, keepdims)
+        return _as_float(self)._reduce("ReduceMean", axis, keepdims)
 
     def max(self, axis: Axes = None, keepdims: bool = False) -> Value:
         return self._reduce("ReduceMax", axis, keepdims)
@@ -217,10 +225,10 @@ class Operand(abc.ABC):
         return _call("Mul", other, self)
 
     def __truediv__(self, other: object) -> Value:
-        return _call("Div", _as_float(self), _as_float(other))
+        return _call("Div", _as_float(self), _as_float_beside(other, self))
 
     def __rtruediv__(self, other: object) -> Value:
-        return _call("Div", _as_float(other), _as_float(self))
+        return _call("Div", _as_float_beside(other, self), _as_float(self))
 
     def __floordiv__(self, other: object) -> Value:
         return _floor_divide(self, other)
@@ -340,18 +348,18 @@ class Variable(Operand):
         return self._update("AssignSub", data)
 
     # Without these, `w -= step` would bind the name to a new Value and leave the variable alone.
-    def __iadd__(self, other: object) -> Variable:  # type: ignore[misc]
+    def __iadd__(self, other: object) -> Variable:  # type: ignore[override]
         self.assign(self + other)
         return self
 
-    def __isub__(self, other: object) -> Variable:  # type: ignore[misc]
+    def __isub__(self, other: object) -> Variable:  # type: ignore[override]
         self.assign(self - other)
         return self
 
-    def __imul__(self, other: object) -> Variable:  # type: ignore[misc]
+    def __imul__(self, other: object) -> Variable:  # type: ignore[override]
         self.assign(self * other)
         return self
 
-    def __itruediv__(self, other: object) -> Variable:  # type: ignore[misc]
+    def __itruediv__(self, other: object) -> Variable:  # type: ignore[override]
         self.assign(self / other)
         return self

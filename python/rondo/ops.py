@@ -44,8 +44,11 @@ def _positional_attributes(op: _core.Op) -> list[str]:
     return names
 
 
-def _is_input(argument: object) -> bool:
-    return isinstance(argument, _values.Operand) or _arrays.is_array(argument)
+def _is_input(op: _core.Op, place: int, argument: object) -> bool:
+    # Past the op's own inputs, a value stands for a list such as Reshape's shape.
+    if place < op.min_inputs or isinstance(argument, _values.Operand):
+        return True
+    return place < op.max_inputs and (argument is None or _arrays.is_array(argument))
 
 
 def _make_function(op: _core.Op) -> _Callable[..., _Any]:
@@ -54,15 +57,13 @@ def _make_function(op: _core.Op) -> _Callable[..., _Any]:
     leading = ["variable"] if has_variable else ["runtime"] if op.min_inputs == 0 else []
     takes_list = op.name in ("Concat", "Pack")
 
-    def function(*arguments: _Any, **keywords: _Any) -> _Any:  # noqa: ANN401
+    def function(*arguments: _Any, **keywords: _Any) -> _Any:
         named, rest = dict(zip(leading, arguments, strict=False)), arguments[len(leading) :]
         if takes_list and rest and isinstance(rest[0], list | tuple):
             inputs, rest = rest[0], rest[1:]
         else:
-            count = op.min_inputs
-            while count < min(len(rest), op.max_inputs) and (
-                rest[count] is None or _is_input(rest[count])
-            ):
+            count = 0
+            while count < len(rest) and _is_input(op, count, rest[count]):
                 count += 1
             inputs, rest = [each for each in rest[:count] if each is not None], rest[count:]
         if len(rest) > len(positional):

@@ -4,7 +4,7 @@
 #   RONDO_PYTHON    a Python of the same version as python3, which has
 #                   tests/python/requirements.txt; by default, one is made in build/pytorch
 
-# shellcheck disable=SC2154  # setup.sh sets root and python_tools.
+# shellcheck disable=SC2034,SC2154  # setup.sh sets root and python_tools.
 torch_python=${RONDO_PYTHON:-$root/build/pytorch/bin/python}
 
 # Builds the package in build/, and lets Python import it from there.

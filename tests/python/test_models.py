@@ -61,7 +61,7 @@ def test_an_onnx_model_takes_and_gives_arrays_by_name(onnx_file, runtime):
         outputs = model(y=np.float32([1, 0, 2])[::2], x=x)
         assert list(outputs) == model.output_names == ["gap", "same"]
         assert outputs["gap"].tolist() == [4, 5] and not np.shares_memory(outputs["same"], x)
-    with pytest.raises(rondo.NotFoundError, match='"y"'):
+    with pytest.raises(rondo.NotFoundError, match="not given: y"):
         model(x=x)
     with pytest.raises(rondo.InvalidArgumentError, match="f64"):
         model(x=x, y=np.ones(2))

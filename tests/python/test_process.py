@@ -16,7 +16,7 @@ WAITS = {
     "program": """rondo.Program.parse('''
         devices: {cpu: 2}
         graphs: {spin: {nodes: [{name: step, op: Step}]}}
-        run: [{graph: spin, steps: 2000000000}]''').run(runtime, progress=lambda _: ready())""",
+        run: [{graph: spin, repeat: 2000000000}]''').run(runtime, progress=lambda _: ready())""",
     "join": """ready(); rondo.Runtime(
         2, store=rondo.folder_store(sys.argv[2]), process=0, processes=2, peer_timeout=1000)""",
 }

@@ -34,9 +34,7 @@ def parameters_of(function):
     needed = len(given.posonlyargs + given.args) - len(given.defaults) - len(given.posonlyargs)
     named = [(each.arg, place >= needed) for place, each in enumerate(given.args)]
     named += [(each.arg, True) for each in given.kwonlyargs]
-    if given.kwarg and (
-        unpacked := re.match(r"Unpack\[(\w+)", ast.unparse(given.kwarg.annotation))
-    ):
+    if unpacked := re.search(r"Unpack\[(\w+)", ast.unparse(given)):
         named += [(name, True) for name in declarations(CLASSES[unpacked[1]].body)]
     unnamed = [each for each in given.posonlyargs if each.arg != "self"]
     return [each for each in named if each[0] != "self"], len(unnamed)
@@ -44,7 +42,9 @@ def parameters_of(function):
 
 def bound_parameters(function):
     # nanobind writes a default as a backslash and a number, and C++ types with colons.
-    texts = [re.sub(r"\\=?\d+", "0", each[0]) for each in function.__nb_signature__]
+    texts = [
+        re.sub(r"\\=?\d+", "0", each[0].split(" -> ")[0]) for each in function.__nb_signature__
+    ]
     return [parameters_of(ast.parse(text.replace("::", ".") + ": ...").body[0]) for text in texts]
 
 
