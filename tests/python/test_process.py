@@ -112,6 +112,7 @@ def test_a_forked_child_has_errors_from_its_parent_s_objects_and_a_runtime_of_it
         for use in [
             late.numpy,
             future.result,
+            lambda: replica.barrier("alone", group=rondo.Group("one", ["cpu:0"])).result(),
             counter.numpy,
             lambda: (done + 1).numpy(),
             lambda: model.generate("a"),
@@ -125,7 +126,7 @@ def test_a_forked_child_has_errors_from_its_parent_s_objects_and_a_runtime_of_it
         sys.exit()
     print(os.wait()[1], int(counter + 1))
     """
-    assert run_script(source, tiny_llama) == "True " * 6 + "4 True\n0 1\n"
+    assert run_script(source, tiny_llama) == "True " * 7 + "4 True\n0 1\n"
 
 
 def test_a_pool_of_forked_workers_computes(run_script):

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/fail.hpp"
+#include "core/waiter.hpp"
 #include "runtime/engine.hpp"
 #include "runtime/replica/team.hpp"
 
@@ -91,6 +92,8 @@ Future<void> submit(Request request, FunctionRef<void(Call&)> lend) {
     return failed_future<void>({Code::failed_precondition, "this replica has been moved from"});
   }
   Team& team = *request.team;
+  // A child may share its parent's links to the other processes.
+  if (team.engine().scheduler().is_forked()) return failed_future<void>(forked_child());
   std::shared_ptr<Call> call;
   try {
     call = make_call(request);
@@ -236,7 +239,7 @@ Future<std::size_t> Replica::receive_any(std::string_view key, const View& data,
 void Replica::abort(const Status& cause) {
   if (cause.ok()) refuse("abort needs a status that is not ok");
   if (!team_) fail(Code::failed_precondition, "this replica has been moved from");
-  team_->abort(rank_, cause);
+  if (!team_->engine().scheduler().is_forked()) team_->abort(rank_, cause);
 }
 
 void Replica::yield() {

@@ -161,6 +161,7 @@ Future<void> Teams::replicate(const Group& group, std::function<void(Replica&)> 
 }
 
 Replica Teams::attach(const Group& group, std::size_t rank) {
+  if (engine_.scheduler().is_forked()) throw Error(forked_child());
   if (rank >= group.size()) {
     fail(Code::out_of_range, "there is no rank {}: those of group \"{}\" go from 0 to {}", rank,
          group.name(), group.size() - 1);
