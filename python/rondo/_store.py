@@ -1,6 +1,7 @@
 """How processes that no MPI launcher has started find each other."""
 
 import abc
+import functools
 import importlib.util
 import os
 from typing import cast
@@ -34,18 +35,30 @@ def folder_store(folder: str | os.PathLike[str]) -> Store:
     return cast(Store, _core.folder_store(folder))
 
 
-def join_torchrun_hosts() -> tuple[Store, int, int] | None:
-    """PyTorch's store, this process and their number, if `torchrun` spans several hosts.
+def _spans_hosts() -> bool:
+    """Whether torchrun's variables describe a job that the extension cannot join by itself."""
+    count, address = os.environ.get("WORLD_SIZE", "1"), os.environ.get("MASTER_ADDR")
+    if count == "1" or address is None or {"RONDO_STORE", "RONDO_PROCESS"} & os.environ.keys():
+        return False
+    if "LOCAL_WORLD_SIZE" in os.environ:
+        return os.environ["LOCAL_WORLD_SIZE"] != count
+    return address not in ("localhost", "::1") and not address.startswith("127.")
 
-    On one host the extension needs no store, and without PyTorch it says what to do.
-    """
-    world, here = os.environ.get("WORLD_SIZE"), os.environ.get("LOCAL_WORLD_SIZE")
-    has_own_way = "RONDO_STORE" in os.environ or "MASTER_ADDR" not in os.environ
-    if world in (None, "1", here) or has_own_way or importlib.util.find_spec("torch") is None:
-        return None
+
+# Process 0 may be serving the store, so it is kept for as long as others could need it.
+@functools.cache
+def _connect_to_torchrun() -> tuple[Store, int, int]:
     import torch.distributed
 
     from rondo.torch._job import TorchStore
 
     store, rank, ranks = next(torch.distributed.rendezvous("env://"))
     return TorchStore(torch.distributed.PrefixStore("rondo.Runtime", store)), rank, ranks
+
+
+def join_torchrun_hosts() -> tuple[Store, int, int] | None:
+    """PyTorch's store, this process and their number, if `torchrun` spans several hosts.
+
+    On one host the extension needs no store, and without PyTorch it says what to do.
+    """
+    return _connect_to_torchrun() if _spans_hosts() and importlib.util.find_spec("torch") else None

@@ -23,7 +23,9 @@ def start_script(tmp_path):
     started = []
 
     def start(source, *arguments, **environment):
-        script = tmp_path / f"script_{len(started)}.py"
+        # Processes match their calls by the names of their files.
+        script = tmp_path / str(len(started)) / "script.py"
+        script.parent.mkdir()
         script.write_text("import numpy as np\nimport rondo\n" + textwrap.dedent(source))
         process = subprocess.Popen(
             [sys.executable, script, *map(str, arguments)],
