@@ -52,7 +52,8 @@ def _convert_inputs(op: _core.Op, runtime: Runtime, inputs: Sequence[object]) ->
 
 def _convert_attributes(op: _core.Op, given: Mapping[str, Any]) -> dict[str, object]:
     kinds = _attribute_kinds(op)
-    converted = {}
+    converted: dict[str, object] = {}
+    dtype = given.get("dtype")
     for spelling, value in given.items():
         # A keyword of Python's is spelt as in `from_`.
         name = spelling.removesuffix("_")
@@ -62,9 +63,11 @@ def _convert_attributes(op: _core.Op, given: Mapping[str, Any]) -> dict[str, obj
         if kind == AttributeKind.integers and isinstance(value, numbers.Integral):
             value = [value]
         elif kind == AttributeKind.tensor:
-            value = _arrays.to_tensor(value, given.get("dtype"), copy=True)
+            value = _arrays.to_tensor(value, dtype, copy=True)
+            if dtype is None and "dtype" in kinds:
+                dtype = converted["dtype"] = value.dtype()
         elif kind == AttributeKind.tensors:
-            value = [_arrays.to_tensor(each, given.get("dtype"), copy=True) for each in value]
+            value = [_arrays.to_tensor(each, dtype, copy=True) for each in value]
         elif isinstance(value, _values.Variable):
             value = value._variable
         converted[name] = value

@@ -1,9 +1,8 @@
 """Each op as a function with its name in snake case, as in `ops.reduce_sum(x, axes=[0])`.
 
-The arguments come in the order of the C++ function's: the runtime, for an op without inputs; the
-variable of a state op; the inputs; the attributes that are needed; and the other attributes. Any
-attribute may also be given by its name, and `on` places the call. An op with several results gives
-a list.
+The arguments come in this order: the runtime, for an op without inputs; the variable of a state op;
+the inputs; the attributes that are needed; and the other attributes. Any attribute may also be
+given by its name, and `on` places the call. An op with several results gives a list.
 """
 
 import re as _re

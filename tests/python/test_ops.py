@@ -100,6 +100,7 @@ def test_arguments_are_given_by_place_or_name(runtime):
     assert [part.numpy().tolist() for part in ops.top_k(x, 1)] == [[[4], [3]], [[1], [0]]]
     assert len(ops.split(x, [2])) == 1
     assert ops.range(runtime, 0, 6, 2, dtype="i32").numpy().tolist() == [0, 2, 4]
+    assert ops.range(runtime, 0.0, 1, 0.5).numpy().tolist() == [0, 0.5]
     assert ops.random_normal(runtime, [2, 3], dtype="f16").dtype == rondo.DType.f16
     assert ops.relu(x, on="cpu:2").placement == rondo.cpu(2)
     assert len(rondo.call_op("SoftmaxCrossEntropy", x, [0, 1])) == 2
