@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <stop_token>
 
 #include "arguments.hpp"
 #include "console.hpp"
@@ -22,8 +23,10 @@ struct Standing {
 
 Status status_of(const std::function<void()>& step);
 
-/// Throws the first failure that any process has had so far.
-void meet_other_processes(const Status& outcome, const RuntimeOptions& given, Standing& standing);
+/// Throws the first failure that any process has had so far. If `stop` is requested and the
+/// others do not come, it ends this process.
+void meet_other_processes(const Status& outcome, const Arguments& arguments, Standing& standing,
+                          const std::stop_token& stop = {});
 
 RuntimeOptions setting_for(const Group& devices, const Arguments& arguments, Console& console);
 

@@ -64,7 +64,8 @@ void use_program(const Arguments& arguments, const Status& parsed, Standing& sta
     program =
         Program::load(arguments.file, {arguments.params, registry_for(arguments), signals.token()});
   };
-  meet_other_processes(parsed.ok() ? status_of(load) : parsed, arguments.runtime, standing);
+  meet_other_processes(parsed.ok() ? status_of(load) : parsed, arguments, standing,
+                       signals.token());
   if (arguments.action == Action::run)
     return run_program(*program, arguments, std::move(inputs), signals, standing);
   standing.on_error = Exit::failed;
@@ -86,7 +87,7 @@ void do_action(const Arguments& arguments, const Status& parsed, Standing& stand
     case Action::show_schema:
       return print_text(reference_for(arguments));
     case Action::bench:
-      meet_other_processes(parsed, arguments.runtime, standing);
+      meet_other_processes(parsed, arguments, standing);
       return run_bench(arguments, standing);
     case Action::generate:
 #ifdef RONDO_HAS_GENERATE

@@ -267,6 +267,13 @@ class Variables(Job):
         self.assertEqual(self.run_all(own)[0][0], self.rondo(*RUN).stdout)
         self.assertEqual([other.poll() for other in others], [None, None])
 
+    def test_a_signal_ends_the_wait_for_the_others(self):
+        store = self.folder / "store"
+        waiting = self.start(*RUN, "--peer-timeout", "1h", variables=torchrun(0, RONDO_STORE=store))
+        until(store.exists)
+        waiting.terminate()
+        self.assertEqual(json.loads(self.finish(waiting, 1)[0])["error"]["code"], "cancelled")
+
     def test_another_secret_is_named(self):
         for _, errors in self.run_all(
             [torchrun(rank, RONDO_SECRET=f"secret {rank}") for rank in range(2)],

@@ -145,7 +145,7 @@ void run_generate(const Arguments& arguments, Standing& standing) {
     folder.emplace(arguments.file);
     texts = encode_all(*folder, asked);
   };
-  meet_other_processes(status_of(open), arguments.runtime, standing);
+  meet_other_processes(status_of(open), arguments, standing, signals.token());
 
   Console console;
   const Group ranks = Group::of_cpus(asked.ranks.value_or(standing.processes));

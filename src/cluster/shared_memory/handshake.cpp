@@ -12,11 +12,11 @@
 #include <array>
 #include <cerrno>
 #include <chrono>
-#include <cstring>
 #include <optional>
 #include <string>
 #include <utility>
 
+#include "cluster/local_socket.hpp"
 #include "cluster/shared_memory/system_call.hpp"
 #include "cluster/wire.hpp"
 #include "core/time.hpp"
@@ -47,20 +47,6 @@ struct Greeting {
 };
 
 using DescriptorPair = std::array<int, 2>;
-struct alignas(cmsghdr) ControlRoom : std::array<char, CMSG_SPACE(sizeof(DescriptorPair))> {};
-
-Descriptor open_local_socket() {
-  return Descriptor(check_system_call(
-      socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), connecting));
-}
-
-ucred credentials_of(const Descriptor& socket) {
-  ucred other{};
-  socklen_t length = sizeof other;
-  check_system_call(getsockopt(socket.number(), SOL_SOCKET, SO_PEERCRED, &other, &length),
-                    connecting);
-  return other;
-}
 
 // How long it takes says nothing of where they differ.
 bool is_same_secret(std::string_view one, std::string_view other) {
@@ -144,10 +130,8 @@ class Handshake {
   }
 
   void accept_caller() {
-    Descriptor caller(accept4(listener_.number(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
-    if (!caller.is_open() && (errno == EAGAIN || errno == ECONNABORTED)) return;
-    check_system_call(caller.number(), connecting);
-    if (credentials_of(caller).uid == geteuid()) callers_.push_back(std::move(caller));
+    if (std::optional<Descriptor> caller = accept_own_user(listener_))
+      callers_.push_back(std::move(*caller));
   }
 
   void answer(const Descriptor& caller) {
@@ -172,50 +156,21 @@ class Handshake {
     std::string bytes;
     WireWriter(bytes).put(GreetingHead{peers_.process, queues_[place]});
     bytes += peers_.secret;
-    iovec part{bytes.data(), bytes.size()};
-    ControlRoom room{};
-    msghdr message = message_of(part, room);
-    cmsghdr* const control = CMSG_FIRSTHDR(&message);
-    control->cmsg_level = SOL_SOCKET;
-    control->cmsg_type = SCM_RIGHTS;
-    control->cmsg_len = CMSG_LEN(sizeof own_);
-    std::memcpy(CMSG_DATA(control), own_.data(), sizeof own_);
-    const ssize_t sent = sendmsg(socket.number(), &message, MSG_NOSIGNAL);
-    if (sent < 0 && (errno == EPIPE || errno == ECONNRESET)) fail_as_gone(peers_.reached[place]);
-    check_system_call(sent, connecting);
+    if (!send_packet(socket, std::move(bytes), own_)) fail_as_gone(peers_.reached[place]);
   }
 
   // Gives nothing if the other end has closed, or has sent no greeting.
   [[nodiscard]] std::optional<Greeting> hear(const Descriptor& socket) const {
     // With a byte to spare, a longer secret does not pass for this one.
-    std::string bytes(sizeof(GreetingHead) + peers_.secret.size() + 1, '\0');
-    iovec part{bytes.data(), bytes.size()};
-    ControlRoom room{};
-    msghdr message = message_of(part, room);
-    const ssize_t length = recvmsg(socket.number(), &message, MSG_CMSG_CLOEXEC);
-    if (length < 0) return std::nullopt;
-    DescriptorPair given{-1, -1};
-    if (const cmsghdr* const control = CMSG_FIRSTHDR(&message))
-      std::memcpy(given.data(), CMSG_DATA(control), control->cmsg_len - CMSG_LEN(0));
-    Handover handover{Descriptor(given[0]), Descriptor(given[1])};
-    if (std::cmp_less(length, sizeof(GreetingHead))) return std::nullopt;
-    bytes.resize(static_cast<std::size_t>(length));
-    WireReader reader(bytes);
+    auto packet = receive_packet(socket, sizeof(GreetingHead) + peers_.secret.size() + 1);
+    if (!packet || packet->bytes.size() < sizeof(GreetingHead)) return std::nullopt;
+    WireReader reader(packet->bytes);
     const auto head = reader.take<GreetingHead>();
     const bool has_secret = is_same_secret(reader.rest(), peers_.secret);
-    if (has_secret && (message.msg_flags & MSG_CTRUNC) != 0)
+    if (has_secret && packet->has_lost_files)
       fail(Code::resource_exhausted, "cannot {}: too many open files", connecting);
-    handover.queue = head.queue;
+    Handover handover{std::move(packet->files[0]), std::move(packet->files[1]), head.queue};
     return Greeting{head.process, has_secret && handover.doorbell.is_open(), std::move(handover)};
-  }
-
-  static msghdr message_of(iovec& part, ControlRoom& room) {
-    msghdr message{};
-    message.msg_iov = &part;
-    message.msg_iovlen = 1;
-    message.msg_control = room.data();
-    message.msg_controllen = room.size();
-    return message;
   }
 
   // Waits for a moment at most, and gives those that can be read. `place` is who is awaited.
