@@ -9,7 +9,7 @@
 namespace rondo {
 
 std::string name_of(const Instance& instance) {
-  const std::string key = to_string(*instance.meeting);
+  std::string key = to_string(*instance.meeting);
   if (!instance.channel || instance.is_stand_in) return key;
   return fmt::format("{}, use {}", key, instance.key.number + 1);
 }

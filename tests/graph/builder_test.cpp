@@ -79,6 +79,9 @@ TEST_CASE("a wrong node is refused with its place, and leaves the builder as it 
                    .placement = cpu(0)}),
               invalid, {"\"w\"", "group \"pair\""});
   CHECK(graph.op("Neg", {x}).node == 2);
+  const ValueRef real = graph.constant(pair, Tensor(DType::f32, {2}));
+  check_error(add({.op = "AllReduce", .inputs = {real}, .attributes = {{"reduce", "bit_or"}}}),
+              invalid, {"no bit_or of f32"});
 }
 
 TEST_CASE("writing to a tensor of a node's options leaves the graph's constant as it was") {
