@@ -23,6 +23,9 @@ endforeach()
 set(package ${PROJECT_BINARY_DIR}/site-packages/rondo)
 set_target_properties(rondo_python PROPERTIES
   OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN/lib)
+# A RUNPATH would hide the interpreter's own RPATH. A conda environment would then get the system's
+# libstdc++, which may be too old for a PyTorch that is imported afterwards.
+target_link_options(rondo_python PRIVATE LINKER:--disable-new-dtags)
 
 # Links, so that a change to the Python sources needs no build.
 file(MAKE_DIRECTORY ${package})

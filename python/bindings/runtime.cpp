@@ -87,7 +87,7 @@ void end_runtime(Runtime* runtime) {
 
 RuntimeHandle::RuntimeHandle(const RuntimeOptions& options) {
   const WithoutGil released;
-  runtime_.reset(new Runtime(options), end_runtime);
+  runtime_ = {std::make_unique<Runtime>(options).release(), end_runtime};
 }
 
 std::shared_ptr<Runtime> RuntimeHandle::get() const {

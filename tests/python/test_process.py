@@ -1,6 +1,8 @@
 """Life in a Python process: imports, Ctrl-C, fork and exit."""
 
 import signal
+import subprocess
+import sys
 
 import pytest
 
@@ -29,6 +31,10 @@ def test_importing_loads_neither_pytorch_nor_threads(run_script):
     print(int(rondo.Runtime(1).value(2) * 2), threading.active_count())
     """
     assert run_script(source) == "4 1\n"
+
+
+def test_pytorch_and_onnx_can_be_imported_afterwards():
+    subprocess.run([sys.executable, "-c", "import rondo, torch, onnx"], check=True, timeout=120)
 
 
 @pytest.mark.parametrize("name", WAITS)
