@@ -81,9 +81,11 @@ def collectives(cores: int) -> Iterator[Table]:
     yield reduction
     yield by_size(f"All-reduce, {2 * cores} ranks", f"all_reduce {2 * cores}", (third,) * 6)
     yield by_size(f"Broadcast, {cores} ranks", f"broadcast {cores}", (None,) * 3 + (0.5,) * 3)
-    yield by_size(
-        f"All-reduce, {cores} processes", f"processes {cores}", (5, None, None, 1.25, 1.25, 1.25)
-    )
+    between = f"All-reduce, {cores} processes"
+    yield by_size(f"{between} over MPI", f"processes {cores}", (5, None, None, 1.25, 1.25, 1.25))
+    shared = (None, None, 1, 0.5, 0.5, 0.5)
+    yield by_size(f"{between} over shared memory", f"shared_memory {cores}", shared)
+    yield by_size(f"{between}, attached threads", f"shared_memory_attached {cores}", shared)
 
 
 def tables(cores: int) -> Iterator[Table]:
