@@ -23,6 +23,8 @@ constexpr Duration longest_tick = 10ms;
 constexpr int polls_a_turn = 32;
 // A waiter keeps its core for some tens of microseconds, in which a peer with its own answers.
 constexpr int turns_before_yielding = 16;
+// A yield that takes longer has let another thread run.
+constexpr Duration longest_idle_yield = 2us;
 
 // An empty message is a beat, and one that starts with this tells of a loss.
 constexpr char loss_mark = '\0';
@@ -110,6 +112,14 @@ void Link::carry(Flow& flow, std::span<const Transfer> transfers,
     lock.unlock();
     lose(with_context("the network has failed", caught_status()));
   }
+}
+
+std::optional<std::size_t> Link::most_borrowed(const Processes& processes) const noexcept {
+  const auto is_near = [&](std::size_t process) {
+    return process == spread_.process() || network_->shares_memory(process);
+  };
+  if (!std::ranges::all_of(processes, is_near)) return std::nullopt;
+  return network_->chunk_bytes();
 }
 
 void Link::on_message(std::size_t from, std::string_view message) noexcept {
@@ -216,9 +226,8 @@ void Link::stir() noexcept {
 }
 
 void Link::hurry() noexcept {
-  if (has_poller_) return;
   // A waiter that is still polling sets it again, and so sends the task away.
-  was_helped_.store(false, std::memory_order_relaxed);
+  if (was_helped_) was_helped_ = false;
   start_poller();
 }
 
@@ -267,9 +276,14 @@ void Link::help_until(FunctionRef<bool()> is_done) noexcept {
   };
   std::uint64_t seen = ~std::uint64_t{0};
   Instant since;
-  for (int turns = 1; !take_turn(); turns = std::min(turns + 1, turns_before_yielding)) {
-    if (turns < turns_before_yielding) continue;
+  int turns_to_keep = is_core_shared_.load(std::memory_order_relaxed) ? 0 : turns_before_yielding;
+  while (!take_turn()) {
+    if (turns_to_keep > 0 && --turns_to_keep > 0) continue;
+    const Instant before = scheduler_.now();
     std::this_thread::yield();
+    // Relaxed: it is only a hint.
+    is_core_shared_.store(scheduler_.now() - before > longest_idle_yield,
+                          std::memory_order_relaxed);
     if (!is_quiet(seen, since, waiters_patience)) continue;
     was_helped_ = false;
     if (may_stop_polling()) break;
@@ -289,10 +303,11 @@ void Link::tick() noexcept {
     beat();
   }
   if (is_stopped_) return;
-  if (!was_helped && arm()) return ticking_.ring_by(next_beat_);
+  // More is likely to follow news, and a task takes that for less than a wake-up each.
+  const bool has_news = !is_quiet(clock_seen_, clock_since_, quiet_after);
+  if (!was_helped && !has_news && arm()) return ticking_.ring_by(next_beat_);
   if (flow_count_ > 0) clock_since_ = now;
-  const bool is_busy = !is_quiet(clock_seen_, clock_since_, quiet_after);
-  if (!was_helped && is_busy) start_poller();
+  if (!was_helped && (has_news || flow_count_ > 0) && !is_lost_) start_poller();
   const Duration pause = std::clamp((now - clock_since_) / 8, shortest_tick, longest_tick);
   ticking_.ring_by(reports_news_ ? next_beat_ : std::min(next_beat_, now + pause));
 }

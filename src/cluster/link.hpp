@@ -12,6 +12,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <unordered_set>
 #include <vector>
@@ -58,6 +59,8 @@ class Link final : Network::Listener, Task {
   /// outside `scratch`, which must last until then, and not be written to after a failure.
   void carry(Flow& flow, std::span<const Transfer> transfers, std::span<const std::uint32_t> tags,
              const Tensor& scratch) noexcept;
+  /// The longest transfer that a flow can borrow, if all those processes share memory.
+  [[nodiscard]] std::optional<std::size_t> most_borrowed(const Processes& processes) const noexcept;
   /// The flow has read all that its last stage borrowed.
   void return_borrowed(Flow& flow) noexcept { flow.pipeline.return_borrowed(); }
 
@@ -141,6 +144,8 @@ class Link final : Network::Listener, Task {
   std::atomic<bool> is_armed_ = false;
   /// Whether a waiter has polled since the last look.
   std::atomic<bool> was_helped_ = false;
+  /// Whether another thread took the core when a waiter last yielded it.
+  std::atomic<bool> is_core_shared_ = false;
   // The poller's own.
   std::uint64_t poller_seen_ = 0;
   Instant poller_since_;

@@ -64,6 +64,7 @@ Waiter* FutureCore::waiter() noexcept {
 }
 
 bool FutureCore::listen(Listener& listener) noexcept {
+  if (!is_link_ && waiter_ && !ready()) waiter_->hurry();
   const Locked locked(locked_);
   if (ready()) {
     if (after_run_ != 0) listener.trigger.run = after_run_;

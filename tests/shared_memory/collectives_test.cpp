@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <csignal>
+#include <cstring>
 #include <future>
 #include <latch>
 #include <thread>
@@ -46,20 +47,26 @@ Results every_collective(Replica& self, DType dtype, std::int64_t rows) {
   const ConstView input(given.data(), dtype, given.shape());
   Results results;
   const auto output = [&](std::int64_t count) {
-    results.push_back(Random(self.rank() + 10).tensor(dtype, {count}));
+    results.emplace_back(dtype, Shape{count});
+    std::memset(results.back().mutable_data(), 0, results.back().bytes());
     return View(results.back().mutable_data(), dtype, {count});
+  };
+  const auto copy_of_input = [&] {
+    View view = output(given.count());
+    std::memcpy(results.back().mutable_data(), given.data(), given.bytes());
+    return view;
   };
   std::vector<Future<void>> calls;
   for (const auto algorithm :
        {AlgorithmChoice::automatic, AlgorithmChoice::ring, AlgorithmChoice::direct}) {
     const CallOptions options{.algorithm = algorithm};
-    calls.push_back(self.all_reduce("in place", output(rows * ranks + 1), Reduce::sum, options));
+    calls.push_back(self.all_reduce("in place", copy_of_input(), Reduce::sum, options));
     calls.push_back(self.all_reduce("apart", input, output(rows * ranks), Reduce::mean, options));
   }
   calls.push_back(self.reduce_scatter("scatter", input, output(rows)));
   calls.push_back(self.all_gather("gather", input, output(rows * ranks * ranks)));
   calls.push_back(self.all_to_all("exchange", input, output(rows * ranks)));
-  calls.push_back(self.broadcast("spread", output(rows * ranks), 1));
+  calls.push_back(self.broadcast("spread", copy_of_input(), 1));
   calls.push_back(self.send("pass", input, (self.rank() + 1) % self.ranks()));
   calls.push_back(
       self.receive("pass", output(rows * ranks), (self.rank() + self.ranks() - 1) % self.ranks()));
@@ -70,13 +77,12 @@ Results every_collective(Replica& self, DType dtype, std::int64_t rows) {
 TEST_CASE("collectives over shared memory give the bits that they give in one process") {
   const std::size_t processes = GENERATE(2, 3);
   const DType dtype = GENERATE(DType::f32, DType::bf16);
-  // In an offer; in many short chunks; in whole chunks; and in segments too long to borrow.
+  // In an offer, in many short segments, and in several whole chunks.
   const auto [rows, tuning] = GENERATE(table<std::int64_t, CollectiveTuning>(
       {{5, {}},
        {211, {.least_slice_bytes = 24, .offered_bytes = 0, .network_segment_bytes = 40}},
-       {140'001, {}},
-       {140'001, {.network_segment_bytes = 1 << 20}}}));
-  CAPTURE(processes, dtype, rows, tuning.network_segment_bytes);
+       {90'001, {}}}));
+  CAPTURE(processes, dtype, rows);
   std::vector<Results> expected(processes);
   std::vector<Results> found(processes);
   const auto record_in = [dtype, length = rows](std::vector<Results>& results) {

@@ -48,8 +48,6 @@ TEST_CASE("messages of any length arrive in order, though nobody polls while the
 
 TEST_CASE("sends meet receives by tag and order, whichever comes first") {
   const auto networks = Job(2).join_all();
-  Network& sender = *networks[0];
-  Network& receiver = *networks[1];
   struct Receipt {
     std::string expected;
     std::string copied;
@@ -58,6 +56,10 @@ TEST_CASE("sends meet receives by tag and order, whichever comes first") {
   for (unsigned seed = 0; seed < 40; ++seed) {
     CAPTURE(seed);
     std::mt19937 random(seed);
+    // When the direction changes, chunks go back in the blocks that the last ones came in.
+    const std::size_t from = random() % 2;
+    Network& sender = *networks[from];
+    Network& receiver = *networks[1 - from];
     constexpr std::size_t tags = 3;
     constexpr std::size_t each = 6;
     std::vector<Receipt> receipts(tags * each);
@@ -77,12 +79,12 @@ TEST_CASE("sends meet receives by tag and order, whichever comes first") {
       Receipt& receipt = receipts[tag * each + done[turn / each]++];
       if (turn < receipts.size()) {
         std::string passing = receipt.expected;
-        sender.send_data(1, tag, bytes_in(passing), &receipt);
+        sender.send_data(1 - from, tag, bytes_in(passing), &receipt);
       } else if (random() % 2 == 0) {
-        receiver.borrow_data(0, tag, receipt.borrowed, &receipt);
+        receiver.borrow_data(from, tag, receipt.borrowed, &receipt);
       } else {
         receipt.copied.resize(receipt.expected.size());
-        receiver.receive_data(0, tag, bytes_in(receipt.copied), &receipt);
+        receiver.receive_data(from, tag, bytes_in(receipt.copied), &receipt);
       }
       if (random() % 3 == 0) receiver.poll(by_receiver);
       if (random() % 3 == 0) sender.poll(by_sender);
@@ -96,11 +98,29 @@ TEST_CASE("sends meet receives by tag and order, whichever comes first") {
       if (receipt.borrowed != nullptr) {
         receipt.copied.assign(reinterpret_cast<const char*>(receipt.borrowed),
                               receipt.expected.size());
-        receiver.return_data(0, receipt.borrowed);
+        receiver.return_data(from, receipt.borrowed);
       }
       REQUIRE((receipt.copied == receipt.expected));
     }
   }
+}
+
+TEST_CASE("an answer travels in the block that was borrowed, and only to that block's sender") {
+  const auto networks = Job(3).join_all();
+  Heard heard;
+  const auto pass = [&](std::size_t from, std::size_t to, std::string data) {
+    const std::byte* place = nullptr;
+    networks[from]->send_data(to, 0, bytes_in(data), &place);
+    networks[to]->borrow_data(from, 0, place, &place);
+    poll_until(*networks[to], heard, [&] { return place != nullptr; });
+    CHECK(std::string_view(reinterpret_cast<const char*>(place), data.size()) == data);
+    networks[to]->return_data(from, place);
+    return place;
+  };
+  const std::byte* const first = pass(0, 1, "question");
+  pass(1, 2, "aside");
+  pass(1, 0, "answer");
+  CHECK(pass(0, 1, "next question") == first);
 }
 
 TEST_CASE("a sender gets only a few chunks ahead of its receiver") {

@@ -16,11 +16,6 @@ std::atomic_ref<bool> is_lent(const std::byte* data) {
 
 }  // namespace
 
-std::size_t BlockPool::lent() const {
-  const std::lock_guard lock(mutex_);
-  return lent_.size();
-}
-
 BlockPool::Block BlockPool::lend() {
   const std::lock_guard lock(mutex_);
   collect_returned();

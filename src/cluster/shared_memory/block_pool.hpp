@@ -27,14 +27,12 @@ class BlockPool {
       : file_(file), block_bytes_(block_bytes), most_spare_(most_spare) {}
 
   [[nodiscard]] std::size_t block_bytes() const noexcept { return block_bytes_; }
-  /// The blocks that are not known to have been returned.
-  [[nodiscard]] std::size_t lent() const;
 
   /// It never waits: the pool grows instead. The data starts a cache line, and may hold anything.
   [[nodiscard]] Block lend();
   /// Looks for blocks that have been returned. `lend` does this too.
   void collect();
-  /// For the borrower, which has the data at an address of its own and has done with it.
+  /// For whichever process has used the block last, with its own address of the data.
   static void give_back(const std::byte* data) noexcept;
 
  private:
@@ -44,7 +42,7 @@ class BlockPool {
   std::size_t block_bytes_;
   std::size_t most_spare_;
   /// Guards the rest.
-  mutable std::mutex mutex_;
+  std::mutex mutex_;
   std::deque<Block> lent_;
   /// Those with pages come last, and the very last is the most likely to be in a cache.
   std::deque<Block> spare_;

@@ -1,10 +1,7 @@
 // A Network among the processes of one host. Each has a file of shared memory, and in it a queue to
 // each peer. A message is a record in that queue. Data is copied to a block of the sender's, which
 // a record tells the receiver of; the receiver copies from the block, or borrows it.
-//
-// A process that stops polling sets a flag at the start of its file. Whoever then writes to it
-// clears the flag and rings its doorbell. So nobody makes a system call while all are polling.
-#include <sys/eventfd.h>
+// It then keeps the block for its own next chunk to that peer, since its cache has those lines.
 
 #include <algorithm>
 #include <atomic>
@@ -17,10 +14,11 @@
 #include <vector>
 
 #include "cluster/peers.hpp"
+#include "cluster/shared_memory/doorbell.hpp"
 #include "cluster/shared_memory/handshake.hpp"
 #include "cluster/shared_memory/queue.hpp"
-#include "cluster/shared_memory/system_call.hpp"
 #include "cluster/wire.hpp"
+#include "core/fail.hpp"
 #include "core/spin_lock.hpp"
 #include "core/waiter.hpp"
 
@@ -28,10 +26,13 @@ namespace rondo {
 namespace {
 
 constexpr std::size_t shared_chunk_bytes = std::size_t{256} << 10;
-// While no more chunks than this are on their way, a send ends at once. Otherwise it ends when the
-// receiver takes its chunk, which keeps a sender from running far ahead.
+// While no more chunks than this have yet to be taken, a send ends at once. Otherwise it ends when
+// the receiver takes its chunk, which keeps a sender from running far ahead.
 constexpr std::size_t most_eager_chunks = 4;
 constexpr std::size_t most_spare_chunks = 32;
+// A reduction answers two chunks of each peer at a time. A cache holds only a few.
+constexpr std::size_t kept_blocks_a_peer = 2;
+constexpr std::size_t most_kept_blocks = 8;
 constexpr std::int64_t milliseconds_between_looks = 10;
 // A peer that writes without a pause must not keep a poll from ending.
 constexpr int most_records_a_poll = 1024;
@@ -52,7 +53,7 @@ enum class Notice : std::uint8_t {
   message,
   /// A `Chunk`.
   chunk,
-  /// A `Chunk` that is awaited, back from the process where it has met its receive.
+  /// A `Chunk`, back from the process where it has met its receive.
   chunk_taken,
   /// The writer's network has been destroyed.
   closing,
@@ -60,10 +61,20 @@ enum class Notice : std::uint8_t {
 
 struct Chunk {
   std::uint64_t offset = 0;
+  /// The process in whose file the block lies: the sender or the receiver.
+  std::size_t maker = 0;
   std::uint32_t bytes = 0;
   std::uint32_t tag = 0;
   /// The owner of the send, if that has yet to end. Only the sender can follow it.
   void* awaited_by = nullptr;
+};
+
+/// A block that this process may read and write, and may send a chunk in to `peer`.
+struct ChunkBlock {
+  std::size_t peer = 0;
+  std::size_t maker = 0;
+  std::uint64_t offset = 0;
+  std::byte* data = nullptr;
 };
 
 struct Receive {
@@ -78,29 +89,6 @@ template <class T>
 std::string_view bytes_of_value(const T& value) {
   return {reinterpret_cast<const char*>(&value), sizeof(T)};
 }
-
-// Its flag is sequentially consistent, as the queues are: either a writer sees that the process is
-// asleep, or the process sees what was written before it goes to sleep.
-class Doorbell {
- public:
-  Doorbell(SharedFile& file, Descriptor bell)
-      : is_armed_(*reinterpret_cast<bool*>(file.at(0))), bell_(std::move(bell)) {}
-
-  [[nodiscard]] int descriptor() const noexcept { return bell_.number(); }
-  void arm() noexcept {
-    eventfd_t earlier_rings = 0;
-    eventfd_read(descriptor(), &earlier_rings);
-    is_armed_ = true;
-  }
-  void disarm() noexcept { is_armed_ = false; }
-  void ring_if_armed() noexcept {
-    if (is_armed_ && is_armed_.exchange(false)) eventfd_write(descriptor(), 1);
-  }
-
- private:
-  std::atomic_ref<bool> is_armed_;
-  Descriptor bell_;
-};
 
 struct HostPeer {
   HostPeer(std::size_t its_process, const QueueWriter& to_it, Handover handover)
@@ -133,7 +121,9 @@ class SharedMemoryNetwork final : public Network {
   explicit SharedMemoryNetwork(const Peers& peers)
       : process_(peers.process),
         queue_blocks_(file_, queue_block_bytes(peers.reached.size()), peers.reached.size() + 32),
-        by_process_(peers.processes) {
+        by_process_(peers.processes),
+        most_kept_(std::min(kept_blocks_a_peer * peers.reached.size(), most_kept_blocks)) {
+    kept_.reserve(most_kept_);
     std::vector<QueueWriter> writers;
     std::vector<std::uint64_t> starts;
     while (writers.size() < peers.reached.size())
@@ -181,10 +171,10 @@ class SharedMemoryNetwork final : public Network {
     check_not_forked();
     if (data.size() > shared_chunk_bytes)
       fail(Code::internal, "a chunk of {} bytes is too long", data.size());
-    const BlockPool::Block block = chunks_.lend();
+    const ChunkBlock block = block_for(to);
     if (!data.empty()) std::memcpy(block.data, data.data(), data.size());
-    const bool is_eager = chunks_.lent() <= most_eager_chunks;
-    const Chunk chunk{block.offset, static_cast<std::uint32_t>(data.size()), tag,
+    const bool is_eager = ++untaken_chunks_ <= most_eager_chunks;
+    const Chunk chunk{block.offset, block.maker, static_cast<std::uint32_t>(data.size()), tag,
                       is_eager ? nullptr : owner};
     write(*by_process_[to], Notice::chunk, bytes_of_value(chunk));
     if (!is_eager) return;
@@ -201,7 +191,11 @@ class SharedMemoryNetwork final : public Network {
     post(*by_process_[from], {.tag = tag, .place = &place, .owner = owner});
   }
   void return_data(std::size_t /*from*/, const std::byte* place) noexcept override {
-    if (forks_ == fork_count()) BlockPool::give_back(place);
+    if (forks_ != fork_count()) return;
+    const std::lock_guard lock(mutex_);
+    const auto block = std::ranges::find(borrowed_, place, &ChunkBlock::data);
+    keep(*block);
+    borrowed_.erase(block);
   }
 
   bool poll(Listener& listener) override {
@@ -252,14 +246,14 @@ class SharedMemoryNetwork final : public Network {
     if (forks_ != fork_count()) throw Error(forked_child());
   }
 
-  void write(HostPeer& peer, Notice notice, std::string_view bytes) {
+  void write(HostPeer& peer, Notice notice, std::string_view bytes, bool wakes = true) {
     check_not_forked();
     if (peer.is_lost) return;
     {
       const std::lock_guard lock(peer.lock);
       peer.writer.write({static_cast<std::uint8_t>(notice), bytes});
     }
-    peer.doorbell.ring_if_armed();
+    if (wakes) peer.doorbell.ring_if_armed();
   }
 
   void post(HostPeer& peer, const Receive& receive) {
@@ -277,6 +271,13 @@ class SharedMemoryNetwork final : public Network {
     if (receive == peer.receives.end()) return peer.chunks.push_back(chunk);
     add_ending({&peer, chunk, *receive});
     peer.receives.erase(receive);
+  }
+
+  void on_chunk_taken(const Chunk& chunk) {
+    --untaken_chunks_;
+    if (chunk.awaited_by == nullptr) return;
+    const std::lock_guard lock(mutex_);
+    add_ending({.receive = {.owner = chunk.awaited_by}});
   }
 
   // The caller holds the mutex.
@@ -297,11 +298,9 @@ class SharedMemoryNetwork final : public Network {
         case Notice::chunk:
           on_chunk(peer, WireReader(record->bytes).take<Chunk>());
           break;
-        case Notice::chunk_taken: {
-          const std::lock_guard lock(mutex_);
-          add_ending({.receive = {.owner = WireReader(record->bytes).take<Chunk>().awaited_by}});
+        case Notice::chunk_taken:
+          on_chunk_taken(WireReader(record->bytes).take<Chunk>());
           break;
-        }
         case Notice::closing:
           peer.has_closed = true;
           closed_.push_back(&peer);
@@ -329,16 +328,39 @@ class SharedMemoryNetwork final : public Network {
   }
 
   void take_chunk(HostPeer& sender, const Chunk& chunk, const Receive& receive) {
-    const std::byte* const data = sender.file.at(chunk.offset);
-    if (receive.place != nullptr) {
-      *receive.place = data;
-    } else {
-      if (chunk.bytes != receive.data.size())
-        fail(Code::internal, "a send and its receive differ in length");
-      if (chunk.bytes > 0) std::memcpy(receive.data.data(), data, chunk.bytes);
-      BlockPool::give_back(data);
+    if (receive.place == nullptr && chunk.bytes != receive.data.size())
+      fail(Code::internal, "a send and its receive differ in length");
+    SharedFile& file = chunk.maker == process_ ? file_ : sender.file;
+    const ChunkBlock block{sender.process, chunk.maker, chunk.offset, file.at(chunk.offset)};
+    write(sender, Notice::chunk_taken, bytes_of_value(chunk), chunk.awaited_by != nullptr);
+    if (!receive.data.empty()) std::memcpy(receive.data.data(), block.data, chunk.bytes);
+    const std::lock_guard lock(mutex_);
+    if (receive.place == nullptr) return keep(block);
+    borrowed_.push_back(block);
+    *receive.place = block.data;
+  }
+
+  // The caller holds the mutex.
+  void keep(const ChunkBlock& block) noexcept {
+    if (kept_.size() == most_kept_) {
+      BlockPool::give_back(kept_.front().data);
+      kept_.erase(kept_.begin());
     }
-    if (chunk.awaited_by != nullptr) write(sender, Notice::chunk_taken, bytes_of_value(chunk));
+    kept_.push_back(block);
+  }
+
+  ChunkBlock block_for(std::size_t to) {
+    {
+      const std::lock_guard lock(mutex_);
+      for (auto kept = kept_.end(); kept != kept_.begin();) {
+        if ((--kept)->peer != to) continue;
+        const ChunkBlock block = *kept;
+        kept_.erase(kept);
+        return block;
+      }
+    }
+    const BlockPool::Block fresh = chunks_.lend();
+    return {to, process_, fresh.offset, fresh.data};
   }
 
   [[nodiscard]] bool has_untold_losses() const noexcept {
@@ -363,21 +385,16 @@ class SharedMemoryNetwork final : public Network {
                      peer.has_closed ? "has ended its runtime" : "has exited or been killed");
   }
 
-  static Doorbell make_doorbell(SharedFile& file) {
-    // The flag is the first thing in the file.
-    static_cast<void>(file.allocate(cache_line_bytes));
-    return {file, Descriptor(check_system_call(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-                                               "make an eventfd"))};
-  }
-
   std::size_t process_;
   std::size_t forks_ = fork_count();
   SharedFile file_;
-  Doorbell doorbell_ = make_doorbell(file_);
+  Doorbell doorbell_ = Doorbell::make(file_);
   BlockPool queue_blocks_;
   BlockPool chunks_{file_, shared_chunk_bytes, most_spare_chunks};
   /// Null for those that this network does not reach.
   std::vector<std::unique_ptr<HostPeer>> by_process_;
+  std::size_t most_kept_;
+  std::atomic<std::size_t> untaken_chunks_ = 0;
 
   // Only whoever is polling touches these.
   std::vector<HostPeer*> living_;
@@ -391,6 +408,9 @@ class SharedMemoryNetwork final : public Network {
   /// Guards the rest.
   std::mutex mutex_;
   std::vector<Ending> endings_;
+  std::vector<ChunkBlock> borrowed_;
+  /// Those that have been read, oldest first.
+  std::vector<ChunkBlock> kept_;
   bool is_abandoned_ = false;
 };
 

@@ -1,5 +1,6 @@
 #include "collective/remote/remote_exchange.hpp"
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
@@ -48,7 +49,8 @@ Status RemoteExchange::open(std::shared_ptr<const Span> span, std::uint64_t name
   }
   // Every process finds a disagreement for itself. What follows may fail in only one.
   try {
-    if (!is_point_to_point()) arrangement_.arrange(participants_.members(), tuning_, span_.get());
+    if (!is_point_to_point())
+      arrangement_.arrange(participants_.members(), fitted_tuning(), span_.get());
     if (has_steps() && participants_.has_elements()) prepare_offered_steps();
     if (is_point_to_point() && !parcel_)
       local_[0]->output =
@@ -57,6 +59,17 @@ Status RemoteExchange::open(std::shared_ptr<const Span> span, std::uint64_t name
     failure = caught_status();
   }
   return participants_.has_elements() ? std::exchange(failure, {}) : Status();
+}
+
+// Where chunks can be borrowed, a segment fits in one, even as the wider partials of f16 and bf16.
+CollectiveTuning RemoteExchange::fitted_tuning() const noexcept {
+  CollectiveTuning fitted = tuning_;
+  const std::optional<std::size_t> most = assembly_.link().most_borrowed(span_->processes);
+  if (!most) return fitted;
+  const DType dtype = participants_.members()[0]->input.dtype();
+  const std::size_t widening = dtype == DType::f16 || dtype == DType::bf16 ? 2 : 1;
+  fitted.network_segment_bytes = std::min(fitted.network_segment_bytes, *most / widening);
+  return fitted;
 }
 
 void RemoteExchange::start(std::unique_ptr<RemoteExchange> exchange) noexcept {

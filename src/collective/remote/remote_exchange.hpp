@@ -38,6 +38,7 @@ class RemoteExchange final : Flow, Voter {
   [[nodiscard]] bool has_steps() const noexcept {
     return !is_point_to_point() && arrangement_.algorithm() != nullptr;
   }
+  [[nodiscard]] CollectiveTuning fitted_tuning() const noexcept;
   void prepare_offered_steps();
   void take_from_offers() noexcept;
   void perform_offered_steps() noexcept;

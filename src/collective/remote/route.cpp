@@ -193,8 +193,9 @@ class Router {
       step.to += done.count;
       step.count -= done.count;
     }
-    if (!algorithm_.only_copies_inputs) end_stage();
     std::erase_if(steps_, [](const RankStep& each) { return each.step.count == 0; });
+    // The next pass touches other elements, so its inputs can travel with this one's results.
+    if (!algorithm_.only_copies_inputs && steps_.empty()) end_stage();
   }
 
   void add_local_step(std::size_t rank, const Step& step) {
@@ -329,6 +330,13 @@ class Router {
   }
 
   std::function<void()> fold(Terms terms, std::byte* target, bool finishes, std::int64_t count) {
+    // A term that is received can then be read where its sender has put it.
+    for (Combiner::Term& term : terms) {
+      if (received_terms_.empty() || transfers()[received_terms_[0]].data.data() != term.data)
+        continue;
+      transfers()[received_terms_[0]].place = &term.data;
+      received_terms_.erase(received_terms_.begin());
+    }
     return [=, &combiner = combiner_, terms = std::move(terms)] {
       combiner.combine(terms, target, finishes, count);
     };
@@ -351,6 +359,7 @@ class Router {
                               bool is_partial) {
     std::byte* const data = take_scratch(count, is_partial);
     receive(from, data, count, is_partial);
+    received_terms_.push_back(transfers().size() - 1);
     return {data, is_partial, tree.ranks};
   }
 
@@ -394,6 +403,8 @@ class Router {
   std::map<Range, std::vector<RankStep>> readers_;
   /// What this process has summed as a relay and has yet to send, oldest first.
   std::deque<std::byte*> host_sums_;
+  /// The places among the stage's transfers of the terms that no fold has taken yet.
+  std::vector<std::size_t> received_terms_;
   std::int64_t used_scratch_ = 0;
   std::int64_t most_scratch_ = 0;
 };

@@ -151,11 +151,15 @@ Future<void> Call::start(std::shared_ptr<Call> call) {
   Future<void> future = detail::FutureAccess::future<void>(call);
   self.self_ = std::move(call);
   self.team_->begin_call(self);
+  // Most calls are waited for at once, and waking a thread to poll would take longer than they do.
+  Locals& here = locals();
+  const bool would_poll = std::exchange(here.will_poll, !here.waits_refused);
   self.rendezvous->post(self, [](Task& message) noexcept {
     auto& posted = static_cast<Call&>(message);
     fetch_for_writing(posted);
     posted.team_->admit(posted);
   });
+  here.will_poll = would_poll;
   return future;
 }
 

@@ -3,6 +3,7 @@
 // other thread that has made the member's calls.
 
 #include <algorithm>
+#include <atomic>
 #include <boost/unordered/unordered_flat_set.hpp>
 #include <mutex>
 #include <utility>
@@ -51,11 +52,18 @@ void register_calling_thread() {
 /// The waiter of one member's futures.
 class Team::Observer final : public detail::Waiter {
  public:
-  Observer(std::weak_ptr<Team> team, std::shared_ptr<Waiter> inner)
-      : team_(std::move(team)), inner_(std::move(inner)) {}
+  Observer(std::weak_ptr<Team> team, const Seat& seat, std::shared_ptr<Waiter> inner)
+      : team_(std::move(team)), seat_(seat), inner_(std::move(inner)) {}
 
   void wait(detail::FutureCore& future) override { observe(future, std::nullopt); }
   void wait_until(detail::FutureCore& future, Instant limit) override { observe(future, limit); }
+  void hurry() noexcept override {
+    const std::shared_ptr<Team> team = team_.lock();
+    Link* const link = team ? team->engine_->cluster().link() : nullptr;
+    if (link == nullptr) return;
+    has_callbacks_ = true;
+    link->hurry();
+  }
 
  private:
   void observe(detail::FutureCore& future, std::optional<Instant> limit) {
@@ -88,6 +96,9 @@ class Team::Observer final : public detail::Waiter {
     if (Link* const link = engine.cluster().link()) {
       link->help_until(
           [&] { return future.ready() || (limit && std::chrono::steady_clock::now() >= *limit); });
+      // This thread has relieved the task that was polling for the callbacks of other calls.
+      if (has_callbacks_ && future.ready())
+        seat_.calls > 0 ? link->hurry() : void(has_callbacks_ = false);
     }
     if (!future.ready()) sleep(future, limit);
   }
@@ -97,13 +108,17 @@ class Team::Observer final : public detail::Waiter {
   }
 
   std::weak_ptr<Team> team_;
+  /// It lives as long as the team.
+  const Seat& seat_;
   std::shared_ptr<Waiter> inner_;
+  /// Whether a call has been given a callback since the member last had none under way.
+  std::atomic<bool> has_callbacks_ = false;
 };
 
 void Team::observe_waits() {
   for (const std::size_t rank : local_ranks_) {
     Seat& seat = seats_[rank];
-    seat.waiter = std::make_shared<Observer>(weak_from_this(), std::move(seat.waiter));
+    seat.waiter = std::make_shared<Observer>(weak_from_this(), seat, std::move(seat.waiter));
   }
 }
 
