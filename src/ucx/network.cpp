@@ -123,11 +123,13 @@ class UcxNetwork final : public Network {
     });
   }
 
+  // It ends only once it has met its receive. Otherwise UCX would buffer, for a receiver that is
+  // behind, all that the sender has.
   void send_data(std::size_t to, std::uint32_t tag, std::span<const std::byte> data,
                  void* owner) override {
     post(to, owner, [&](Peer& peer, Request& /*request*/, ucp_request_param_t& parameters) {
-      return ucp_tag_send_nbx(peer.endpoint, data.data(), data.size(), tag_with(peer.token_to, tag),
-                              &parameters);
+      return ucp_tag_send_sync_nbx(peer.endpoint, data.data(), data.size(),
+                                   tag_with(peer.token_to, tag), &parameters);
     });
   }
 

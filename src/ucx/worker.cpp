@@ -36,10 +36,10 @@ constexpr std::array settings{
     Setting{"", "KEEPALIVE_INTERVAL", "500ms"},
     // A blocking connect to an address that does not answer would outlast any timeout.
     Setting{"TCP_", "CONN_NB", "y"},
-    // A chunk of data then takes one system call.
-    Setting{"TCP_", "TX_SEG_SIZE", "64k"},
-    Setting{"TCP_", "RX_SEG_SIZE", "272k"},
 };
+// TCP is fastest with no handshake before a chunk, and no copy before the system call.
+constexpr std::array settings_without_rdma{Setting{"", "RNDV_THRESH", "inf"},
+                                           Setting{"", "ZCOPY_THRESH", "8k"}};
 
 // Every caller gives a function that does the same.
 std::atomic<MpiModule::Fail> fail_in_core = nullptr;
@@ -99,6 +99,10 @@ ucp_context_h make_context(const std::string& devices) {
   ucp_config_t* config = nullptr;
   check(ucp_config_read(nullptr, nullptr, &config), "UCX cannot read its variables");
   for (const Setting& setting : settings) set_default(config, setting);
+  // Only an RDMA port's name has a colon.
+  if (devices != "all" && devices.find(':') == std::string::npos) {
+    for (const Setting& setting : settings_without_rdma) set_default(config, setting);
+  }
   set_default(config, {"", "NET_DEVICES", devices.c_str()});
   const ucp_params_t parameters{.field_mask = UCP_PARAM_FIELD_FEATURES,
                                 .features = UCP_FEATURE_TAG | UCP_FEATURE_AM | UCP_FEATURE_WAKEUP};

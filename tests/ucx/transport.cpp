@@ -70,6 +70,12 @@ void check_traffic(Network& network) {
     network.send(peer, messages[index]);
     network.send_data(peer, index % 3, std::as_bytes(std::span(chunks[index])), &inbox);
   }
+  // Neither posts a receive before it has the other's word that no send has ended.
+  inbox.await(network, [&] { return inbox.messages.size() >= messages.size(); });
+  expect(inbox.carried == 0, "a send waits for its receive");
+  network.send(peer, "go");
+  inbox.await(network, [&] { return inbox.messages.size() > messages.size(); });
+  inbox.messages.pop_back();
   // Receives meet sends by tag, and not in the order of all the sends.
   for (const std::uint32_t tag : {2, 0, 1}) {
     for (std::size_t index = tag; index < chunks.size(); index += 3) {
@@ -77,10 +83,7 @@ void check_traffic(Network& network) {
       network.receive_data(peer, tag, std::as_writable_bytes(std::span(received[index])), &inbox);
     }
   }
-  inbox.await(network, [&] {
-    return inbox.is_peer_lost ||
-           (inbox.carried == 2 * chunks.size() && inbox.messages.size() == messages.size());
-  });
+  inbox.await(network, [&] { return inbox.is_peer_lost || inbox.carried == 2 * chunks.size(); });
   expect(inbox.messages == random_texts(peer, 1 << 20), "the messages, in order");
   expect(received == expected, "the data");
 }
