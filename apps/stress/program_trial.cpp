@@ -196,7 +196,12 @@ Dispersal run_across(const Program& program, const Scenario& scenario, const Set
   if (plan.stop == Stop::cancel) random.pick(dispersal.results).cancel();
   if (plan.stop == Stop::shutdown) world.shut_down();
   for (const Future<ProgramResult>& result : dispersal.results) {
-    if (plan.stop != Stop::shutdown) std::ignore = result.wait();
+    // Tiny chunks over a slow network can outlast a simulated wait, and are no hang.
+    for (std::size_t sent = SIZE_MAX;
+         plan.stop != Stop::shutdown && !result.ready() && sent != world.network().chunks_sent();) {
+      sent = world.network().chunks_sent();
+      std::ignore = result.wait();
+    }
     if (!result.ready()) throw Violation("program hang", "its future has not settled");
   }
   for (std::size_t process = 0; process < world.size(); ++process) {

@@ -235,8 +235,10 @@ TEST_CASE("a process that dies at any send is named by all the others, and no re
   for (std::size_t sends = 0; sends < 60; ++sends) {
     const std::size_t victim = sends % 3;
     CAPTURE(sends);
-    const World world = world_of(3, {.cpus = 3, .peer_timeout = 1h},
-                                 sends % 2 == 0 ? long_paths : CollectiveTuning{}, sends);
+    stress::Random random(sends);
+    const World world(
+        sends, make_pool(2), std::vector(3, RuntimeOptions{.cpus = 3, .peer_timeout = 1h}),
+        sends % 4 != 0 ? long_paths : CollectiveTuning{}, {}, stress::random_hosts(3, random));
     world.network().kill(victim, sends);
     const auto outcomes = replicate_everywhere(world, [](Replica& self) {
       for (std::size_t turn = 0;; ++turn) {

@@ -1,6 +1,8 @@
 #include "processes/simulated_network.hpp"
 
 #include <algorithm>
+#include <cstring>
+#include <exception>
 
 namespace rondo::stress {
 
@@ -36,12 +38,18 @@ class SimulatedNetwork::End final : public Network {
                  void* owner) override {
     const std::lock_guard lock(whole_->mutex_);
     if (whole_->is_dead_at_send(own_)) return;
-    if (whole_->hosts_.empty() || whole_->hosts_[to] != whole_->hosts_[own_])
-      whole_->bytes_between_hosts_ += data.size();
+    ++whole_->chunks_sent_;
+    if (!shares_memory(to)) whole_->bytes_between_hosts_ += data.size();
     Process& receiver = whole_->processes_[to];
     Lane& lane = receiver.lanes[{own_, tag}];
     lane.sends.push_back(
         {whole_->ring(to), {const_cast<std::byte*>(data.data()), data.size()}, owner});
+    if (shares_memory(to)) {
+      Carriage& sent = lane.sends.back();
+      sent.copy.assign(data.begin(), data.end());
+      sent.data = sent.copy;
+      return;
+    }
     // It no longer polls, but a network card needs no help to write.
     if (receiver.has_abandoned && !lane.receives.empty()) whole_->deliver(lane, own_, to);
   }
@@ -50,6 +58,23 @@ class SimulatedNetwork::End final : public Network {
     const std::lock_guard lock(whole_->mutex_);
     whole_->processes_[own_].lanes[{from, tag}].receives.push_back(
         {whole_->ring(own_), data, owner});
+  }
+
+  [[nodiscard]] bool shares_memory(std::size_t process) const noexcept override {
+    return !whole_->hosts_.empty() && whole_->hosts_[process] == whole_->hosts_[own_];
+  }
+  void borrow_data(std::size_t from, std::uint32_t tag, const std::byte*& place,
+                   void* owner) override {
+    const std::lock_guard lock(whole_->mutex_);
+    whole_->processes_[own_].lanes[{from, tag}].receives.push_back(
+        {.due = whole_->ring(own_), .owner = owner, .place = &place});
+  }
+  // It is spoilt, so that a later read gives a wrong result.
+  void return_data(std::size_t /*from*/, const std::byte* place) noexcept override {
+    const std::lock_guard lock(whole_->mutex_);
+    auto chunk = whole_->processes_[own_].borrowed.extract(place);
+    if (chunk.empty()) std::terminate();
+    explicit_bzero(chunk.mapped().data(), chunk.mapped().size());
   }
 
   bool poll(Listener& listener) override {
@@ -144,13 +169,19 @@ Instant SimulatedNetwork::ring(std::size_t process) {
 }
 
 void* SimulatedNetwork::deliver(Lane& lane, std::size_t from, std::size_t to) {
-  const Carriage sent = lane.sends[0];
-  const Carriage received = lane.receives[0];
+  Carriage sent = std::move(lane.sends[0]);
+  const Carriage received = std::move(lane.receives[0]);
   lane.sends.pop_front();
   lane.receives.pop_front();
-  if (sent.data.size() != received.data.size() || sent.data.size() > chunk_bytes_)
+  const bool borrows = received.place != nullptr;
+  if ((!borrows && sent.data.size() != received.data.size()) || sent.data.size() > chunk_bytes_)
     throw Error(Code::internal, "a send and its receive differ in length, or are too long");
-  std::ranges::copy(sent.data, received.data.begin());
+  if (borrows) {
+    *received.place = sent.data.data();
+    processes_[to].borrowed.emplace(sent.data.data(), std::move(sent.copy));
+  } else {
+    std::ranges::copy(sent.data, received.data.begin());
+  }
   processes_[from].letters[to].push_back({ring(from), {}, sent.owner});
   return received.owner;
 }

@@ -1,6 +1,7 @@
 // A network between runtimes of one process. Messages take random times, and keep their order only
 // between two processes. Data is read as late as may be, and its two ends hear of that apart.
-// As with MPI, a send or a receive that was abandoned still meets its partner.
+// As with MPI, a send or a receive that was abandoned still meets its partner. Processes of one
+// host share memory instead: a send is read at once, and a receive may borrow that copy.
 #pragma once
 
 #include <atomic>
@@ -37,6 +38,7 @@ class SimulatedNetwork : public std::enable_shared_from_this<SimulatedNetwork> {
 
   /// Of all the data that has been sent, without the messages.
   [[nodiscard]] std::size_t bytes_between_hosts() const noexcept { return bytes_between_hosts_; }
+  [[nodiscard]] std::size_t chunks_sent() const noexcept { return chunks_sent_; }
 
  private:
   class End;
@@ -50,8 +52,12 @@ class SimulatedNetwork : public std::enable_shared_from_this<SimulatedNetwork> {
   };
   struct Carriage {
     Instant due;
-    std::span<std::byte> data;
+    std::span<std::byte> data{};
     void* owner = nullptr;
+    /// For a send through shared memory, what `data` lies in.
+    std::vector<std::byte> copy{};
+    /// For a receive that borrows.
+    const std::byte** place = nullptr;
   };
   struct Lane {
     std::deque<Carriage> sends;
@@ -67,6 +73,8 @@ class SimulatedNetwork : public std::enable_shared_from_this<SimulatedNetwork> {
     std::optional<std::size_t> sends_before_death;
     bool has_abandoned = false;
     std::vector<std::shared_ptr<void>> abandoned_memory;
+    /// By address.
+    std::map<const std::byte*, std::vector<std::byte>> borrowed;
     /// By sender.
     std::vector<std::deque<Letter>> letters;
     /// By sender and tag.
@@ -85,6 +93,7 @@ class SimulatedNetwork : public std::enable_shared_from_this<SimulatedNetwork> {
 
   const std::vector<std::uint32_t> hosts_;
   std::atomic<std::size_t> bytes_between_hosts_ = 0;
+  std::atomic<std::size_t> chunks_sent_ = 0;
   /// Guards the rest.
   std::mutex mutex_;
   Random random_;
