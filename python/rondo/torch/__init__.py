@@ -1,12 +1,16 @@
 """The backend `rondo` of torch.distributed. Importing this module registers it."""
 
+import sys
 from typing import Any
 
 
 def _create(options: Any, _backend_options: object) -> Any:
     from rondo.torch._group import create_group
 
-    return create_group(options)
+    # The options do not tell "rondo" from "cpu:rondo,cuda:nccl". Only the caller knows.
+    config = sys._getframe(1).f_locals.get("backend_config")
+    names = set(config.get_device_backend_map().values()) if config is not None else set()
+    return create_group(options, is_mixed=len(names) > 1)
 
 
 def register() -> None:

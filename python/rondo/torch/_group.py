@@ -78,18 +78,12 @@ def _root(opts: Any, root: int | None) -> int:
     return root if root is not None else int(getattr(opts, "rootRank", opts or 0))
 
 
-class ProcessGroup(dist.ProcessGroup):  # type: ignore[misc]
-    """A group whose calls are Rondo's."""
+class Calls:
+    """The methods that a process group and a backend of PyTorch's have in common."""
 
-    # PyTorch asks these of what `_get_backend` gives.
-    supports_coalescing = supports_splitting = supports_time_estimate = False
-
-    def __init__(self, store: Any, members: Members, is_world: bool) -> None:
-        super().__init__(members.rank, len(members.global_ranks))
-        self._store = store
+    def __init__(self, members: Members, is_world: bool) -> None:
         self._members = members
         self._is_world = is_world
-        self._name = self._description = ""
 
     def _run(
         self, name: str, opts: Any, timeout: timedelta | None, plan: Callable[[Call], None]
@@ -356,6 +350,22 @@ class ProcessGroup(dist.ProcessGroup):  # type: ignore[misc]
     def set_timeout(self, timeout: timedelta) -> None:
         self._members.timeout = timeout.total_seconds()
 
+    def getBackendName(self) -> str:
+        return "rondo"
+
+
+class ProcessGroup(Calls, dist.ProcessGroup):  # type: ignore[misc]
+    """A whole group. Its calls skip PyTorch's dispatcher, which would double their cost."""
+
+    # PyTorch asks these of what `_get_backend` gives.
+    supports_coalescing = supports_splitting = supports_time_estimate = False
+
+    def __init__(self, store: Any, members: Members, is_world: bool) -> None:
+        dist.ProcessGroup.__init__(self, members.rank, len(members.global_ranks))
+        Calls.__init__(self, members, is_world)
+        self._store = store
+        self._name = self._description = ""
+
     def get_group_store(self) -> Any:
         return self._store
 
@@ -376,9 +386,6 @@ class ProcessGroup(dist.ProcessGroup):  # type: ignore[misc]
             work.wait()
         return _ENDED
 
-    def getBackendName(self) -> str:
-        return "rondo"
-
     def getGroupName(self) -> str:
         return self._name
 
@@ -392,8 +399,27 @@ class ProcessGroup(dist.ProcessGroup):  # type: ignore[misc]
         self._description = description
 
 
-def create_group(options: Any) -> ProcessGroup:
-    """For the options that PyTorch gives a backend that it has been told of."""
+def _backend_class() -> Any:
+    """Rondo as one backend of PyTorch's own group, which newer versions allow in Python."""
+    base = torch._C._distributed_c10d.Backend
+
+    def __init__(self: Any, members: Members, is_world: bool) -> None:
+        base.__init__(self, members.rank, len(members.global_ranks))
+        Calls.__init__(self, members, is_world)
+
+    try:
+        base(0, 1)
+    except TypeError:
+        raise rondo.UnimplementedError(
+            f"PyTorch {torch.__version__} cannot put a backend that is written in Python beside "
+            'another in one group; use "rondo" alone, and new_group(backend=...) for the other'
+        ) from None
+    return type("Backend", (Calls, base), {"__init__": __init__})
+
+
+def create_group(options: Any, is_mixed: bool) -> Calls:
+    """`is_mixed` says that another backend serves some of the group's devices."""
+    backend_class = _backend_class() if is_mixed else None
     timeout, rank = options.timeout.total_seconds(), options.group_rank
     is_world = not options.global_ranks_in_group
     ranks = list(options.global_ranks_in_group or range(options.group_size))
@@ -405,6 +431,8 @@ def create_group(options: Any) -> ProcessGroup:
     except rondo.Error as error:
         raise reworded(error, ranks) from None
     group = group_of("world" if is_world else options.group_id, ranks)
-    return ProcessGroup(
-        options.store, Members(job.replica, job.ranks, group, ranks, rank, timeout), is_world
-    )
+    members = Members(job.replica, job.ranks, group, ranks, rank, timeout)
+    if backend_class is None:
+        return ProcessGroup(options.store, members, is_world)
+    backend: Calls = backend_class(members, is_world)
+    return backend

@@ -491,6 +491,25 @@ def under_gloo(rank):
     dist.destroy_process_group()
 
 
+def beside_another_backend(rank):
+    try:
+        group = dist.new_group(backend="cpu:rondo,cuda:gloo")
+    except NotImplementedError as error:
+        assert "beside another" in str(error) and torch.__version__ < "2.16"
+        return
+    tensor, whole = torch.tensor([rank + 1.0]), torch.empty(SIZE)
+    dist.all_gather_into_tensor(whole, tensor, group)
+    dist.all_reduce(tensor, ReduceOp.AVG, group)
+    assert (tensor.item(), whole.sum().item()) == (total() / SIZE, total())
+    dist.monitored_barrier(group)
+    if rank > 0:
+        dist.send(tensor, 0, group)
+    else:
+        assert {dist.recv(tensor, group=group) for _ in RANKS[1:]} == set(RANKS[1:])
+    dist.destroy_process_group()
+
+
+passes(SIZE, beside_another_backend)
 passes(SIZE, checks_in(globals()))
 passes(SIZE, under_gloo, "gloo")
 print("all checks passed")
