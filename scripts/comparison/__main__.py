@@ -11,17 +11,18 @@ from pathlib import Path
 
 from .contenders import SUITES, BenchmarkError, Contender, Figures, Setting, contenders
 from .models import MODEL_SUITES, model_contenders, model_tables
+from .pytorch import PYTORCH_SUITE, pytorch_contenders, pytorch_tables
 from .ratios import markdown, tables
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
-    known = (*SUITES, *MODEL_SUITES)
+    known = (*SUITES, PYTORCH_SUITE, *MODEL_SUITES)
     parser.add_argument(
         "suites",
         nargs="*",
         metavar="SUITE",
-        help=f"any of {', '.join(known)}; the last two download models, and run only if named",
+        help=f"any of {', '.join(known)}; the last three need downloads, and run only if named",
     )
     parser.add_argument("--rounds", type=int, help="the number of rounds (7, or 3 with generate)")
     parser.add_argument("--time", type=float, default=0.1, help="seconds for each figure (0.1)")
@@ -69,12 +70,14 @@ def main() -> None:
         for suite in arguments.suites:
             if suite in MODEL_SUITES:
                 players += model_contenders(setting, suite, arguments.models)
+            elif suite == PYTORCH_SUITE:
+                players += pytorch_contenders(setting)
             else:
                 players += contenders(setting, suite)
         rounds = play(players, arguments.rounds)
     except (BenchmarkError, OSError, subprocess.TimeoutExpired) as error:
         sys.exit(f"scripts/benchmark: {error}")
-    for table in (*tables(arguments.cores), *model_tables()):
+    for table in (*tables(arguments.cores), *pytorch_tables(), *model_tables()):
         print(markdown(table, rounds), end="")
     if arguments.plots:
         # Only this needs matplotlib, which a machine that runs a bundle may lack.

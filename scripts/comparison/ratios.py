@@ -22,13 +22,15 @@ class Comparison:
     target: float | None = None
     subject: str = "Rondo"
     peers_workload: str | None = None
+    # Added to the peer's cost, where the target is a difference.
+    allowance: float = 0
 
     def costs(self, rounds: list[Figures]) -> Iterator[tuple[float, float]]:
         for figures in rounds:
             keys = ((self.peers_workload or self.workload, peer) for peer in self.peers)
             theirs = [figures[key] for key in keys if key in figures]
             if theirs and (self.workload, self.subject) in figures:
-                yield figures[self.workload, self.subject], min(theirs)
+                yield figures[self.workload, self.subject], min(theirs) + self.allowance
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ def in_private_network():
     return words if works.returncode == 0 else []
 
 
-def run(*command):
+def run(*command, expected="all checks passed"):
     with subprocess.Popen(
         [*map(str, command)],
         env=os.environ | ENVIRONMENT,
@@ -48,7 +48,7 @@ def run(*command):
             os.killpg(job.pid, signal.SIGTERM)
             output, _ = job.communicate()
     assert job.returncode == 0, output
-    assert "all checks passed" in output, output
+    assert expected in output, output
 
 
 @pytest.mark.parametrize("ranks", [1, 2, 3])
@@ -64,7 +64,19 @@ def test_every_way_of_ending_is_clean_and_named():
     run(sys.executable, JOBS / "endings.py")
 
 
-def test_training_under_torchrun_gives_gloos_results(tmp_path):
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+def torchrun(*script):
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     meeting = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    run(*in_private_network(), *torchrun, *meeting, JOBS / "training.py", tmp_path)
+    return [*in_private_network(), *launcher, *meeting, *script]
+
+
+def test_training_under_torchrun_gives_gloos_results(tmp_path):
+    run(*torchrun(JOBS / "training.py", tmp_path))
+
+
+def test_the_manuals_example_prints_what_is_shown(tmp_path):
+    page = (Path(__file__).parents[3] / "docs/pytorch.md").read_text()
+    code, shown = (page.split(f"```{kind}\n")[1].split("```")[0] for kind in ("python", "text"))
+    # A build's folder has no entry points.
+    (tmp_path / "train.py").write_text(code.replace("# train.py", "import rondo.torch"))
+    run(*torchrun(tmp_path / "train.py"), expected=shown)
