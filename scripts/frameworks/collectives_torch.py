@@ -10,10 +10,11 @@ import sys
 import tempfile
 import time
 
-import rondo.torch  # noqa: F401
 import torch
 import torch.distributed as dist
 import torch.multiprocessing
+
+import rondo.torch  # noqa: F401
 
 BATCHES = 5
 

@@ -365,6 +365,7 @@ class ProcessGroup(Calls, dist.ProcessGroup):  # type: ignore[misc]
         Calls.__init__(self, members, is_world)
         self._store = store
         self._name = self._description = ""
+        self._before_coalescing: set[Work] = set()
 
     def get_group_store(self) -> Any:
         return self._store
@@ -379,10 +380,12 @@ class ProcessGroup(Calls, dist.ProcessGroup):  # type: ignore[misc]
         return [torch.device("cpu"), torch.device("cuda")]
 
     def _start_coalescing(self, _device: torch.device) -> None:
-        """Calls start as they are made."""
+        """Calls start as they are made, and the end waits for them."""
+        self._before_coalescing = set(IN_FLIGHT.of(self._members))
 
     def _end_coalescing(self, _device: torch.device) -> Work:
-        for work in IN_FLIGHT.of(self._members):
+        earlier, self._before_coalescing = self._before_coalescing, set()
+        for work in set(IN_FLIGHT.of(self._members)) - earlier:
             work.wait()
         return _ENDED
 

@@ -109,7 +109,7 @@ class Work(dist.Work):  # type: ignore[misc]
         return future is None or (not self._steps and future.done())
 
     def wait(self, timeout: timedelta | None = None) -> bool:
-        seconds = timeout.total_seconds() if timeout else None
+        seconds = timeout.total_seconds() if timeout and timeout > timedelta() else None
         if not self.settle(seconds or self.wait_limit):
             if seconds is None:
                 self.cancel()
