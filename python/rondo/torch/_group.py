@@ -377,7 +377,9 @@ class ProcessGroup(Calls, dist.ProcessGroup):  # type: ignore[misc]
 
     @property
     def _device_types(self) -> list[torch.device]:
-        return [torch.device("cpu"), torch.device("cuda")]
+        # If a new group has devices, PyTorch hooks its flight recorder into their backend of C++.
+        is_new = self not in dist.distributed_c10d._world.pg_map
+        return [] if is_new else [torch.device("cpu"), torch.device("cuda")]
 
     def _start_coalescing(self, _device: torch.device) -> None:
         """Calls start as they are made, and the end waits for them."""
