@@ -52,8 +52,8 @@ def dtype_name(dtype: torch.dtype) -> str:
 
 
 def type_name(tensor: torch.Tensor) -> str:
-    """As `f32[2,3]`."""
-    return f"{dtype_name(tensor.dtype)}[{','.join(map(str, tensor.shape))}]"
+    """As `f32[2,3]`. A scalar counts as `[1]`: PyTorch's own code gives one for the other."""
+    return f"{dtype_name(tensor.dtype)}[{','.join(map(str, tensor.shape or [1]))}]"
 
 
 def type_names(tensors: Iterable[torch.Tensor]) -> str:

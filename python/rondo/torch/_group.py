@@ -125,14 +125,14 @@ class Calls:
         if type(opts) is dist.AllreduceOptions and not opts.asyncOp and len(tensors) == 1:
             tensor = tensors[0]
             plain = _plain_reduction(opts.reduceOp.op.value, tensor.dtype)
-            if plain is not None and is_in_reach(tensor) and tensor.ndim <= MOST_AXES:
+            if plain is not None and is_in_reach(tensor) and (axes := tensor.ndim) <= MOST_AXES:
                 if IN_FLIGHT.works:
                     IN_FLIGHT.wait_for_rivals(Use.of(tensor, is_written=True))
                 members = self._members
                 next(members.numbers)
                 future = members.replica.all_reduce(
                     KEY,
-                    to_dlpack(tensor),
+                    to_dlpack(tensor if axes else tensor.view(1)),
                     plain[0],
                     group=members.group,
                     timeout=members.timeout,
@@ -323,11 +323,9 @@ class Calls:
         earlier = [work for work in IN_FLIGHT.of(self._members) if work.wait_limit is None]
         return self._run("barrier", opts, timeout, lambda call: _moves.barrier(call, earlier))
 
-    def monitored_barrier(
-        self, timeout: timedelta | None = None, wait_all_ranks: bool = False
-    ) -> None:
-        """Any barrier's error names all the ranks that are missing."""
-        self.barrier(timeout=timeout).wait()
+    def monitored_barrier(self, timeout: Any = None, wait_all_ranks: bool = False) -> None:
+        """`timeout` may be PyTorch's options. Any barrier's error names all the missing ranks."""
+        self.barrier(timeout).wait()
 
     def send(self, tensors: Tensors, peer: int, tag: int) -> Work:
         return self._transfer("send", tag, lambda call: _moves.send(call, _one(tensors), peer))

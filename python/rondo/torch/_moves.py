@@ -195,6 +195,6 @@ def receive(call: Call, tensor: torch.Tensor, peer: int | None) -> None:
 
 def _parcel(call: Call, host: torch.Tensor) -> torch.Tensor:
     if is_native(host):
-        return host
+        return host if host.ndim > 0 else host.view(1)
     call.description = f"send or recv of {type_name(host)}"
     return as_bytes(host)

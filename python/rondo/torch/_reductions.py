@@ -96,7 +96,7 @@ class Reduction:
 def _real(host: torch.Tensor) -> torch.Tensor:
     if host.is_complex():
         return flat(torch.view_as_real(host))
-    return host if is_native(host) else flat(host)
+    return host if is_native(host) and host.ndim > 0 else flat(host)
 
 
 def all_reduce_description(name: str) -> str:
@@ -201,9 +201,16 @@ def _sparse_all_reduce(call: Call, tensor: torch.Tensor, op: Any) -> None:
 
     def total() -> torch.Tensor:
         indices, values = gathered
-        whole = torch.sparse_coo_tensor(
-            indices.t(), values, tensor.shape, device="cpu", check_invariants=False
-        ).coalesce()
+        # Some versions of the public constructor warn, whatever they are told about checks.
+        entries = torch.ops.aten._sparse_coo_tensor_unsafe(
+            indices.t(),
+            values,
+            tensor.shape,
+            dtype=values.dtype,
+            layout=torch.sparse_coo,
+            device=values.device,
+        )
+        whole = entries.coalesce()
         return whole / call.size if name == "AVG" else whole
 
     for _ in own_parts:

@@ -287,6 +287,16 @@ def check_tensors_that_autograd_or_a_view_marks(rank):
     assert gathered.tolist() == [-2] * SIZE
 
 
+def check_a_scalar_meets_a_tensor_of_one_element(rank):
+    tensor = torch.ones([1] * (rank % 2))
+    dist.all_reduce(tensor)
+    dist.all_reduce(tensor, async_op=True).wait()
+    dist.broadcast(tensor, 0)
+    sent = dist.isend(tensor.clone(), NEXT[rank])
+    dist.irecv(tensor.zero_(), PREVIOUS[rank]).wait()
+    assert sent.wait() and tensor.item() == SIZE**2
+
+
 def check_sparse_tensors(rank):
     def entries(each):
         return torch.zeros(6, 2).index_fill(0, torch.tensor([0, 5, each][: 3 - each]), each + 1.0)
