@@ -151,6 +151,15 @@ def test_a_callback_may_wait_for_another(pair):
     assert outer.get(timeout=60).done()
 
 
+def test_an_exit_waits_for_the_callbacks_that_it_sets_off(run_script):
+    source = """
+        runtime = rondo.Runtime(cpus=2)
+        lonely = rondo.Replica(runtime, runtime.devices, 0).barrier("k")
+        lonely.add_done_callback(lambda future: print(sum(range(10**6)), future.exception().code))
+    """
+    assert run_script(source) == "499999500000 cancelled\n"
+
+
 def test_futures_are_awaited_and_cancelled_with_their_task(pair):
     async def main():
         first = asyncio.ensure_future(pair[0].barrier("k"))
