@@ -1,5 +1,7 @@
 """The suite for the backend of torch.distributed: who plays, and what is compared."""
 
+import subprocess
+import sys
 from collections.abc import Iterator
 
 from .contenders import FRAMEWORKS, SIZES, Contender, Setting, program
@@ -15,6 +17,11 @@ def pytorch_contenders(setting: Setting) -> Iterator[Contender]:
     yield from program(setting, "mpi", 2)
     timing = [python, str(FRAMEWORKS / "collectives_torch.py"), str(setting.seconds)]
     yield Contender([*timing, *map(str, SIZES)])
+    two_hosts = str(FRAMEWORKS / "two_hosts.sh")
+    if subprocess.run([two_hosts, "true"], check=False).returncode == 0:
+        yield Contender([two_hosts, *timing, *map(str, SIZES)])
+    else:
+        print("Network namespaces cannot be made, and are left out.", file=sys.stderr)
     for backend in ("rondo", "gloo"):
         yield Contender([python, str(FRAMEWORKS / "train_torch.py"), backend])
 
@@ -26,6 +33,11 @@ def pytorch_tables() -> Iterator[Table]:
     ]
     rows.append(Comparison("DDP on the main job, a sample", "torch DDP", ("Gloo",), 1 / 2))
     yield Table("PyTorch, 2 processes", "µs", rows, ("Rondo", "Gloo"))
+    rows = [
+        Comparison(f"all-reduce, {size_name(size)}", f"hosts torch {size}", ("Gloo",), 1)
+        for size in SIZES
+    ]
+    yield Table("PyTorch, 2 network namespaces", "µs", rows, ("Rondo", "Gloo"))
     # In larger calls, the noise is more than the allowance.
     rows = [
         Comparison(

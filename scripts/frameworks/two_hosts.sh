@@ -6,7 +6,7 @@ set -euo pipefail
 # shellcheck source=scripts/lib/namespaces.sh
 source "$(dirname "$0")/../lib/namespaces.sh"
 trap remove_hosts EXIT
-make_hosts || exit 0
+make_hosts || exit 1
 
 export WORLD_SIZE=2 MASTER_ADDR=10.213.0.1 MASTER_PORT=29500 GLOO_SOCKET_IFNAME=cable
 RANK=1 on_host 1 "$@" &
