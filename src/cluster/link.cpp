@@ -278,7 +278,10 @@ void Link::help_until(FunctionRef<bool()> is_done) noexcept {
   Instant since;
   int turns_to_keep = is_core_shared_.load(std::memory_order_relaxed) ? 0 : turns_before_yielding;
   while (!take_turn()) {
-    if (turns_to_keep > 0 && --turns_to_keep > 0) continue;
+    if (turns_to_keep > 1) {
+      --turns_to_keep;
+      continue;
+    }
     const Instant before = scheduler_.now();
     std::this_thread::yield();
     // Relaxed: it is only a hint.

@@ -110,8 +110,8 @@ TEST_CASE("an answer travels in the block that was borrowed, and only to that bl
   Heard heard;
   const auto pass = [&](std::size_t from, std::size_t to, std::string data) {
     const std::byte* place = nullptr;
-    networks[from]->send_data(to, 0, bytes_in(data), &place);
-    networks[to]->borrow_data(from, 0, place, &place);
+    networks[from]->send_data(to, 0, bytes_in(data), &data);
+    networks[to]->borrow_data(from, 0, place, &data);
     poll_until(*networks[to], heard, [&] { return place != nullptr; });
     CHECK(std::string_view(reinterpret_cast<const char*>(place), data.size()) == data);
     networks[to]->return_data(from, place);
