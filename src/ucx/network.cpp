@@ -38,7 +38,7 @@ using Token = boost::uuids::uuid;
 constexpr unsigned message_handler = 0;
 constexpr std::size_t bytes_a_chunk = std::size_t{256} << 10;
 // How long a process that leaves waits for its last messages to arrive.
-constexpr Seconds time_to_flush{1};
+constexpr Seconds time_to_leave{1};
 
 // What a process puts in the store.
 struct Contact {
@@ -84,7 +84,16 @@ class UcxNetwork final : public Network {
     if (getpid() != user_) std::ignore = worker_.release();
     if (!worker_) return;
     const QuietLog quiet;
-    if (is_joined_ && !is_abandoned_) flush();
+    const auto limit = Clock::now() + time_to_leave;
+    const ucp_request_param_t plainly{};
+    if (is_joined_ && !is_abandoned_) await(ucp_worker_flush_nbx(worker_->get(), &plainly), limit);
+    // Closing an endpoint ends its sends. UCX aborts if a worker is destroyed before those end.
+    const ucp_request_param_t by_force{.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
+                                       .flags = UCP_EP_CLOSE_FLAG_FORCE};
+    for (Peer& peer : peers_) {
+      if (ucp_ep_h endpoint = std::exchange(peer.endpoint, nullptr))
+        await(ucp_ep_close_nbx(endpoint, &by_force), limit + time_to_leave);
+    }
     worker_.reset();
   }
 
@@ -290,12 +299,10 @@ class UcxNetwork final : public Network {
     return true;
   }
 
-  void flush() {
-    const ucp_request_param_t parameters{};
-    void* const handle = ucp_worker_flush_nbx(worker_->get(), &parameters);
+  template <class Limit>
+  void await(void* handle, Limit limit) {
     if (!UCS_PTR_IS_PTR(handle)) return;
-    progress_until([&] { return ucp_request_check_status(handle) != UCS_INPROGRESS; },
-                   Clock::now() + time_to_flush);
+    progress_until([&] { return ucp_request_check_status(handle) != UCS_INPROGRESS; }, limit);
     ucp_request_free(handle);
   }
 

@@ -110,6 +110,8 @@ check_results() {
 
 check_lost_processes() {
   local hosts before last
+  run_bare leaving same same
+  expect 0 '^ok$' 0 1
   run_bare orphan same same
   expect 0 '^ok$' 0
   for hosts in 01 0011; do

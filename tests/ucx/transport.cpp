@@ -6,6 +6,7 @@
 
 #include <csignal>
 #include <cstdio>
+#include <memory>
 #include <random>
 #include <string>
 #include <vector>
@@ -100,6 +101,18 @@ void check_manners() {
   expect(host_threads().size() == 1, "the names of UCX's threads");
 }
 
+// Process 0 gives up while its sends wait for receives, and process 1 sees it go.
+void check_leaving(Network& network) {
+  Inbox inbox;
+  if (network.process() == 1) return inbox.await(network, [&] { return inbox.is_peer_lost; });
+  const auto memory = std::make_shared<std::vector<std::byte>>(2 * network.chunk_bytes());
+  const std::span<std::byte> bytes(*memory);
+  for (const std::size_t length : {std::size_t{8}, network.chunk_bytes()})
+    network.send_data(1, 0, bytes.first(length), &inbox);
+  network.receive_data(1, 0, bytes.last(network.chunk_bytes()), &inbox);
+  network.abandon({memory});
+}
+
 // Process 1 dies, but its child lives until process 0 has noticed.
 void check_orphan(Network& network, Store& store) {
   if (network.process() == 1) {
@@ -133,7 +146,9 @@ int main(int count, char** words) try {
                       return store->get(name + std::to_string(peer), 60s).value();
                     }});
   check_manners();
-  check == "orphan" ? check_orphan(*network, *store) : check_traffic(*network);
+  if (check == "traffic") check_traffic(*network);
+  if (check == "leaving") check_leaving(*network);
+  if (check == "orphan") check_orphan(*network, *store);
   std::puts("ok");
   return 0;
 } catch (const std::exception& error) {
