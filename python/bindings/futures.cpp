@@ -149,6 +149,7 @@ bool wait_interruptibly(const AnyFuture& future, std::optional<double> seconds) 
   return future->ready();
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): without memory to keep the arrays, nothing is safe
 PythonFuture::~PythonFuture() {
   if (core_ != nullptr && !core_->ready())
     core_->on_ready([owner = keep_alive(std::move(result_))] {});

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <vector>
 
 #include "core/buffer.hpp"
@@ -66,7 +67,9 @@ Tensor ArrayStream::read_elements(const ArrayLayout& layout, MappedFiles* mapped
   if (bytes / likely_compression > file_bytes_) check_count(look_ahead(bytes));
   Tensor tensor(type.dtype, type.shape);
   std::byte* const data = tensor.mutable_data();
-  check_count(read(data, bytes));
+  // A short read goes through zlib's own buffer, for which it reads on into the checksum.
+  const std::size_t most = read(data, bytes - std::min<std::size_t>(bytes, 1));
+  check_count(most + read(data + most, bytes - most));
   check_end(type);
 
   for (std::size_t at = 0; is_swapped && at < bytes; at += width)
@@ -84,6 +87,9 @@ std::size_t ArrayStream::read(void* out, std::size_t bytes) {
     const auto wanted = static_cast<unsigned>(std::min(bytes - done, block_bytes));
     const int got = gzread(file_.get(), static_cast<char*>(out) + done, wanted);
     if (got < 0) refuse_damage();
+    int problem = Z_OK;
+    gzerror(file_.get(), &problem);
+    is_cut_off_ = is_cut_off_ || problem == Z_BUF_ERROR;
     if (got == 0) break;
     done += static_cast<std::size_t>(got);
   }
@@ -103,15 +109,14 @@ std::size_t ArrayStream::look_ahead(std::size_t most) {
 
 // Reading past the last element is also what makes zlib test the checksum.
 void ArrayStream::check_end(const TensorType& type) {
-  // After a long read that ends with the file, zlib would not look for the checksum without this.
-  gzclearerr(file_.get());
+  // If its buffer filled just as the file ended, zlib would not look for the checksum without this.
+  // From 1.3.2 on, it would then take the end of a whole file for a further stream that is cut off.
+  if (strverscmp(zlibVersion(), "1.3.2") < 0) gzclearerr(file_.get());
   char extra = 0;
   if (read(&extra, 1) != 0) {
     refuse("it is longer than the {} that its header announces", to_string(type));
   }
-  int problem = Z_OK;
-  gzerror(file_.get(), &problem);
-  if (problem == Z_BUF_ERROR) refuse("it is cut off before the end of its gzip checksum");
+  if (is_cut_off_) refuse("it is cut off before the end of its gzip checksum");
 }
 
 void ArrayStream::refuse_damage() {

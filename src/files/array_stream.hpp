@@ -43,6 +43,9 @@ class ArrayStream {
   int descriptor_;
   std::unique_ptr<gzFile_s, int (*)(gzFile)> file_;
   std::stop_token stop_;
+  /// Whether zlib has met the file's end inside a stream. From 1.3.2 on, its next read forgets
+  /// that.
+  bool is_cut_off_ = false;
 };
 
 // These go on from the file's first four bytes, and give nothing if those are another format's.

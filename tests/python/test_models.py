@@ -1,5 +1,7 @@
 """Program files, ONNX models and language models."""
 
+import gzip
+import io
 import json
 import subprocess
 import sys
@@ -41,6 +43,24 @@ def test_the_main_job_stops_saves_and_resumes(tmp_path):
     assert checkpoint.exists()
     result = program.run(progress=seen.append, checkpoint=checkpoint, resumes=True)
     assert seen[-1].entry_ended and result.metrics["test_accuracy"] > 0.75
+
+
+@pytest.mark.parametrize("count", [3, 1_000_000])
+def test_gzip_files_are_checked_with_the_zlib_that_python_brings(tmp_path, count):
+    array, plain = np.arange(count, dtype=np.float32) % 7, io.BytesIO()
+    np.save(plain, array)
+    packed, file = gzip.compress(plain.getvalue(), 1), tmp_path / "start.npy.gz"
+    text = f"""
+        devices: {{cpu: 1}}
+        variables: [{{name: v, dtype: f32, shape: [{count}], value: {{file: {file}}}}}]
+        nodes: [{{name: x, op: Read, variable: v}}]
+        outputs: [x]"""
+    file.write_bytes(packed)
+    assert np.array_equal(rondo.Program.parse(text).run().outputs["x"][0], array)
+    for cut in range(1, 12):
+        file.write_bytes(packed[:-cut])
+        with pytest.raises(rondo.InvalidArgumentError, match="cut off"):
+            rondo.Program.parse(text).run()
 
 
 @pytest.fixture
