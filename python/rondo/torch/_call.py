@@ -1,7 +1,6 @@
 """Lays one call of PyTorch's out as steps on contiguous memory of the host's."""
 
 import contextlib
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ from torch.utils.dlpack import to_dlpack
 
 import rondo
 from rondo import _core
+from rondo.torch._patience import deadlock_after
 from rondo.torch._work import IN_FLIGHT, PLAIN_TENSORS, Step, Use, Work
 
 # All the collectives of a group share it, so the n-th meets the n-th whatever they are.
@@ -34,17 +34,6 @@ NATIVE_DTYPES = {
     torch.uint64: "u64",
     torch.bool: "bool",
 }
-
-
-def deadlock_after() -> float:
-    """How long ranks wait for each other before it is a deadlock.
-
-    Another thread may be about to make its first call, which would end the wait.
-    """
-    is_alone = threading.active_count() == 1 or (
-        sum(not thread.daemon for thread in threading.enumerate()) <= 1
-    )
-    return 0.25 if is_alone else 10.0
 
 
 def dtype_name(dtype: torch.dtype) -> str:
@@ -120,8 +109,7 @@ class Call:
         self.outputs: list[torch.Tensor] = []
         self._key = key
         self._timeout = timeout
-        # Ranks take later steps at times of their own, so those have a key of their own.
-        self._later_key = f"{key} {next(members.numbers)}" if key == KEY else key
+        self._has_own_key = False
         self._steps: deque[Step] = deque()
         self._endings: list[Step] = []
         self._uses: list[Use] = []
@@ -194,8 +182,30 @@ class Call:
 
     def step(self, method: Callable[..., "_core.Future[Any]"], *arguments: object) -> None:
         """Adds a call of a method of `Replica`, given what follows its key."""
-        key = self._later_key if self._steps else self._key
-        self._steps.append(lambda: self._launch(method, key, arguments))
+        if self._steps and not self._has_own_key:
+            self.agree_on_key()
+        self._steps.append(lambda: self.launch(method, *arguments))
+
+    def agree_on_key(self) -> None:
+        """Puts first an exchange that gives the call's steps a key of their own."""
+        greatest = on_host([1], torch.int64).fill_(next(self.members.numbers))
+        steps, self._steps = self._steps, deque()
+        self.step(_core.Replica.all_reduce, greatest, "max")
+        self.take_key(lambda: int(greatest))
+        self._steps.extend(steps)
+
+    def take_key(self, greatest: Callable[[], int]) -> None:
+        """Ranks take later steps at times of their own, so those need a key of their own.
+
+        It has the greatest of the ranks' next `numbers`. One's own would not do: a call that
+        has ended in a deadlock was counted only by the ranks that made it.
+        """
+
+        def take() -> None:
+            self._key = f"{KEY} {greatest()}"
+
+        self._has_own_key = True
+        self.then(take)
 
     def then(self, step: Step) -> None:
         """Adds a step that depends on what the earlier ones have brought."""
@@ -204,8 +214,17 @@ class Call:
     def launch(
         self, method: Callable[..., "_core.Future[Any]"], *arguments: object
     ) -> "_core.Future[Any]":
-        """Calls a method of `Replica` at once, for a step that was given to `then`."""
-        return self._launch(method, self._later_key, arguments)
+        """Calls a method of `Replica` at once. A step of `then`'s needs `agree_on_key` for it."""
+        return method(
+            self.members.replica,
+            self._key,
+            *map(_shared, arguments),
+            group=self.members.group,
+            timeout=self._timeout,
+            site=self.site,
+            description=self.description,
+            deadlock_after=deadlock_after(),
+        )
 
     def refuse(self, name: str, problem: Exception) -> None:
         """Replaces the steps by a call that the other ranks' calls differ from."""
@@ -230,20 +249,6 @@ class Call:
         work = Work(steps, self.outputs, self.members.job_ranks)
         work.uses = self._uses
         return work
-
-    def _launch(
-        self, method: Callable[..., "_core.Future[Any]"], key: str, arguments: Iterable[object]
-    ) -> "_core.Future[Any]":
-        return method(
-            self.members.replica,
-            key,
-            *map(_shared, arguments),
-            group=self.members.group,
-            timeout=self._timeout,
-            site=self.site,
-            description=self.description,
-            deadlock_after=deadlock_after(),
-        )
 
 
 def _shared(argument: object) -> object:

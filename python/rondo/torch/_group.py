@@ -22,11 +22,11 @@ from rondo.torch._call import (
     NATIVE_DTYPES,
     Call,
     Members,
-    deadlock_after,
     is_in_reach,
 )
 from rondo.torch._job import JOBS, group_of, is_unwinding
 from rondo.torch._messages import reworded
+from rondo.torch._patience import deadlock_after
 from rondo.torch._work import IN_FLIGHT, Use, Work
 
 Tensors = Sequence[torch.Tensor]
@@ -129,7 +129,6 @@ class Calls:
                 if IN_FLIGHT.works:
                     IN_FLIGHT.wait_for_rivals(Use.of(tensor, is_written=True))
                 members = self._members
-                next(members.numbers)
                 future = members.replica.all_reduce(
                     KEY,
                     to_dlpack(tensor if axes else tensor.view(1)),

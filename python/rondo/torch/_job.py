@@ -116,8 +116,10 @@ class Jobs:
 
 
 def is_unwinding() -> bool:
-    """Whether an exception is being handled, or has ended the program."""
-    return sys.exception() is not None or hasattr(sys, "last_value")
+    """Whether an exception is being handled, or has ended the program. `sys.exit(0)` is none."""
+    error = sys.exception()
+    is_clean = error is None or (isinstance(error, SystemExit) and error.code in (None, 0))
+    return not is_clean or hasattr(sys, "last_value")
 
 
 JOBS = Jobs()

@@ -1,6 +1,7 @@
 """The calls that only move tensors. They carry bytes, so they take every dtype."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy
 import torch
@@ -106,9 +107,8 @@ def all_to_all(call: Call, outputs: Tensors, inputs: Tensors) -> None:
     dtype = inputs[0].dtype
     call.description = f"all_to_all of {dtype_name(dtype)}"
     sends, expects = ([tensor.numel() for tensor in side] for side in (inputs, outputs))
-    _exchange(
-        call, call.read_pieces(inputs, dtype), sends, call.write_pieces(outputs, dtype), expects
-    )
+    source, target = call.read_pieces(inputs, dtype), call.write_pieces(outputs, dtype)
+    _exchange(call, source, sends, target, expects, parts=(inputs, outputs))
 
 
 def all_to_all_single(
@@ -122,8 +122,8 @@ def all_to_all_single(
     call.description = f"all_to_all_single of {dtype_name(tensor.dtype)}"
     sends = _counts(call, "input", tensor, input_splits)
     expects = _counts(call, "output", output, output_splits)
-    even_type = "" if len(input_splits) or len(output_splits) else type_name(tensor)
-    _exchange(call, call.read(tensor), sends, call.write(output), expects, even_type)
+    whole_type = type_name(tensor) if tensor.numel() > 0 else ""
+    _exchange(call, call.read(tensor), sends, call.write(output), expects, whole_type)
 
 
 def _counts(call: Call, role: str, tensor: torch.Tensor, splits: Sequence[int]) -> list[int]:
@@ -146,15 +146,26 @@ def _exchange(
     sends: list[int],
     target: torch.Tensor,
     expects: list[int],
-    even_type: str = "",
+    whole_type: str = "",
+    parts: tuple[Tensors, Tensors] | None = None,
 ) -> None:
     """An all-to-all, after all ranks have seen that each sends what the other expects."""
     counts = ("int64", (call.size,))
     fields = [("sends", *counts), ("expects", *counts), ("type", "S64"), ("site", "S64")]
-    table = numpy.zeros(call.size, numpy.dtype(fields))
-    table[call.rank] = (sends, expects, even_type.encode(), call.site.encode()[-64:])
+    # The ends of the types of the parts that a rank sends, and of those that it expects.
+    types_of_parts = ("parts", "S24" if parts else "S1", (2, call.size))
+    table = numpy.zeros(call.size, numpy.dtype([*fields, types_of_parts, ("number", "int64")]))
+    table[call.rank] = (
+        sends,
+        expects,
+        whole_type.encode(),
+        call.site.encode()[-64:],
+        [[_type_of_part(part) for part in side] for side in parts] if parts else b"",
+        next(call.members.numbers),
+    )
     rows = table.view("uint8").reshape(call.size, -1)
     call.step(Replica.all_gather, rows[call.rank : call.rank + 1], rows)
+    call.take_key(lambda: int(table["number"].max()))
 
     def who(rank: int) -> str:
         site = table["site"][rank].decode(errors="replace")
@@ -163,21 +174,33 @@ def _exchange(
     def compare() -> None:
         place = f'group "{call.members.group.name}": {call.description}'
         types = table["type"]
-        if (types != b"").all():
-            for other in numpy.flatnonzero(types != types[0]):
+        # Ranks may give different numbers of rows, but the rows are alike.
+        for one, other in pairwise(numpy.flatnonzero(types != b"").tolist()):
+            if types[one].partition(b",")[2] != types[other].partition(b",")[2]:
                 raise rondo.InvalidArgumentError(
-                    f"{place}: {who(0)} gives {types[0].decode()}, "
-                    f"{who(int(other))} gives {types[other].decode()}"
+                    f"{place}: {who(one)} gives {types[one].decode()}, "
+                    f"{who(other)} gives {types[other].decode()}"
                 )
         for one, other in numpy.argwhere(table["sends"] != table["expects"].T):
             raise rondo.InvalidArgumentError(
                 f"{place}: {who(one)} sends {table['sends'][one, other]} elements, "
                 f"{who(other)} expects {table['expects'][other, one]} from it"
             )
+        sent, expected = table["parts"][:, 0], table["parts"][:, 1].T
+        for one, other in numpy.argwhere(sent != expected):
+            raise rondo.InvalidArgumentError(
+                f"{place}: {who(one)} sends {sent[one, other].decode()}, "
+                f"{who(other)} expects {expected[one, other].decode()} from it"
+            )
 
     call.then(compare)
     lengths = [count * source.element_size() for count in sends]
     call.step(Replica.all_to_all, as_bytes(source), as_bytes(target), lengths)
+
+
+def _type_of_part(tensor: torch.Tensor) -> bytes:
+    """Empty parts are alike, whatever their shapes."""
+    return type_name(tensor).encode()[-24:] if tensor.numel() > 0 else b""
 
 
 def send(call: Call, tensor: torch.Tensor, peer: int) -> None:

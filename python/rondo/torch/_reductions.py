@@ -213,6 +213,7 @@ def _sparse_all_reduce(call: Call, tensor: torch.Tensor, op: Any) -> None:
         whole = entries.coalesce()
         return whole / call.size if name == "AVG" else whole
 
+    call.agree_on_key()
     for _ in own_parts:
         call.then(gather_next)
     call.fill_at_end(tensor, total)

@@ -13,6 +13,7 @@ import torch.distributed as dist
 import rondo
 from rondo import _core
 from rondo.torch._messages import reworded
+from rondo.torch._patience import OPEN_FUTURES
 
 # A step may start a call of Rondo's. The next step is taken when that has succeeded.
 Step = Callable[[], "_core.Future[Any] | None"]
@@ -151,7 +152,8 @@ class Work(dist.Work):  # type: ignore[misc]
     def get_future(self) -> Any:
         # Rondo cannot see a wait on a future of PyTorch's, such as DDP makes at the end of a
         # backward pass. A wait of its own, just before that, obeys Ctrl-C and finds deadlocks.
-        if torch._C._current_graph_task_id() != -1 and not self.settle(BRIEF_WAIT_SECONDS):
+        is_in_backward = torch._C._current_graph_task_id() != -1
+        if is_in_backward and not self.settle(BRIEF_WAIT_SECONDS):
             torch.autograd.Variable._execution_engine.queue_callback(self.wait)
         with self._lock:
             if self._torch_future is not None:
@@ -163,6 +165,8 @@ class Work(dist.Work):  # type: ignore[misc]
             # Only a callback's exception fails a future in a way that PyTorch's C++ can see.
             self._torch_future = promise.then(lambda _: self.result())
             self._promise = promise
+            if not is_in_backward:
+                OPEN_FUTURES.add(self)
         self._follow()
         return self._torch_future
 
@@ -183,7 +187,10 @@ class Work(dist.Work):  # type: ignore[misc]
         if future is not None:
             future.add_done_callback(self._go_on)
         elif promise is not None:
-            promise.set_result(None)
+            try:
+                promise.set_result(None)
+            finally:
+                OPEN_FUTURES.discard(self)
 
     def _advance(self, settled: "_core.Future[Any]") -> None:
         with self._lock:

@@ -1,5 +1,8 @@
 """Ranks that disagree, or wait for each other. Every check ends with the group working again."""
 
+import sys
+import threading
+import time
 import warnings
 from datetime import timedelta
 
@@ -87,6 +90,20 @@ def check_roots_and_types_of_what_is_only_moved(rank):
         "sends 1 element",
         "expects 2",
     )
+    mismatch(
+        rank,
+        lambda: dist.all_to_all_single(ones(3, 2, 3), ones(3, 2, 3), [1] * 3, [1] * 3),
+        lambda: dist.all_to_all_single(ones(3, 3, 2), ones(3, 3, 2), [1] * 3, [1] * 3),
+        r"gives f32\[3,2,3\]",
+        r"gives f32\[3,3,2\]",
+    )
+    mismatch(
+        rank,
+        lambda: dist.all_to_all([*ones(3, 2, 3)], [*ones(3, 2, 3)]),
+        lambda: dist.all_to_all([*ones(3, 3, 2)], [*ones(3, 3, 2)]),
+        r"sends f32\[2,3\]",
+        r"expects f32\[3,2\]",
+    )
 
 
 def check_one_ranks_bad_arguments_reach_all(rank):
@@ -163,6 +180,63 @@ def two_ranks_wait_for_each_other(rank):
         model(ones(2)).sum().backward() if rank == 0 else dist.barrier()
 
 
+def calls_of_several_steps_meet_after_a_deadlock(rank):
+    """Only rank 0 has made the collective that fails."""
+    with fails("deadlock"):
+        dist.barrier() if rank == 0 else dist.recv(ones(1), 0)
+    parts = [ones(2) for _ in range(3)]
+    pairs = [[ones(1) * step, ones(1).int() * step] for step in range(3)]
+    sparse = [(ones(1) * step).to_sparse() for step in range(3)]
+    works = []
+    for step in range(3):
+        works += [
+            dist.all_to_all_single(parts[step], ones(2) * step, async_op=True),
+            dist.group.WORLD.allreduce_coalesced(pairs[step]),
+            dist.all_reduce(sparse[step], async_op=True),
+        ]
+    for work in works:
+        work.wait()
+    for step in range(3):
+        assert parts[step].tolist() == [step, step]
+        assert [each.item() for each in (*pairs[step], sparse[step].to_dense())] == [2 * step] * 3
+
+
+def a_late_first_call_is_no_deadlock(rank):
+    """The sleeps are longer than it takes to name a deadlock."""
+
+    def send_late(*_):
+        time.sleep(1)
+        dist.send(ones(1), 1 - rank)
+
+    sender = threading.Thread(target=send_late, daemon=True)
+    sender.start()
+    dist.recv(ones(1), 1 - rank)
+    sender.join()
+
+    if rank == 0:
+        future = dist.irecv(ones(1), 1, tag=1).get_future().then(send_late)
+        dist.barrier()
+        dist.barrier()
+        future.wait()
+    else:
+        dist.barrier()
+        dist.send(ones(1), 0, tag=1)
+        dist.recv(ones(1), 0)
+        dist.barrier()
+
+
+def a_clean_exit_is_no_mistake(rank):
+    try:
+        time.sleep(0.3 * rank)
+        dist.all_reduce(ones(1), async_op=rank == 0)
+        sys.exit(0)
+    finally:
+        dist.destroy_process_group()
+
+
 passes(SIZE, checks_in(globals()))
 passes(2, two_ranks_wait_for_each_other)
+passes(2, calls_of_several_steps_meet_after_a_deadlock)
+passes(2, a_late_first_call_is_no_deadlock)
+passes(2, a_clean_exit_is_no_mistake)
 print("all checks passed")
