@@ -28,7 +28,9 @@ def replicate(runtime: _core.Runtime, body: Callable[[Replica], T], group: Group
             replica.barrier("the end of replicate").result()
         except BaseException as error:
             failures.append(error)
-            replica.abort(error)
+            # A Ctrl-C may have come as this thread started, so that nobody waits for it.
+            with contextlib.suppress(Error):
+                replica.abort(error)
         finally:
             ended.release()
 
@@ -44,8 +46,8 @@ def replicate(runtime: _core.Runtime, body: Callable[[Replica], T], group: Group
         try:
             for replica in replicas:
                 thread = threading.Thread(target=run, args=(replica,), name=str(replica.device))
-                thread.start()
                 threads.append(thread)
+                thread.start()
             # An interrupted `join` may take a thread for ended.
             for _ in threads:
                 ended.acquire()
@@ -56,7 +58,8 @@ def replicate(runtime: _core.Runtime, body: Callable[[Replica], T], group: Group
             raise
         finally:
             for thread in threads:
-                thread.join()
+                if thread.is_alive():
+                    thread.join()
     if failures:
         raise failures[0]
     return results
