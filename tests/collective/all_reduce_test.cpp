@@ -49,11 +49,9 @@ T serial_element(const Tensors& inputs, std::size_t index, const std::string& re
     const Wrapping product = static_cast<Wrapping>(total) * static_cast<Wrapping>(next);
     if constexpr (std::is_integral_v<T>) {
       if (reduce.starts_with("bit_")) {
-        const auto left = static_cast<Wrapping>(total);
-        const auto right = static_cast<Wrapping>(next);
-        total = static_cast<T>(reduce == "bit_and"  ? left & right
-                               : reduce == "bit_or" ? left | right
-                                                    : left ^ right);
+        total = static_cast<T>(reduce == "bit_and"  ? total & next
+                               : reduce == "bit_or" ? total | next
+                                                    : total ^ next);
         continue;
       }
     }
