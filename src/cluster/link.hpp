@@ -81,6 +81,9 @@ class Link final : Network::Listener, Task {
   /// Stops polling, and looking for lost peers.
   void stop() noexcept { is_stopped_ = true; }
 
+  [[nodiscard]] bool is_lost() const noexcept { return is_lost_; }
+  /// See `Network::window_of`.
+  [[nodiscard]] std::byte* window_of(std::size_t process) { return network_->window_of(process); }
   [[nodiscard]] Duration peer_timeout() const noexcept { return peer_timeout_; }
   [[nodiscard]] std::uint64_t bytes_sent() const noexcept { return bytes_sent_; }
 

@@ -63,6 +63,12 @@ class Network {
                            void* /*owner*/) {}
   virtual void return_data(std::size_t /*from*/, const std::byte* /*place*/) noexcept {}
 
+  /// That process's *window*: `window_bytes` that start a page, are zero at first, and which this
+  /// process may read and write too for as long as the network lives. It is null unless all the
+  /// processes of this host have each other's. The network itself never touches it.
+  [[nodiscard]] virtual std::byte* window_of(std::size_t /*process*/) { return nullptr; }
+  static constexpr std::size_t window_bytes = std::size_t{2} << 20;
+
   /// Tells what has happened, and gives whether anything had. One thread at a time may call it.
   virtual bool poll(Listener& listener) = 0;
   /// If it gives true, `news` is called whenever there is something to poll for.
@@ -98,7 +104,7 @@ struct MpiModule {
   };
 
   /// These stay the first two members for ever.
-  std::uint32_t interface_version = 4;
+  std::uint32_t interface_version = 5;
   const char* rondo_version = nullptr;
   /// Duplicates the communicator, all of whose processes must call this. Gives null if this MPI
   /// cannot join the launcher.

@@ -35,7 +35,7 @@ std::unique_ptr<Network> join_ucx(const Peers& peers);
 /// What the module for peers on other hosts exports, as `rondo_ucx_module`.
 struct UcxModule {
   /// These stay the first two members for ever.
-  std::uint32_t interface_version = 1;
+  std::uint32_t interface_version = 2;
   const char* rondo_version = nullptr;
   std::unique_ptr<Network> (*join)(const Peers& peers, MpiModule::Fail fail) = nullptr;
 };

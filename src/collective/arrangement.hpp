@@ -22,6 +22,9 @@ struct CollectiveTuning {
   /// pipeline moves.
   std::size_t offered_bytes = std::size_t{16} << 10;
   std::size_t network_segment_bytes = std::size_t{512} << 10;
+  /// How often a member of a standing channel looks for the others before it goes to the
+  /// rendezvous. That takes a few microseconds. With 0, no channel stands.
+  std::size_t standing_polls = 128;
   /// The all-reduce that `auto` stands for.
   const Algorithm* automatic = &pairwise_all_reduce;
 };

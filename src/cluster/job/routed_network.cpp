@@ -40,6 +40,10 @@ class RoutedNetwork final : public Network {
     way_to(from).return_data(from, place);
   }
 
+  [[nodiscard]] std::byte* window_of(std::size_t process) override {
+    return way_to(process).window_of(process);
+  }
+
   bool poll(Listener& listener) override {
     bool has_news = false;
     for (Network* transport : transports_) has_news = transport->poll(listener) || has_news;

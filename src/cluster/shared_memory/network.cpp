@@ -198,6 +198,11 @@ class SharedMemoryNetwork final : public Network {
     borrowed_.erase(block);
   }
 
+  [[nodiscard]] std::byte* window_of(std::size_t process) override {
+    if (process == process_) return file_.at(window_offset_);
+    return by_process_[process] ? by_process_[process]->file.at(window_offset_) : nullptr;
+  }
+
   bool poll(Listener& listener) override {
     check_not_forked();
     if (const std::int64_t now = coarse_milliseconds(); now >= next_look_) {
@@ -389,6 +394,8 @@ class SharedMemoryNetwork final : public Network {
   std::size_t forks_ = fork_count();
   SharedFile file_;
   Doorbell doorbell_ = Doorbell::make(file_);
+  /// Every process makes the same first allocations, so its window has this offset too.
+  std::uint64_t window_offset_ = file_.allocate(window_bytes);
   BlockPool queue_blocks_;
   BlockPool chunks_{file_, shared_chunk_bytes, most_spare_chunks};
   /// Null for those that this network does not reach.
