@@ -13,6 +13,7 @@
 #include <memory>
 #include <system_error>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "actor/own_threads.hpp"
@@ -187,7 +188,16 @@ bool start(const MpiModule::Request& request) {
 
 bool has_ended() noexcept { return is_finalised; }
 
+void check_running() {
+  if (has_ended()) fail(Code::unavailable, "MPI was finalised before the runtime ended");
+}
+
 void never_end() noexcept { may_end = false; }
+
+void keep_for_ever(std::shared_ptr<void> memory) {
+  static auto* const kept = std::make_unique<std::vector<std::shared_ptr<void>>>().release();
+  kept->push_back(std::move(memory));
+}
 
 void fail_as_late(double seconds) {
   std::array<char, 32> number{};

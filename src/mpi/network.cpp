@@ -5,11 +5,12 @@
 #include <chrono>
 #include <list>
 #include <memory>
-#include <thread>
 #include <utility>
 #include <vector>
 
 #include "mpi/library.hpp"
+#include "mpi/start.hpp"
+#include "mpi/windows.hpp"
 
 namespace rondo::mpi {
 namespace {
@@ -25,50 +26,16 @@ constexpr std::size_t bytes_a_chunk = std::size_t{256} << 10;
 // A long message is sent this many fragments at a time, to each process.
 constexpr std::size_t most_fragments = 16;
 
-// The caller holds the lock.
-void check_running() {
-  if (has_ended()) fail(Code::unavailable, "MPI was finalised before the runtime ended");
-}
-
-// MPI_Cancel releases no buffer: a stalled peer that wakes may read or write it at any later time.
-// The caller holds the lock.
-void keep_for_ever(std::shared_ptr<void> memory) {
-  static auto* const kept = std::make_unique<std::vector<std::shared_ptr<void>>>().release();
-  kept->push_back(std::move(memory));
-}
-
-MPI_Comm duplicate(MPI_Comm given, double seconds) {
-  const auto limit = Clock::now() + std::chrono::duration<double>(seconds);
-  // MPI may yet write to it after a time-out.
-  auto own = std::make_unique<MPI_Comm>(MPI_COMM_NULL);
-  MPI_Request request = MPI_REQUEST_NULL;
-  std::unique_lock lock(calls());
-  check(MPI_Comm_idup(given, own.get(), &request), "MPI_Comm_idup");
-  for (int is_done = 0; is_done == 0;) {
-    check_running();
-    check(MPI_Test(&request, &is_done, MPI_STATUS_IGNORE), "MPI_Comm_idup");
-    if (is_done == 0 && Clock::now() > limit) {
-      keep_for_ever(std::move(own));
-      never_end();
-      fail_as_late(seconds);
-    }
-    lock.unlock();
-    std::this_thread::sleep_for(std::chrono::microseconds(50));
-    lock.lock();
-  }
-  check(MPI_Comm_set_errhandler(*own, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler");
-  return *own;
-}
-
 class MpiNetwork final : public Network {
  public:
-  explicit MpiNetwork(MPI_Comm communicator) : communicator_(communicator) {
+  explicit MpiNetwork(const Start& start)
+      : communicator_(start.communicator()), windows_(share_windows(start)) {
     const std::lock_guard lock(calls());
     int size = 0;
     int* highest_tag = nullptr;
     int is_found = 0;
-    MPI_Comm_rank(communicator, &rank_);
-    MPI_Comm_size(communicator, &size);
+    MPI_Comm_rank(communicator_, &rank_);
+    MPI_Comm_size(communicator_, &size);
     MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, static_cast<void*>(&highest_tag), &is_found);
     tag_count_ = static_cast<std::uint32_t>(*highest_tag);
     peers_->resize(static_cast<std::size_t>(size));
@@ -130,6 +97,10 @@ class MpiNetwork final : public Network {
                       static_cast<int>(tag) + 1, communicator_, request),
             "MPI_Irecv");
     });
+  }
+
+  [[nodiscard]] std::byte* window_of(std::size_t process) override {
+    return windows_[process].get();
   }
 
   // The listener may send, so it is called outside the lock.
@@ -263,6 +234,8 @@ class MpiNetwork final : public Network {
   }
 
   MPI_Comm communicator_;
+  /// By process.
+  std::vector<Window> windows_;
   int rank_ = 0;
   std::size_t processes_ = 0;
   std::uint32_t tag_count_ = 0;
@@ -288,7 +261,7 @@ std::unique_ptr<Network> join(const MpiModule::Request& request) {
     fail(Code::invalid_argument, "the communicator must be an intracommunicator, and not null");
   }
   lock.unlock();
-  return std::make_unique<MpiNetwork>(duplicate(given, request.seconds));
+  return std::make_unique<MpiNetwork>(Start(given, request.seconds));
 }
 
 }  // namespace

@@ -1,6 +1,10 @@
 // A host that uses MPI itself. Its argument picks what it checks, and it prints "ok" if that holds.
 
+#include <sys/resource.h>
+
 #include <cstdio>
+#include <fstream>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -93,6 +97,52 @@ void check_traffic() {
   expect(members == 2 && sent >= share && sent < share + share / 100, "the bytes sent");
 }
 
+std::size_t windows_mapped() {
+  std::ifstream maps("/proc/self/maps");
+  std::size_t count = 0;
+  for (std::string line; std::getline(maps, line);)
+    count += line.find("/memfd:rondo") != std::string::npos ? 1 : 0;
+  return count;
+}
+
+// The last byte of a window is far from whatever the runtime keeps there.
+void check_windows(int hosts) {
+  const auto host_of = [&](std::size_t process) { return process % hosts; };
+  {
+    Runtime runtime(mpi::on(MPI_COMM_WORLD, {.cpus = 1}));
+    Link& link = *Engine::of(runtime).cluster().link();
+    const std::size_t own = runtime.process();
+    const bool is_alone =
+        own < static_cast<std::size_t>(hosts) && own + hosts >= runtime.processes();
+    if (!is_alone) link.window_of(own)[Network::window_bytes - 1] = static_cast<std::byte>(own + 1);
+    MPI_Barrier(MPI_COMM_WORLD);
+    std::size_t count = 0;
+    for (std::size_t process = 0; process < runtime.processes(); ++process) {
+      const std::byte* const window = link.window_of(process);
+      expect((window != nullptr) == (!is_alone && host_of(process) == host_of(own)),
+             "who has a window");
+      if (window == nullptr) continue;
+      ++count;
+      expect(window[Network::window_bytes - 1] == static_cast<std::byte>(process + 1), "a window");
+    }
+    expect(windows_mapped() == count, "the windows that are mapped");
+  }
+  expect(windows_mapped() == 0, "the windows that outlive the runtime");
+}
+
+// Process 1 may make no file as long as a window.
+void check_no_windows() {
+  rlimit longest{};
+  getrlimit(RLIMIT_FSIZE, &longest);
+  if (world_rank() == 1) longest.rlim_cur = Network::window_bytes - 1;
+  setrlimit(RLIMIT_FSIZE, &longest);
+  Runtime runtime(mpi::on(MPI_COMM_WORLD, {.cpus = 1}));
+  for (std::size_t process = 0; process < runtime.processes(); ++process)
+    expect(Engine::of(runtime).cluster().link()->window_of(process) == nullptr, "no window");
+  expect(windows_mapped() == 0, "no mapping");
+  runtime.agree({}).get();
+}
+
 void check_huge_message() {
   constexpr std::size_t count = (std::size_t{1} << 28) + 1000;
   Runtime runtime(mpi::on(MPI_COMM_WORLD, {.cpus = 2}));
@@ -153,6 +203,10 @@ int main(int count, char** words) try {
     check_traffic();
   } else if (what == "sharding") {
     check_sharding();
+  } else if (what == "windows") {
+    check_windows(count > 2 ? std::stoi(words[2]) : 1);
+  } else if (what == "no_windows") {
+    check_no_windows();
   } else if (what == "huge") {
     check_huge_message();
   } else {

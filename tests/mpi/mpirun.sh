@@ -226,7 +226,7 @@ END
 
 check_host() {
   local what
-  for what in own traffic sharding funneled silent lingering; do
+  for what in own traffic sharding windows no_windows funneled silent lingering; do
     [[ $(launch -n 3 "$host" "$what" 2>errors && echo ended) == $'ok\nended' ]] || fail "$what"
   done
 }
@@ -305,10 +305,12 @@ check_two_hosts() {
   printf '#!/usr/bin/env bash\nshift\nexec ip netns exec %s-1 unshare --uts bash -c "hostname other; $*"\n' \
     "$name" >enter
   chmod +x enter
+  local on_both=(ip netns exec "$name-0" "${launcher[@]}" --bind-to none --map-by node
+    --host '10.213.0.1:2,10.213.0.2:2' --mca plm_rsh_agent "$work/enter" --mca btl 'self,tcp'
+    --mca btl_tcp_if_include cable --mca oob_tcp_if_include cable)
+  "${on_both[@]}" -n 3 "$host" windows 2 >out 2>errors || fail "windows span hosts"
   "$rondo" run "$main_job" --json --set epochs=1 >alone 2>errors
-  ip netns exec "$name-0" "${launcher[@]}" -n 2 --host 10.213.0.1,10.213.0.2 --bind-to none \
-    --mca plm_rsh_agent "$work/enter" --mca btl self,tcp --mca btl_tcp_if_include cable \
-    --mca oob_tcp_if_include cable \
+  "${on_both[@]}" -n 2 \
     "$rondo" run "$main_job" --json --set epochs=1 --threads 1 >out 2>errors || fail "it failed"
   [[ $(accuracy_in out) == "$(accuracy_in alone)" ]] || fail "the accuracy is not $(accuracy_in alone)"
   local bytes

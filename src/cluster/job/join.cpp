@@ -1,14 +1,9 @@
 #include "cluster/job/join.hpp"
 
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <array>
-#include <climits>
-#include <fstream>
 #include <utility>
 
+#include "cluster/host_identity.hpp"
 #include "cluster/job/admission.hpp"
 #include "cluster/job/environment.hpp"
 #include "cluster/job/routed_network.hpp"
@@ -20,23 +15,6 @@ namespace rondo {
 namespace {
 
 constexpr std::size_t max_processes = 1 << 16;
-
-// To share memory, processes must reach each other's sockets, know each other's ids, and be one
-// user's. Two containers on one machine are thus two hosts.
-std::string host_identity() {
-  std::string identity;
-  if (!(std::ifstream("/proc/sys/kernel/random/boot_id") >> identity)) {
-    std::array<char, HOST_NAME_MAX + 1> name{};
-    gethostname(name.data(), HOST_NAME_MAX);
-    identity = name.data();
-  }
-  for (const char* space : {"/proc/self/ns/pid", "/proc/thread-self/ns/net"}) {
-    struct stat status = {};
-    stat(space, &status);
-    identity += fmt::format(" {}", status.st_ino);
-  }
-  return fmt::format("{} {}", identity, geteuid());
-}
 
 // A process that is alone on its host has one transport, and must still keep to the limits of both.
 void agree_on_limits(Routes& routes, const Admission& admission, std::size_t own) {
