@@ -5,7 +5,9 @@
 #include <future>
 #include <numeric>
 #include <random>
+#include <set>
 
+#include "cluster/shared_memory/unread_flags.hpp"
 #include "job.hpp"
 #include "support/catch.hpp"
 
@@ -44,6 +46,35 @@ TEST_CASE("messages of any length arrive in order, though nobody polls while the
   CHECK((heard.messages[2] == sent));
   CHECK_FALSE(networks[0]->poll(heard));
   CHECK(networks[1]->hosts() == std::vector<std::uint32_t>(3));
+}
+
+TEST_CASE("among many peers, a burst that is too long for one poll is read by the next ones") {
+  const auto networks = Job(12).join_all();
+  std::map<std::size_t, std::vector<std::string>> sent;
+  for (const std::size_t from : {0, 4, 6, 11}) {
+    while (sent[from].size() < 1 + from * 300)
+      networks[from]->send(5, sent[from].emplace_back(patterned(from + sent[from].size(), 9)));
+  }
+  Heard heard;
+  while (!networks[5]->arm()) networks[5]->poll(heard);
+  CHECK((heard.messages == sent));
+}
+
+TEST_CASE("each flag that is raised is taken once, for any number of writers") {
+  std::mt19937 random(1);
+  for (const std::size_t writers : {1, 63, 64, 65, 300}) {
+    std::vector<std::uint64_t> words(UnreadFlags::bytes_for(writers) / 8);
+    UnreadFlags flags(reinterpret_cast<std::byte*>(words.data()), writers);
+    std::multiset<std::size_t> raised;
+    for (std::size_t writer = 0; writer < writers; ++writer) {
+      if (writer + 1 == writers || random() % 3 == 0) flags.raise(*raised.insert(writer));
+    }
+    CHECK(flags.is_any_raised());
+    std::multiset<std::size_t> taken;
+    flags.take([&](std::size_t writer) { taken.insert(writer); });
+    CHECK(taken == raised);
+    CHECK_FALSE(flags.is_any_raised());
+  }
 }
 
 TEST_CASE("sends meet receives by tag and order, whichever comes first") {
@@ -147,7 +178,7 @@ TEST_CASE("a network that has been abandoned writes to no receive") {
 }
 
 TEST_CASE("a process is woken if it has armed its network, and only then") {
-  const auto networks = Job(2).join_all();
+  const auto networks = Job(GENERATE(2, 12)).join_all();
   Network& sleeper = *networks[1];
   Heard heard;
   networks[0]->send(1, "while it polls");
@@ -168,7 +199,7 @@ TEST_CASE("a process is woken if it has armed its network, and only then") {
 }
 
 TEST_CASE("no wake-up is lost among more processes than cores") {
-  constexpr std::size_t processes = 6;
+  const std::size_t processes = GENERATE(6, 12);
   constexpr std::size_t rounds = 1000;
   const Job job(processes);
   const auto take_part = [&](std::size_t own) {

@@ -17,6 +17,7 @@
 #include "cluster/shared_memory/doorbell.hpp"
 #include "cluster/shared_memory/handshake.hpp"
 #include "cluster/shared_memory/queue.hpp"
+#include "cluster/shared_memory/unread_flags.hpp"
 #include "cluster/wire.hpp"
 #include "core/fail.hpp"
 #include "core/spin_lock.hpp"
@@ -36,6 +37,8 @@ constexpr std::size_t most_kept_blocks = 8;
 constexpr std::int64_t milliseconds_between_looks = 10;
 // A peer that writes without a pause must not keep a poll from ending.
 constexpr int most_records_a_poll = 1024;
+// With no more peers than this, a poll reads every queue. A flag costs each message a cache miss.
+constexpr std::size_t most_peers_without_flags = 8;
 
 // Two blocks a peer are in use, so many peers get shorter ones.
 std::size_t queue_block_bytes(std::size_t peers) {
@@ -91,16 +94,19 @@ std::string_view bytes_of_value(const T& value) {
 }
 
 struct HostPeer {
-  HostPeer(std::size_t its_process, const QueueWriter& to_it, Handover handover)
+  HostPeer(std::size_t its_process, const QueueWriter& to_it, Handover handover,
+           std::uint64_t flags_offset, std::size_t flags)
       : process(its_process),
         file(std::move(handover.memory)),
         doorbell(file, std::move(handover.doorbell)),
+        unread(file.at(flags_offset), flags),
         writer(to_it),
         reader(file, handover.queue) {}
 
   std::size_t process;
   SharedFile file;
   Doorbell doorbell;
+  UnreadFlags unread;
   /// Guards the writer.
   SpinLock lock{};
   QueueWriter writer;
@@ -120,6 +126,10 @@ class SharedMemoryNetwork final : public Network {
  public:
   explicit SharedMemoryNetwork(const Peers& peers)
       : process_(peers.process),
+        has_flags_(peers.reached.size() > most_peers_without_flags),
+        by_place_(peers.reached.size() + 1),
+        place_(static_cast<std::size_t>(std::ranges::lower_bound(peers.reached, process_) -
+                                        peers.reached.begin())),
         queue_blocks_(file_, queue_block_bytes(peers.reached.size()), peers.reached.size() + 32),
         by_process_(peers.processes),
         most_kept_(std::min(kept_blocks_a_peer * peers.reached.size(), most_kept_blocks)) {
@@ -132,8 +142,9 @@ class SharedMemoryNetwork final : public Network {
         shake_hands(peers, file_.descriptor(), doorbell_.descriptor(), starts, exits_);
     for (std::size_t place = 0; place < handovers.size(); ++place) {
       const std::size_t process = peers.reached[place];
-      by_process_.at(process) =
-          std::make_unique<HostPeer>(process, writers[place], std::move(handovers[place]));
+      by_process_.at(process) = std::make_unique<HostPeer>(
+          process, writers[place], std::move(handovers[place]), flags_offset_, by_place_.size());
+      by_place_[place < place_ ? place : place + 1] = by_process_[process].get();
       living_.push_back(by_process_[process].get());
     }
   }
@@ -160,7 +171,7 @@ class SharedMemoryNetwork final : public Network {
 
   void send(std::size_t to, std::string_view message) override {
     write(*by_process_[to], Notice::message, message);
-    // Heartbeats are empty. They give an idle process the occasion to free what a burst took.
+    // Most heartbeats are empty. They give an idle process the occasion to free what a burst took.
     if (!message.empty()) return;
     queue_blocks_.collect();
     chunks_.collect();
@@ -209,8 +220,7 @@ class SharedMemoryNetwork final : public Network {
       next_look_ = now + milliseconds_between_looks;
       exits_.look();
     }
-    bool has_news = false;
-    for (HostPeer* peer : living_) has_news = read_from(*peer, listener) || has_news;
+    bool has_news = read_queues(listener);
     has_news = end_transfers(listener) || has_news;
     return tell_of_losses(listener) || has_news;
   }
@@ -222,9 +232,7 @@ class SharedMemoryNetwork final : public Network {
     check_not_forked();
     doorbell_.arm();
     exits_.look();
-    const auto is_quiet = [](const HostPeer* peer) { return peer->reader.is_empty(); };
-    if (!has_endings_ && !has_untold_losses() && std::ranges::all_of(living_, is_quiet))
-      return true;
+    if (!has_endings_ && !has_untold_losses() && !has_unread()) return true;
     doorbell_.disarm();
     return false;
   }
@@ -258,6 +266,7 @@ class SharedMemoryNetwork final : public Network {
       const std::lock_guard lock(peer.lock);
       peer.writer.write({static_cast<std::uint8_t>(notice), bytes});
     }
+    if (has_flags_) peer.unread.raise(place_);
     if (wakes) peer.doorbell.ring_if_armed();
   }
 
@@ -290,6 +299,27 @@ class SharedMemoryNetwork final : public Network {
     endings_.push_back(ending);
     has_endings_ = true;
     doorbell_.ring_if_armed();
+  }
+
+  [[nodiscard]] bool has_unread() const noexcept {
+    if (has_flags_) return unread_.is_any_raised();
+    return !std::ranges::all_of(living_,
+                                [](const HostPeer* peer) { return peer->reader.is_empty(); });
+  }
+
+  bool read_queues(Listener& listener) {
+    bool has_news = false;
+    if (!has_flags_) {
+      for (HostPeer* peer : living_) has_news = read_from(*peer, listener) || has_news;
+      return has_news;
+    }
+    unread_.take([&](std::size_t place) {
+      HostPeer& peer = *by_place_[place];
+      if (peer.is_lost) return;
+      has_news = read_from(peer, listener) || has_news;
+      if (!peer.reader.is_empty()) unread_.raise(place);
+    });
+    return has_news;
   }
 
   bool read_from(HostPeer& peer, Listener& listener) {
@@ -391,11 +421,17 @@ class SharedMemoryNetwork final : public Network {
   }
 
   std::size_t process_;
+  bool has_flags_;
+  /// The processes of this host in order, with null at this one's place.
+  std::vector<HostPeer*> by_place_;
+  std::size_t place_;
   std::size_t forks_ = fork_count();
   SharedFile file_;
   Doorbell doorbell_ = Doorbell::make(file_);
-  /// Every process makes the same first allocations, so its window has this offset too.
+  // Every process makes the same first allocations, so these two offsets hold in its file too.
+  std::uint64_t flags_offset_ = file_.allocate(UnreadFlags::bytes_for(by_place_.size()));
   std::uint64_t window_offset_ = file_.allocate(window_bytes);
+  UnreadFlags unread_{file_.at(flags_offset_), by_place_.size()};
   BlockPool queue_blocks_;
   BlockPool chunks_{file_, shared_chunk_bytes, most_spare_chunks};
   /// Null for those that this network does not reach.
