@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <mutex>
 #include <new>
@@ -34,6 +35,8 @@ constexpr std::size_t size_class_of(std::size_t bytes) {
   const std::size_t shift = std::bit_width(bytes - 1) - 3U;
   return (shift - 4) * 4 + ((bytes - 1) >> shift) - 3;
 }
+
+constexpr std::size_t size_classes = size_class_of(max_tensor_bytes) + 1;
 
 static_assert(size_class_of(65) == 1 && size_class_of(128) == 4 && size_class_of(129) == 5);
 static_assert(capacity_of(size_class_of(max_tensor_bytes)) == max_tensor_bytes);
@@ -128,6 +131,7 @@ Tensor Memory::Shelf::allocate(const TensorType& type, const std::byte* wish) {
   const std::size_t size_class = size_class_of(bytes);
   const std::size_t capacity = capacity_of(size_class);
   std::unique_lock lock(lock_);
+  if (free_.empty()) free_.resize(size_classes);
   Block** link = &free_[size_class];
   while (wish != nullptr && *link != nullptr && (*link)->elements() != wish) link = &(*link)->next;
   if (*link == nullptr) link = &free_[size_class];
@@ -200,8 +204,10 @@ void Memory::Shelf::take_back(Block& block) noexcept {
 void Memory::Shelf::clear(bool for_good) noexcept {
   std::unique_lock lock(lock_);
   closed_ = closed_ || for_good;
+  if (free_.empty()) return;
   kept_ = 0;
-  const auto lists = std::exchange(free_, {});
+  std::array<Block*, size_classes> lists{};
+  std::swap_ranges(free_.begin(), free_.end(), lists.begin());
   lock.unlock();
   for (Block* block : lists) {
     while (block != nullptr) std::exchange(block, block->next)->destroy();

@@ -1,12 +1,12 @@
 // Allocators for some devices, under one limit.
 #pragma once
 
-#include <array>
 #include <atomic>
 #include <cstddef>
 #include <deque>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "core/buffer.hpp"
 #include "core/spin_lock.hpp"
@@ -80,8 +80,9 @@ class Memory : public std::enable_shared_from_this<Memory> {
     std::size_t in_use_ = 0;
     std::size_t most_in_use_ = 0;
     std::size_t kept_ = 0;
-    /// By size class.
-    std::array<Block*, 128> free_{};
+    /// By size class. Empty until it is first used, which that of another process's device never
+    /// is.
+    std::vector<Block*> free_;
   };
 
   /// Counts that many bytes as held, if the limit allows.
