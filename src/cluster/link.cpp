@@ -13,7 +13,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr int beats_a_timeout = 8;
 constexpr Duration quiet_after = 1ms;
 constexpr Duration shortest_tick = 1ms;
 // A waiter outlasts a peer's tick. Otherwise two could take turns at sleeping through each other's
@@ -26,7 +25,7 @@ constexpr int turns_before_yielding = 16;
 // A yield that takes longer has let another thread run.
 constexpr Duration longest_idle_yield = 2us;
 
-// An empty message is a beat, and one that starts with this tells of a loss.
+// A message that starts with this tells of a loss.
 constexpr char loss_mark = '\0';
 constexpr std::string_view farewell = "\xff";
 
@@ -39,6 +38,7 @@ Link::Link(Scheduler& scheduler, std::unique_ptr<Network> network, const Spread&
       spread_(spread),
       peer_timeout_(peer_timeout),
       peers_(spread.processes()),
+      heartbeats_(spread),
       ticking_(scheduler, [this] { tick(); }) {}
 
 void Link::start(Hearer hearer) {
@@ -59,6 +59,7 @@ void Link::send_unless_parted(std::size_t to, std::string_view message) {
 }
 
 void Link::leave() noexcept {
+  heartbeats_.note_leaving();
   for (std::size_t peer = 0; peer < peers_.size(); ++peer) {
     if (peer != spread_.process()) send(peer, farewell);
   }
@@ -68,6 +69,7 @@ void Link::send(std::size_t to, std::string_view message) noexcept try {
   if (is_lost_) return;
   bytes_sent_.fetch_add(message.size(), std::memory_order_relaxed);
   send_unless_parted(to, message);
+  heartbeats_.note_sent(to);
   stir();
 } catch (...) {
   lose(with_context(spread_.name_of(to) + " cannot be reached", caught_status()));
@@ -100,7 +102,9 @@ void Link::carry(Flow& flow, std::span<const Transfer> transfers,
   transfers.empty() ? void(flow.next = std::exchange(ready_, &flow)) : void(carried_.insert(&flow));
   try {
     for (const Transfer& transfer : transfers) {
-      if (transfer.is_sent) bytes_sent_.fetch_add(transfer.data.size(), std::memory_order_relaxed);
+      if (!transfer.is_sent) continue;
+      bytes_sent_.fetch_add(transfer.data.size(), std::memory_order_relaxed);
+      heartbeats_.note_sent(transfer.peer);
     }
     if (!transfers.empty())
       flow.pipeline.begin(flow, *network_, spare_buffers_, transfers, tags, scratch);
@@ -123,13 +127,14 @@ std::optional<std::size_t> Link::most_borrowed(const Processes& processes) const
 }
 
 void Link::on_message(std::size_t from, std::string_view message) noexcept {
-  peers_[from].silence.store(0, std::memory_order_relaxed);
-  if (message.empty() || is_lost_) return;
+  heartbeats_.note_heard(from);
+  if (is_lost_) return;
+  if (Heartbeats::is_heartbeat(message)) return take_heartbeat(from, message);
   if (message[0] == loss_mark) return lose(WireReader(message.substr(1)).take_status());
   note_activity();
   if (message != farewell) return hearer_.on_message(from, message);
   send(from, farewell);
-  peers_[from].has_left = true;
+  heartbeats_.note_farewell(from);
   ++farewells_;
   hearer_.on_farewell(from);
 }
@@ -147,7 +152,7 @@ void Link::on_carried(void* owner) noexcept try {
 }
 
 void Link::on_lost(std::size_t process, std::string_view how) noexcept {
-  if (!peers_[process].has_left)
+  if (!heartbeats_.has_left(process))
     lose({Code::unavailable, fmt::format("{} {}", spread_.name_of(process), how)});
 }
 
@@ -302,7 +307,7 @@ void Link::tick() noexcept {
   if (!was_helped || was_armed || is_lost_) poll(false);
   const Instant now = scheduler_.now();
   if (now >= next_beat_) {
-    next_beat_ = now + peer_timeout_ / beats_a_timeout;
+    next_beat_ = now + peer_timeout_ / Heartbeats::beats_a_timeout;
     beat();
   }
   if (is_stopped_) return;
@@ -315,15 +320,19 @@ void Link::tick() noexcept {
   ticking_.ring_by(reports_news_ ? next_beat_ : std::min(next_beat_, now + pause));
 }
 
-// Silence is counted in this process's own beats, so one that was stopped itself blames nobody.
 void Link::beat() noexcept try {
-  for (std::size_t peer = 0; peer < peers_.size() && !is_lost_; ++peer) {
-    if (peer == spread_.process() || peers_[peer].has_left) continue;
-    send_unless_parted(peer, {});
-    if (peers_[peer].silence.fetch_add(1, std::memory_order_relaxed) <= beats_a_timeout) continue;
-    lose({Code::unavailable, fmt::format("{} has not answered for {} s; it is frozen or gone",
-                                         spread_.name_of(peer), to_seconds(peer_timeout_))});
-  }
+  if (is_lost_) return;
+  const std::optional<std::size_t> silent = heartbeats_.beat(
+      [this](std::size_t to, std::string_view message) { send_unless_parted(to, message); });
+  if (!silent) return;
+  lose({Code::unavailable, fmt::format("{} has not answered for {} s; it is frozen or gone",
+                                       spread_.name_of(*silent), to_seconds(peer_timeout_))});
+} catch (...) {
+  lose(with_context("the network has failed", caught_status()));
+}
+
+void Link::take_heartbeat(std::size_t from, std::string_view heartbeat) noexcept try {
+  if (heartbeats_.take(from, heartbeat)) send_unless_parted(from, Heartbeats::answer);
 } catch (...) {
   lose(with_context("the network has failed", caught_status()));
 }
@@ -338,6 +347,8 @@ void Link::lose(const Status& cause) noexcept {
   ticking_.ring_by(scheduler_.now());
 }
 
+// Every process tells every other itself. Otherwise one might see this process exit before it had
+// heard of the first loss, and name the wrong one.
 void Link::wind_up() noexcept {
   if (has_wound_up_.exchange(true)) return;
   std::string notice(1, loss_mark);
@@ -346,7 +357,7 @@ void Link::wind_up() noexcept {
     try {
       if (peer != spread_.process()) send_unless_parted(peer, notice);
     } catch (...) {
-      // The failure is ignored: that peer will miss this one's beats.
+      // The failure is ignored: this process's neighbours will miss its beats, and tell that peer.
     }
   }
   std::unique_lock lock(mutex_);

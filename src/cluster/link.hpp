@@ -1,4 +1,4 @@
-// A runtime's use of the network: who polls it and when, and noticing that a peer is lost.
+// A runtime's use of the network: who polls it and when, and giving up when a peer is lost.
 //
 // Whoever has most to gain polls. A replica that waits does so itself. Otherwise a task does,
 // between the pool's others, until the network has been quiet for a moment. The clock's thread
@@ -18,6 +18,7 @@
 #include <vector>
 
 #include "actor/alarm.hpp"
+#include "cluster/heartbeats.hpp"
 #include "cluster/network.hpp"
 #include "cluster/pipeline.hpp"
 #include "cluster/spread.hpp"
@@ -47,7 +48,7 @@ class Link final : Network::Listener, Task {
        Duration peer_timeout);
   void start(Hearer hearer);
 
-  /// It must not be empty. After a loss or a farewell it goes nowhere.
+  /// Its first byte must be from 1 to 252. After a loss or a farewell it goes nowhere.
   void send(std::size_t to, std::string_view message) noexcept;
 
   /// A tag for the data that one flow receives.
@@ -89,9 +90,6 @@ class Link final : Network::Listener, Task {
 
  private:
   struct Peer {
-    /// The beats since it was last heard from.
-    std::atomic<int> silence = 0;
-    std::atomic<bool> has_left = false;
     /// Guards the flag below, and is held while a message is sent to it.
     SpinLock lock;
     bool was_told_farewell = false;
@@ -124,6 +122,7 @@ class Link final : Network::Listener, Task {
   [[nodiscard]] bool may_stop_polling() noexcept;
   void tick() noexcept;
   void beat() noexcept;
+  void take_heartbeat(std::size_t from, std::string_view heartbeat) noexcept;
   void wind_up() noexcept;
 
   Scheduler& scheduler_;
@@ -135,6 +134,7 @@ class Link final : Network::Listener, Task {
   std::deque<Signal> signals_;
   /// By process.
   std::vector<Peer> peers_;
+  Heartbeats heartbeats_;
   std::atomic<std::size_t> farewells_ = 0;
   std::atomic<bool> is_stopped_ = false;
   std::atomic<std::uint64_t> bytes_sent_ = 0;

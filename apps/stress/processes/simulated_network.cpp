@@ -1,15 +1,23 @@
 #include "processes/simulated_network.hpp"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <cstring>
 #include <exception>
+#include <new>
+
+#include "cluster/heartbeats.hpp"
 
 namespace rondo::stress {
 
 class SimulatedNetwork::End final : public Network {
  public:
   End(std::shared_ptr<SimulatedNetwork> whole, std::size_t own)
-      : whole_(std::move(whole)), own_(own) {}
+      : whole_(std::move(whole)),
+        own_(own),
+        has_company_(!whole_->hosts_.empty() &&
+                     std::ranges::count(whole_->hosts_, whole_->hosts_[own]) > 1) {}
   ~End() override {
     const std::lock_guard lock(whole_->mutex_);
     whole_->processes_[own_].clock = nullptr;
@@ -31,19 +39,30 @@ class SimulatedNetwork::End final : public Network {
   void send(std::size_t to, std::string_view message) override {
     const std::lock_guard lock(whole_->mutex_);
     if (whole_->is_dead_at_send(own_) || whole_->processes_[own_].is_cut_off) return;
-    if (whole_->processes_[to].is_dead) return;
-    whole_->processes_[to].letters[own_].push_back({whole_->ring(to), std::string(message)});
+    if (whole_->processes_[to].is_dead || whole_->severed_.contains({own_, to})) return;
+    Process& sender = whole_->processes_[own_];
+    const bool is_heartbeat = Heartbeats::is_heartbeat(message);
+    ++(is_heartbeat ? sender.sent.heartbeats : sender.sent.messages);
+    if (!is_heartbeat) sender.sent.message_bytes += message.size();
+    whole_->post(to, {.from = own_,
+                      .message = std::string(message),
+                      .round = is_heartbeat ? 0 : sender.round + 1});
   }
   void send_data(std::size_t to, std::uint32_t tag, std::span<const std::byte> data,
                  void* owner) override {
     const std::lock_guard lock(whole_->mutex_);
-    if (whole_->is_dead_at_send(own_)) return;
+    if (whole_->is_dead_at_send(own_) || whole_->severed_.contains({own_, to})) return;
+    Process& sender = whole_->processes_[own_];
+    ++sender.sent.chunks;
+    sender.sent.chunk_bytes += data.size();
     ++whole_->chunks_sent_;
     if (!shares_memory(to)) whole_->bytes_between_hosts_ += data.size();
     Process& receiver = whole_->processes_[to];
     Lane& lane = receiver.lanes[{own_, tag}];
-    lane.sends.push_back(
-        {whole_->ring(to), {const_cast<std::byte*>(data.data()), data.size()}, owner});
+    lane.sends.push_back({.due = whole_->ring(to),
+                          .data = {const_cast<std::byte*>(data.data()), data.size()},
+                          .owner = owner,
+                          .round = sender.round + 1});
     if (shares_memory(to)) {
       Carriage& sent = lane.sends.back();
       sent.copy.assign(data.begin(), data.end());
@@ -57,7 +76,7 @@ class SimulatedNetwork::End final : public Network {
                     void* owner) override {
     const std::lock_guard lock(whole_->mutex_);
     whole_->processes_[own_].lanes[{from, tag}].receives.push_back(
-        {whole_->ring(own_), data, owner});
+        {whole_->ring(own_, false), data, owner});
   }
 
   [[nodiscard]] bool shares_memory(std::size_t process) const noexcept override {
@@ -67,7 +86,7 @@ class SimulatedNetwork::End final : public Network {
                    void* owner) override {
     const std::lock_guard lock(whole_->mutex_);
     whole_->processes_[own_].lanes[{from, tag}].receives.push_back(
-        {.due = whole_->ring(own_), .owner = owner, .place = &place});
+        {.due = whole_->ring(own_, false), .owner = owner, .place = &place});
   }
   // It is spoilt, so that a later read gives a wrong result.
   void return_data(std::size_t /*from*/, const std::byte* place) noexcept override {
@@ -77,26 +96,29 @@ class SimulatedNetwork::End final : public Network {
     explicit_bzero(chunk.mapped().data(), chunk.mapped().size());
   }
 
+  [[nodiscard]] std::byte* window_of(std::size_t process) override {
+    return has_company_ && shares_memory(process) ? whole_->window_of(process) : nullptr;
+  }
+
   bool poll(Listener& listener) override {
     for (bool has_news = false;; has_news = true) {
       std::unique_lock lock(whole_->mutex_);
-      const auto taken = whole_->take(own_);
+      const std::optional<Letter> letter = whole_->take(own_);
       lock.unlock();
-      if (!taken) return has_news;
-      const auto& [from, letter] = *taken;
-      if (letter.is_loss) {
-        listener.on_lost(from, "has died");
-      } else if (letter.owner != nullptr) {
-        listener.on_carried(letter.owner);
+      if (!letter) return has_news;
+      if (letter->is_loss) {
+        listener.on_lost(letter->from, "has died");
+      } else if (letter->owner != nullptr) {
+        listener.on_carried(letter->owner);
       } else {
-        listener.on_message(from, letter.message);
+        listener.on_message(letter->from, letter->message);
       }
     }
   }
   bool report_news(const std::function<void()>& news) override {
     const std::lock_guard lock(whole_->mutex_);
     whole_->processes_[own_].news = news;
-    whole_->ring(own_);
+    whole_->ring(own_, false);
     return true;
   }
 
@@ -109,6 +131,8 @@ class SimulatedNetwork::End final : public Network {
  private:
   std::shared_ptr<SimulatedNetwork> whole_;
   std::size_t own_;
+  /// Whether its host has another process.
+  bool has_company_;
 };
 
 SimulatedNetwork::SimulatedNetwork(std::uint64_t seed, std::size_t processes,
@@ -117,7 +141,25 @@ SimulatedNetwork::SimulatedNetwork(std::uint64_t seed, std::size_t processes,
       random_(seed),
       chunk_bytes_(std::max<std::size_t>(segment_bytes / random_.pick<std::size_t>({1, 2, 7}), 11)),
       processes_(processes) {
-  for (Process& each : processes_) each.letters.resize(processes);
+  for (Process& each : processes_) each.last_due.resize(processes);
+}
+
+SimulatedNetwork::~SimulatedNetwork() {
+  if (windows_ != nullptr) munmap(windows_, processes_.size() * Network::window_bytes);
+}
+
+// Only the pages that are written take time and memory, so they must not be huge ones.
+std::byte* SimulatedNetwork::window_of(std::size_t process) {
+  const std::lock_guard lock(mutex_);
+  if (windows_ == nullptr) {
+    const std::size_t bytes = processes_.size() * Network::window_bytes;
+    void* const mapped = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                              MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (mapped == MAP_FAILED) throw std::bad_alloc();
+    madvise(mapped, bytes, MADV_NOHUGEPAGE);
+    windows_ = static_cast<std::byte*>(mapped);
+  }
+  return windows_ + process * Network::window_bytes;
 }
 
 std::unique_ptr<Network> SimulatedNetwork::connect(std::size_t process, Scheduler& clock) {
@@ -129,6 +171,26 @@ std::unique_ptr<Network> SimulatedNetwork::connect(std::size_t process, Schedule
 void SimulatedNetwork::cut_off(std::size_t process) {
   const std::lock_guard lock(mutex_);
   processes_[process].is_cut_off = true;
+}
+
+void SimulatedNetwork::sever(std::size_t from, std::size_t to) {
+  const std::lock_guard lock(mutex_);
+  severed_.emplace(from, to);
+}
+
+void SimulatedNetwork::go_in_rounds(Duration length) {
+  const std::lock_guard lock(mutex_);
+  round_length_ = length;
+}
+
+Traffic SimulatedNetwork::take_traffic() {
+  const std::lock_guard lock(mutex_);
+  Traffic traffic;
+  for (Process& each : processes_) {
+    traffic.sent.push_back(std::exchange(each.sent, {}));
+    traffic.rounds = std::max(traffic.rounds, std::exchange(each.round, 0));
+  }
+  return traffic;
 }
 
 void SimulatedNetwork::kill(std::size_t process, std::size_t sends) {
@@ -146,26 +208,51 @@ bool SimulatedNetwork::is_dead_at_send(std::size_t process) {
 void SimulatedNetwork::die(std::size_t process) {
   Process& dead = processes_[process];
   dead.is_dead = dead.is_cut_off = true;
+  dead.letters.clear();
   for (std::size_t peer = 0; peer < processes_.size(); ++peer) {
     if (peer == process) continue;
-    std::deque<Letter>& letters = processes_[peer].letters[process];
-    if (random_.one_in(2)) letters.resize(random_.below(letters.size() + 1));
-    letters.push_back({.due = ring(peer), .is_loss = true});
+    if (random_.one_in(2)) {
+      auto& letters = processes_[peer].letters;
+      const auto is_its = [&](const auto& each) { return each.second.from == process; };
+      std::size_t kept = random_.below(std::ranges::count_if(letters, is_its) + 1);
+      for (auto each = letters.begin(); each != letters.end();) {
+        const bool is_lost = is_its(*each) && kept == 0;
+        if (is_its(*each) && kept > 0) --kept;
+        each = is_lost ? letters.erase(each) : std::next(each);
+      }
+    }
+    post(peer, {.from = process, .is_loss = true});
     for (auto& [source, lane] : processes_[peer].lanes) {
       if (source.first == process) lane.escaped = random_.below(lane.sends.size() + 1);
     }
-    dead.letters[peer] = {{.due = ring(process), .is_loss = true}};
+    post(process, {.from = peer, .is_loss = true});
   }
 }
 
-Instant SimulatedNetwork::ring(std::size_t process) {
-  const Process& told = processes_[process];
+Instant SimulatedNetwork::ring(std::size_t process, bool is_sent) {
+  Process& told = processes_[process];
   if (told.clock == nullptr || !told.news) return {};
-  const std::chrono::nanoseconds delay(random_.between(0, slowness_) *
-                                       (random_.one_in(32) ? 20 : 1));
-  const Instant due = told.clock->now() + delay;
+  Instant due = told.clock->now();
+  if (!round_length_) {
+    due += std::chrono::nanoseconds(random_.between(0, slowness_) * (random_.one_in(32) ? 20 : 1));
+  } else if (is_sent) {
+    due += *round_length_ - due.time_since_epoch() % *round_length_;
+    if (std::exchange(told.last_ring, due) == due) return due;
+  }
   told.clock->call_at(due, told.news);
   return due;
+}
+
+// A letter that must wait for an earlier one is taken by the poll for that.
+void SimulatedNetwork::post(std::size_t to, Letter letter) {
+  Instant& due = processes_[to].last_due[letter.from];
+  const Instant own_due = ring(to, letter.owner == nullptr);
+  if (round_length_ && letter.owner != nullptr) {
+    processes_[to].letters.emplace(own_due, std::move(letter));
+    return;
+  }
+  due = std::max(due, own_due);
+  processes_[to].letters.emplace(due, std::move(letter));
 }
 
 void* SimulatedNetwork::deliver(Lane& lane, std::size_t from, std::size_t to) {
@@ -182,12 +269,12 @@ void* SimulatedNetwork::deliver(Lane& lane, std::size_t from, std::size_t to) {
   } else {
     std::ranges::copy(sent.data, received.data.begin());
   }
-  processes_[from].letters[to].push_back({ring(from), {}, sent.owner});
+  processes_[to].round = std::max(processes_[to].round, sent.round);
+  post(from, {.from = to, .owner = sent.owner});
   return received.owner;
 }
 
-std::optional<std::pair<std::size_t, SimulatedNetwork::Letter>> SimulatedNetwork::take(
-    std::size_t process) {
+std::optional<SimulatedNetwork::Letter> SimulatedNetwork::take(std::size_t process) {
   Process& own = processes_[process];
   const Instant now = own.clock->now();
   if (own.is_cut_off && !own.is_dead) return std::nullopt;
@@ -198,19 +285,15 @@ std::optional<std::pair<std::size_t, SimulatedNetwork::Letter>> SimulatedNetwork
       continue;
     }
     if (lane.escaped > 0) --lane.escaped;
-    return std::pair(source.first, Letter{.owner = deliver(lane, source.first, process)});
+    return Letter{.from = source.first, .owner = deliver(lane, source.first, process)};
   }
-  for (std::size_t from = 0; from < own.letters.size(); ++from) {
-    std::deque<Letter>& letters = own.letters[from];
-    if (letters.empty() || letters[0].due > now) continue;
-    std::pair taken(from, std::move(letters[0]));
-    letters.pop_front();
-    for (auto& [source, lane] : own.lanes) {
-      if (taken.second.is_loss && source.first == from) lane.escaped = 0;
-    }
-    return taken;
+  if (own.letters.empty() || own.letters.begin()->first > now) return std::nullopt;
+  Letter letter = std::move(own.letters.extract(own.letters.begin()).mapped());
+  own.round = std::max(own.round, letter.round);
+  for (auto& [source, lane] : own.lanes) {
+    if (letter.is_loss && source.first == letter.from) lane.escaped = 0;
   }
-  return std::nullopt;
+  return letter;
 }
 
 }  // namespace rondo::stress
