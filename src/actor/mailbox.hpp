@@ -20,6 +20,12 @@ class Mailbox : private Task {
   /// The same for a function, which takes an allocation.
   void call(std::function<void()> function);
 
+  /// Whether every message so far has been handled. The acquire pairs with the release that left it
+  /// idle, so what the handlers did can then be seen.
+  [[nodiscard]] bool is_idle() const noexcept {
+    return posted_.load(std::memory_order_acquire) == this;
+  }
+
  private:
   void drain(std::size_t most) noexcept;
   /// Refills `taken_`, or goes idle and gives false.

@@ -9,6 +9,7 @@
 #include "collective/algorithm.hpp"
 #include "collective/member.hpp"
 #include "collective/overlap.hpp"
+#include "collective/standing/fingerprint.hpp"
 
 namespace rondo {
 
@@ -25,6 +26,7 @@ struct CollectiveTuning {
   /// How often a member of a standing channel looks for the others before it goes to the
   /// rendezvous. That takes a few microseconds. With 0, no channel stands.
   std::size_t standing_polls = 128;
+  std::uint64_t (*fingerprint)(const Signature&) noexcept = fingerprint_of;
   /// The all-reduce that `auto` stands for.
   const Algorithm* automatic = &pairwise_all_reduce;
 };

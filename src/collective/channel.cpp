@@ -1,6 +1,37 @@
 #include "collective/channel.hpp"
 
+#include <algorithm>
+#include <utility>
+
 namespace rondo {
+
+StandingChannel* Channel::stand(FunctionRef<std::shared_ptr<Board>()> find_board) {
+  if (std::exchange(has_asked_for_board_, true)) return standing_.get();
+  std::shared_ptr<Board> board = find_board();
+  if (!board) return nullptr;
+  standing_ = std::make_unique<StandingChannel>(
+      StandingChannel{std::move(board), std::vector<StandingChannel::Seat>(meeting.seats())});
+  shown_.store(standing_.get(), std::memory_order_release);
+  return standing_.get();
+}
+
+std::uint64_t Channel::take_use(std::size_t seat) noexcept {
+  if (standing_) {
+    StandingChannel::Seat& own = standing_->seats[seat];
+    own.ticket.store(0, std::memory_order_relaxed);
+    board_uses_ = std::max(board_uses_, own.board_uses.load(std::memory_order_relaxed));
+  }
+  return uses[seat]++;
+}
+
+void Channel::restart() noexcept {
+  scope = board_uses_ = 0;
+  if (!standing_) return;
+  for (StandingChannel::Seat& seat : standing_->seats) {
+    seat.ticket.store(0, std::memory_order_relaxed);
+    seat.board_uses.store(0, std::memory_order_relaxed);
+  }
+}
 
 std::shared_ptr<Channel> ChannelTable::channel_for(const Meeting& meeting) {
   const std::lock_guard lock(mutex_);
@@ -12,7 +43,7 @@ std::shared_ptr<Channel> ChannelTable::channel_for(const Meeting& meeting) {
   std::weak_ptr<Channel>& known = channels_[meeting];
   std::shared_ptr<Channel> channel = known.lock();
   if (channel) return channel;
-  known = channel = std::make_shared<Channel>(Channel{meeting, Span::of(meeting, spread_)});
+  known = channel = std::make_shared<Channel>(meeting, Span::of(meeting, spread_));
   return channel;
 }
 

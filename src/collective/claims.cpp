@@ -34,25 +34,44 @@ const MemoryClaim* MemoryClaims::Index::find_rival(const MemoryClaim& claim) con
     const Claims& claims = by_length[static_cast<std::size_t>(length)];
     for (auto other = claims.lower_bound(claim.begin - std::min(claim.begin, longest));
          other != claims.end() && other->begin < claim.begin + claim.bytes; ++other) {
-      if (other->begin + other->bytes > claim.begin && other->member->key != claim.member->key)
+      if (other->begin + other->bytes > claim.begin &&
+          (claim.member == nullptr || other->member->key != claim.member->key)) {
         return &*other;
+      }
     }
   }
   return nullptr;
 }
 
+const MemoryClaim* MemoryClaims::find_rival(const MemoryClaim& claim) const noexcept {
+  const MemoryClaim* const rival = writes_.find_rival(claim);
+  return rival == nullptr && claim.is_written ? reads_.find_rival(claim) : rival;
+}
+
+// The release pairs with the acquire in are_free.
+void MemoryClaims::note_whether_empty() noexcept {
+  is_empty_.store((writes_.used | reads_.used) == 0, std::memory_order_release);
+}
+
+bool MemoryClaims::are_free(std::initializer_list<MemoryClaim> claims) noexcept {
+  if (is_empty_.load(std::memory_order_acquire)) return true;
+  const std::lock_guard lock(lock_);
+  return std::ranges::none_of(claims, [&](const MemoryClaim& claim) {
+    return claim.bytes > 0 && find_rival(claim) != nullptr;
+  });
+}
+
 Status MemoryClaims::take(std::span<MemoryClaim> claims) {
   const std::lock_guard lock(lock_);
   for (const MemoryClaim& claim : claims) {
-    const MemoryClaim* rival = writes_.find_rival(claim);
-    if (rival == nullptr && claim.is_written) rival = reads_.find_rival(claim);
-    if (rival != nullptr) return clash(claim, *rival);
+    if (const MemoryClaim* const rival = find_rival(claim)) return clash(claim, *rival);
   }
   for (MemoryClaim& claim : claims) {
     Index& index = claim.is_written ? writes_ : reads_;
     index.by_length[length_class(claim)].insert(claim);
     index.used |= std::uint64_t{1} << length_class(claim);
   }
+  note_whether_empty();
   return {};
 }
 
@@ -64,6 +83,7 @@ void MemoryClaims::give_back(std::span<MemoryClaim> claims) noexcept {
     alike.erase(alike.iterator_to(claim));
     if (alike.empty()) index.used &= ~(std::uint64_t{1} << length_class(claim));
   }
+  note_whether_empty();
 }
 
 }  // namespace rondo

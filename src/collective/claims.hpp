@@ -2,9 +2,11 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <boost/intrusive/set.hpp>
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <span>
 
 #include "collective/member.hpp"
@@ -29,6 +31,9 @@ class MemoryClaims {
   /// instance is left to `OverlapCheck`, which knows what its algorithm allows.
   [[nodiscard]] Status take(std::span<MemoryClaim> claims);
   void give_back(std::span<MemoryClaim> claims) noexcept;
+  /// Whether nothing that has been taken is in the way of those, which have no member and may be
+  /// empty. It takes none.
+  [[nodiscard]] bool are_free(std::initializer_list<MemoryClaim> claims) noexcept;
 
  private:
   struct ByBegin {
@@ -47,6 +52,12 @@ class MemoryClaims {
     [[nodiscard]] const MemoryClaim* find_rival(const MemoryClaim& claim) const noexcept;
   };
 
+  [[nodiscard]] const MemoryClaim* find_rival(const MemoryClaim& claim) const noexcept;
+  /// The caller holds the lock.
+  void note_whether_empty() noexcept;
+
+  /// It may be read without the lock, which members on a board would otherwise fight over.
+  std::atomic<bool> is_empty_ = true;
   SpinLock lock_;
   Index writes_;
   Index reads_;

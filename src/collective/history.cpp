@@ -3,23 +3,32 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <mutex>
 
 namespace rondo {
 
 void History::record(const Member& member, Code outcome) {
-  Ring& ring = rings_[*devices_.rank_of(member.device())];
+  record(member.meeting->key, member.channel ? member.channel->use_of(member.key.number) : 0,
+         member.signature(), outcome);
+}
+
+void History::record(std::string_view key, std::uint64_t use, const Signature& signature,
+                     Code outcome) {
+  Ring& ring = rings_[*devices_.rank_of(signature.device)];
+  const std::lock_guard lock(ring.lock);
   Entry& entry = ring.entries[ring.count++ % ring.entries.size()];
-  entry.key = member.meeting->key;
-  entry.kind = member.call->kind;
-  entry.use = member.channel ? member.key.number + 1 : 0;
+  if (entry.key != key) entry.key = key;
+  entry.kind = signature.call.kind;
+  entry.use = use;
   entry.outcome = outcome;
-  entry.type = member.signature().type;
+  entry.type = signature.type;
 }
 
 std::string History::describe() const {
   std::string text;
   for (std::size_t device = 0; device < rings_.size(); ++device) {
     const Ring& ring = rings_[device];
+    const std::lock_guard lock(ring.lock);
     if (ring.count == 0) continue;
     text += fmt::format("  {}, {} in all:", to_string(devices_[device]), ring.count);
     for (std::size_t index = ring.count - std::min(ring.count, ring.entries.size());

@@ -11,7 +11,7 @@ namespace rondo {
 std::string name_of(const Instance& instance) {
   std::string key = to_string(*instance.meeting);
   if (!instance.channel || instance.is_stand_in) return key;
-  return fmt::format("{}, use {}", key, instance.key.number + 1);
+  return fmt::format("{}, use {}", key, instance.channel->use_of(instance.key.number));
 }
 
 std::string describe(const Instance& instance, Instant now) {

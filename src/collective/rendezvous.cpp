@@ -91,7 +91,7 @@ std::pair<InstanceKey, Instance*> Rendezvous::number_use(const std::shared_ptr<C
     channel->uses.assign(channel->meeting.seats(), 0);
     if (span) channel->common_scope = common_scope(*span);
   }
-  const InstanceKey key{channel->scope, channel->uses[seat]++};
+  const InstanceKey key{channel->scope, channel->take_use(seat)};
   if (span && span->owners[seat] != channels_.spread().process()) {
     keep_counts(channel);
     return {key, nullptr};
@@ -142,7 +142,7 @@ void Rendezvous::reset(FunctionRef<bool(const Channel&)> matches, const Status& 
       [&](const Instance& instance) { return instance.channel && matches(*instance.channel); });
   // The latest first, so that no sender is let go by the failure of the value ahead of its own.
   for (Instance* instance : std::views::reverse(pending)) {
-    instance->channel->scope = 0;
+    instance->channel->restart();
     instance->expected = instance->enrolled + (instance->span ? 1 : 0);
     fail_instance(*instance, cause);
     forget_if_over(*instance);
@@ -154,7 +154,7 @@ void Rendezvous::reset_everywhere(std::function<bool(const Meeting&)> matches, c
   reset([&](const Channel& channel) { return matches(channel.meeting); }, cause);
   if (!assembly_) return;
   channels_.for_each([&](Channel& each) {
-    if (each.span && matches(each.meeting)) each.scope = 0;
+    if (each.span && matches(each.meeting)) each.restart();
   });
   const auto earlier = std::ranges::find(resets_, name, &Reset::name);
   earlier != resets_.end() ? void(++earlier->times) : resets_.push_back({std::move(matches), name});
@@ -216,6 +216,7 @@ void Rendezvous::start_exchange(Instance& instance, const Member& last) noexcept
 }
 
 void Rendezvous::note_met(Instance& instance) noexcept {
+  give_tickets(instance);
   const Instant now = recorder_ != nullptr ? std::chrono::steady_clock::now() : Instant();
   for (Member*& member : instance.waiting) {
     if (member == nullptr) continue;

@@ -1,6 +1,7 @@
 // The actor at which members meet. It matches them by key, checks that they agree, and starts their
 // exchange; the data does not pass through it. rendezvous.cpp does the matching, waits.cpp
-// looks after those who wait, and queued_receives.cpp finds senders for receives from any member.
+// looks after those who wait, queued_receives.cpp finds senders for receives from any member, and
+// standing/rendezvous_standing.cpp lets members that have met before go past it.
 #pragma once
 
 #include <atomic>
@@ -21,6 +22,7 @@
 #include "collective/history.hpp"
 #include "collective/instance.hpp"
 #include "collective/remote/remote_exchange.hpp"
+#include "collective/standing/boards.hpp"
 #include "core/logger.hpp"
 #include "core/recycler.hpp"
 
@@ -34,6 +36,7 @@ class Rendezvous {
 
   /// Call it once, before any use, in a runtime of several processes.
   Assembly& assemble(std::shared_ptr<Scheduler> scheduler, Link& link) {
+    boards_.use(link);
     return assembly_.emplace(std::move(scheduler), mailbox_, link, channels_.spread(),
                              [this] { match_receives(); });
   }
@@ -54,6 +57,16 @@ class Rendezvous {
   /// Every member of an instance must arrive, if only with an error. A failed instance is kept
   /// until then, so that a late member hears the cause and does not wait.
   void arrive(Member& member) noexcept;
+
+  [[nodiscard]] const Boards& boards() const noexcept { return boards_; }
+  /// Null if that meeting can have none.
+  [[nodiscard]] std::shared_ptr<Board> board_for(const Meeting& meeting, const Span* span) noexcept;
+  /// Looks for a moment, and gives whether all that was posted before has been handled.
+  [[nodiscard]] bool await_idle() const noexcept;
+  /// Tries the call on its board, in place of `arrive`; see standing/standing_call.hpp. `key` and
+  /// `use` are for the history.
+  [[nodiscard]] bool try_standing(Board& board, const StandingCall& call, std::string_view key,
+                                  std::uint64_t use) noexcept;
 
   /// Runs the handler, or the function, in the actor.
   void post(Task& message, Task::Function handler) noexcept { mailbox_.post(message, handler); }
@@ -149,6 +162,10 @@ class Rendezvous {
   [[nodiscard]] Status lack_of_senders(const Member& receiver) const;
   void take_send(Member& receiver, std::shared_ptr<Channel> source) noexcept;
 
+  // standing/rendezvous_standing.cpp
+  /// To the members of an instance that has met.
+  void give_tickets(const Instance& instance) noexcept;
+
   // remote/crossing.cpp
   [[nodiscard]] std::uint64_t common_scope(const Span& span) const;
   void keep_counts(const std::shared_ptr<Channel>& channel);
@@ -177,6 +194,7 @@ class Rendezvous {
   Alarm alarm_;
   std::atomic<std::uint64_t> scopes_ = 0;
   ChannelTable channels_;
+  Boards boards_;
   Recycler<Exchange> exchanges_;
   Recycler<Instance, NoLock> spare_instances_;
 

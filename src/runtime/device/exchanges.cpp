@@ -104,7 +104,7 @@ void Exchanges::abandon() noexcept {
   }
 }
 
-void Exchanges::join(const Job& job) noexcept {
+bool Exchanges::join(const Job& job) noexcept {
   RunMember& member = members_[job.detail];
   const auto inputs = job.inputs.of(run_.plan.input_slots);
   member.status = run_.cause();
@@ -113,9 +113,45 @@ void Exchanges::join(const Job& job) noexcept {
   if (inputs.empty() && member.expected == nullptr) member.input = Tensor(DType::u8, {0});
   if (inputs.size() > 1) member.lengths = run_.values[inputs[1]];
   run_.values.release(job);
+  if (try_standing(member)) return true;
   if (member.channel && member.call->kind == CollectiveKind::send) keep_parcel_from_host(member);
   if (member.input.card() && member.call->kind != CollectiveKind::send) mark_input_ready(member);
   run_.engine.rendezvous().arrive(member);
+  return false;
+}
+
+// A use of a key was numbered at the rendezvous as the run started, and so must end there.
+bool Exchanges::try_standing(RunMember& member) noexcept try {
+  if (member.channel || member.gpu != nullptr || !member.status.ok()) return false;
+  Rendezvous& rendezvous = run_.engine.rendezvous();
+  if (member.arrivals < 2 && ++member.arrivals == 2) {
+    member.board = rendezvous.board_for(*member.meeting,
+                                        member.span != nullptr ? member.span->get() : nullptr);
+  }
+  if (!member.board || member.input.card()) return false;
+  const std::uint64_t ticket =
+      mix(member.span != nullptr ? member.topic.scope : ~member.key.scope, member.key.number);
+  const Signature signature = member.signature();
+  const std::optional<TensorType> result =
+      member.backoff.allows(ticket) ? standing_result(*member.board, member.seat, signature)
+                                    : std::nullopt;
+  if (!result) return false;
+  const CollectiveKind kind = member.call->kind;
+  const bool is_in_place = kind == CollectiveKind::barrier || member.is_root() ||
+                           (kind != CollectiveKind::all_gather &&
+                            kind != CollectiveKind::reduce_scatter && member.input.is_unique());
+  Tensor output = is_in_place ? member.input : member.allocate(*result);
+  const bool has_met = rendezvous.try_standing(
+      *member.board, {member.seat, ticket, signature, member.input.data(), output.mutable_data()},
+      member.meeting->key, 0);
+  member.backoff.note(has_met);
+  if (!has_met) return false;
+  member.input.reset();
+  member.output = std::move(output);
+  return true;
+} catch (...) {
+  // The rendezvous asks for that memory again, and tells every member if there is none.
+  return false;
 }
 
 void Exchanges::mark_input_ready(RunMember& member) noexcept try {

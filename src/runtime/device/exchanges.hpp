@@ -20,8 +20,9 @@ class Exchanges {
   /// For a run that has failed.
   void end_waits() noexcept;
 
-  /// The job's segment goes back to its device when the instance has ended, and takes the results.
-  void join(const Job& job) noexcept;
+  /// Gives whether the instance is over already. If not, the job's segment goes back to its device
+  /// when it has ended. Either way, the segment then takes the results.
+  [[nodiscard]] bool join(const Job& job) noexcept;
   void take_results(const Job& job) noexcept;
 
   // These are for code that is running in the rendezvous.
@@ -37,6 +38,10 @@ class Exchanges {
   struct RunMember : Member {
     Run* owner = nullptr;
     Index job = 0;
+    /// For a private instance: how often it has come, up to the time when it looks for a board.
+    std::uint8_t arrivals = 0;
+    std::shared_ptr<Board> board;
+    Backoff backoff;
   };
 
   [[nodiscard]] bool has_keys() const noexcept;
@@ -45,6 +50,7 @@ class Exchanges {
   void post(RunTask& message) noexcept;
   void enrol() noexcept;
   void abandon() noexcept;
+  [[nodiscard]] bool try_standing(RunMember& member) noexcept;
   void keep_parcel_from_host(RunMember& member) noexcept;
   void mark_input_ready(RunMember& member) noexcept;
   void check_planned_type(const RunMember& member) const;

@@ -130,8 +130,7 @@ bool Executor::complete(Index index, SegmentState& state) noexcept {
     if (job.kind == Job::Kind::feed && run_.pauses.pause_for_feed(job, state)) return false;
     if (job.kind == Job::Kind::collective) {
       state.is_resuming = true;
-      run_.exchanges.join(job);
-      return false;
+      return run_.exchanges.join(job) && complete(index, state);
     }
     // Relaxed: only a report rests on it.
     if (job.is_hosts)

@@ -142,7 +142,7 @@ void Call::exchange_lengths(std::span<const std::int64_t> given, std::span<std::
 void Call::queue_for(std::vector<std::shared_ptr<Channel>> channels, Meeting stand_in) {
   sources_ = std::move(channels);
   sources = sources_;
-  channel = std::make_shared<Channel>(Channel{std::move(stand_in), nullptr});
+  channel = std::make_shared<Channel>(std::move(stand_in), nullptr);
   meeting = &channel->meeting;
 }
 

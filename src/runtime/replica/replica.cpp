@@ -118,7 +118,15 @@ Future<void> submit(Request request, FunctionRef<void(Call&)> lend) {
   return Call::start(std::move(call));
 }
 
+std::optional<Future<void>> try_standing(const Request& request, const ConstView& input,
+                                         const ConstView& output) {
+  if (!request.team || request.team->engine().scheduler().is_forked()) return std::nullopt;
+  return request.team->try_standing(request.rank, request.key, request.what, request.options, input,
+                                    output);
+}
+
 Future<void> submit(Request request, const ConstView& input, const View& output) {
+  if (auto done = try_standing(request, input, output)) return std::move(*done);
   return submit(std::move(request), [&](Call& call) {
     call.read_from(input);
     call.write_to(output);
@@ -206,8 +214,10 @@ Future<void> Replica::shift(std::string_view key, const ConstView& input, const 
 }
 
 Future<void> Replica::barrier(std::string_view key, const CallOptions& options) {
-  return submit({team_, rank_, key, options, {.kind = Kind::barrier}},
-                [](Call& call) { call.read_from(std::span<const float>()); });
+  Request request{team_, rank_, key, options, {.kind = Kind::barrier}};
+  const ConstView nothing = std::span<const float>();
+  if (auto done = try_standing(request, nothing, nothing)) return std::move(*done);
+  return submit(std::move(request), [&](Call& call) { call.read_from(nothing); });
 }
 
 Future<void> Replica::send(std::string_view key, const ConstView& data, std::size_t to,

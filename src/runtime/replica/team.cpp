@@ -19,6 +19,12 @@ std::optional<std::size_t> seat_of(const Meeting& meeting, Device device, std::s
   return meeting.device(seat) == device ? std::optional(seat) : std::nullopt;
 }
 
+std::uint64_t place_in_cache(std::string_view key, const Group* group, Device from, Device to) {
+  const std::hash<std::string_view> hash;
+  return hash(key) * 31 + (group != nullptr ? hash(group->name())
+                                            : (std::uint64_t{1} << 32) * from.index + to.index);
+}
+
 }  // namespace
 
 Team::Team(std::shared_ptr<Engine> engine, Group group,
@@ -73,27 +79,29 @@ bool Team::is_worth_keeping(Seat& seat, std::uint64_t key_hash) {
   return std::exchange(seat.seen_keys[bits % seat.seen_keys.size()], mark) == mark;
 }
 
+std::shared_ptr<Channel> Team::known_channel(std::size_t rank, std::string_view key,
+                                             const Group* group, Device from, Device to) {
+  const std::uint64_t place = place_in_cache(key, group, from, to);
+  Seat& seat = seats_[rank];
+  const std::lock_guard lock(seat.lock);
+  const auto known = seat.channels.find(place);
+  if (known == seat.channels.end()) return nullptr;
+  const Meeting& meeting = known->second->meeting;
+  const bool is_same = meeting.key == key && meeting.from == from && meeting.to == to &&
+                       (group != nullptr ? meeting.group == *group : !meeting.group);
+  return is_same ? known->second : nullptr;
+}
+
 std::shared_ptr<Channel> Team::channel(std::size_t rank, std::string_view key, const Group* group,
                                        Device from, Device to) {
-  const std::hash<std::string_view> hash;
-  const std::uint64_t parties =
-      group != nullptr ? hash(group->name()) : (std::uint64_t{1} << 32) * from.index + to.index;
-  const std::uint64_t place = hash(key) * 31 + parties;
-  Seat& seat = seats_[rank];
-  {
-    const std::lock_guard lock(seat.lock);
-    if (const auto known = seat.channels.find(place); known != seat.channels.end()) {
-      const Meeting& meeting = known->second->meeting;
-      if (meeting.key == key && meeting.from == from && meeting.to == to &&
-          (group != nullptr ? meeting.group == *group : !meeting.group))
-        return known->second;
-    }
-  }
+  if (std::shared_ptr<Channel> known = known_channel(rank, key, group, from, to)) return known;
   Meeting meeting{.key = std::string(key), .from = from, .to = to};
   if (group != nullptr) meeting.group = *group;
   if (has_all_parties(meeting) && is_closed_) meeting.team = id_;
   std::shared_ptr<Channel> found =
       counted_apart(engine_->rendezvous().channels().channel_for(meeting));
+  const std::uint64_t place = place_in_cache(key, group, from, to);
+  Seat& seat = seats_[rank];
   const std::lock_guard lock(seat.lock);
   if (!is_worth_keeping(seat, place)) return found;
   if (seat.channels.size() == most_known_channels) seat.channels.clear();
@@ -102,12 +110,12 @@ std::shared_ptr<Channel> Team::channel(std::size_t rank, std::string_view key, c
 
 void Team::begin_call(const Call& call) noexcept {
   ++seats_[call.rank()].calls;
-  if (!is_closed_) note_caller(call);
+  if (!is_closed_) note_caller(call.rank(), call.deadlock_after().has_value());
 }
 
 void Team::admit(Call& call) noexcept {
   Seat& seat = seats_[call.rank()];
-  ++seat.turn;
+  seat.take_turn();
   if (ballot_ && is_closed_) ++activity_;
   if (is_stopped_) {
     seat.has_heard = true;

@@ -1,5 +1,6 @@
 // The replicas of one `replicate`, or the threads that are attached to one group. team.cpp takes
-// their calls to the rendezvous and stops them, parking.cpp makes their fibers wait,
+// their calls to the rendezvous and stops them, team_standing.cpp takes warm ones past it,
+// parking.cpp makes their fibers wait,
 // team_deadlock.cpp finds the fibers' waits that can never end, team_ballot.cpp deals with members
 // in other processes, team_attached.cpp knows what attached threads are blocked on, and
 // team_reports.cpp finds deadlocks among those threads, and across processes.
@@ -63,6 +64,11 @@ class Team : public std::enable_shared_from_this<Team> {
   /// The channel of a key among `group`, or without one, between two devices.
   std::shared_ptr<Channel> channel(std::size_t rank, std::string_view key, const Group* group,
                                    Device from, Device to);
+  /// Gives a settled future if the call was carried out on its key's standing channel. Otherwise
+  /// nothing has happened, and the call is for the rendezvous.
+  std::optional<Future<void>> try_standing(std::size_t rank, std::string_view key,
+                                           const CollectiveCall& what, const CallOptions& options,
+                                           const ConstView& input, const ConstView& output);
   void begin_call(const Call& call) noexcept;
   void end_call(std::size_t rank) noexcept;
   /// These three run in the rendezvous.
@@ -96,9 +102,16 @@ class Team : public std::enable_shared_from_this<Team> {
   class Observer;
 
   struct alignas(Buffer::alignment) Seat {
+    // Relaxed, and a count may be lost: it only has to differ from what a report has.
+    void take_turn() noexcept {
+      turn.store(turn.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+    }
+
     std::string label;
     DeviceActor* actor = nullptr;
     std::shared_ptr<detail::Waiter> waiter;
+    /// The future of every call that is over when it returns.
+    std::shared_ptr<detail::FutureState<void>> settled;
     std::atomic<bool> has_heard = false;
 
     /// The one of `threads` that made its last call.
@@ -120,11 +133,11 @@ class Team : public std::enable_shared_from_this<Team> {
 
     /// From its start until its callbacks have run.
     alignas(Buffer::alignment) std::atomic<std::size_t> calls = 0;
-    // Only the rendezvous touches these three.
+    /// It goes up with each call, and with each deadlock that the member is in.
+    std::atomic<std::uint64_t> turn = 0;
+    // Only the rendezvous touches these two.
     WaitingCalls waiting;
     bool has_left = false;
-    /// It goes up with each call, and with each deadlock that the member is in.
-    std::uint64_t turn = 0;
 
     alignas(Buffer::alignment) Fiber fiber;
     std::atomic<bool> is_parked = false;
@@ -133,6 +146,9 @@ class Team : public std::enable_shared_from_this<Team> {
   };
 
   // team.cpp
+  /// Null unless that member's cache has it.
+  std::shared_ptr<Channel> known_channel(std::size_t rank, std::string_view key, const Group* group,
+                                         Device from, Device to);
   [[nodiscard]] bool has_all_parties(const Meeting& meeting) const;
   [[nodiscard]] static bool is_worth_keeping(Seat& seat, std::uint64_t key_hash);
   /// The error for a call that needs a member which has returned, or ok.
@@ -143,6 +159,9 @@ class Team : public std::enable_shared_from_this<Team> {
   void end_if_over();
   void on_stop(const Status& cause) noexcept;
   void reset_keys(const Status& cause);
+
+  // team_standing.cpp
+  void make_settled_futures();
 
   // parking.cpp
   void sleep(Seat& seat, detail::FutureCore* awaited);
@@ -167,7 +186,7 @@ class Team : public std::enable_shared_from_this<Team> {
 
   // team_attached.cpp
   void observe_waits();
-  void note_caller(const Call& call);
+  void note_caller(std::size_t rank, bool has_deadlock_limit);
   /// Whether the member has threads, and each has been blocked on one of its calls for as long as
   /// that call asks, and for `least`. `visit` gets each such call, and the identity of its thread.
   [[nodiscard]] bool are_threads_blocked(

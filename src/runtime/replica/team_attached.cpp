@@ -122,14 +122,14 @@ void Team::observe_waits() {
   }
 }
 
-void Team::note_caller(const Call& call) {
-  if (call.deadlock_after() && !has_deadlock_limit_) has_deadlock_limit_ = true;
+void Team::note_caller(std::size_t rank, bool has_deadlock_limit) {
+  if (has_deadlock_limit && !has_deadlock_limit_) has_deadlock_limit_ = true;
   if (locals().waits_refused) return;
   if (this_calling_thread == nullptr) register_calling_thread();
   if (this_calling_thread == nullptr) return;
   const std::shared_ptr<CallingThread>& thread = *this_calling_thread;
   thread->polls_until = {};
-  Seat& seat = seats_[call.rank()];
+  Seat& seat = seats_[rank];
   // Relaxed: a thread only compares it with itself. The weak pointer in the list keeps another
   // thread from getting that address.
   if (seat.last_thread.load(std::memory_order_relaxed) == thread.get()) return;

@@ -63,6 +63,7 @@ class Team::Delegate final : public Voter {
 
 void Team::join_ballot() {
   if (!is_closed_) observe_waits();
+  make_settled_futures();
   if (!ballot_) return;
   engine_->rendezvous().call([this, self = shared_from_this()] {
     Assembly& assembly = *engine_->rendezvous().assembly();

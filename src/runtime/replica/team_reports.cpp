@@ -136,7 +136,7 @@ void Team::break_deadlock(const Deadlock& deadlock) {
     const auto stuck = deadlock.members.find(group_[rank]);
     // A member that has made a call since then has given up its wait.
     if (stuck == deadlock.members.end() || stuck->second != seat.turn) continue;
-    ++seat.turn;
+    seat.take_turn();
     while (!seat.waiting.empty()) rendezvous.fail(seat.waiting.front().key, deadlock.cause);
     // Fibers are left to count as they do in one process.
     if (is_closed_ || is_stopped_) continue;

@@ -1,0 +1,65 @@
+#include "collective/standing/board.hpp"
+
+#include <utility>
+
+#include "collective/standing/polling.hpp"
+
+namespace rondo {
+namespace {
+
+constexpr std::size_t line_bytes = 64;
+constexpr std::uint64_t one_member = std::uint64_t{1} << 32;
+
+// Pages of elements that no call has needed stay untouched.
+std::unique_ptr<Board::Memory> make_board_memory() {
+  auto memory = std::make_unique_for_overwrite<Board::Memory>();
+  memory->sides = {};
+  return memory;
+}
+
+}  // namespace
+
+Board::Board(std::vector<std::uint32_t> owners, Memory* shared)
+    : owners_(std::move(owners)),
+      capacity_(sizeof(Memory::elements[0]) / owners_.size() / line_bytes * line_bytes),
+      own_memory_(shared != nullptr ? nullptr : make_board_memory()),
+      memory_(shared != nullptr ? *shared : *own_memory_),
+      seats_(owners_.size()) {}
+
+// The acquire pairs with the release in the destructor.
+Board::Visit::Visit(Board& board, std::size_t seat) noexcept
+    : board_(board),
+      seat_(seat),
+      has_seat_(!board.seats_[seat].is_taken.exchange(true, std::memory_order_acquire)),
+      side_(board.rounds(seat) % 2) {}
+
+Board::Visit::~Visit() {
+  if (has_seat_) board_.seats_[seat_].is_taken.store(false, std::memory_order_release);
+}
+
+// Every change of the state is a read-modify-write, so an acquire that sees a complete round pairs
+// with the release of each member that has counted itself in.
+bool Board::Visit::meet(std::uint64_t ticket, std::size_t polls) noexcept {
+  const std::uint64_t round = board_.rounds(seat_);
+  // No member can come to this side again before this one has been to the other.
+  const auto goal = static_cast<std::uint32_t>((round / 2 + 1) * board_.seats());
+  const auto mark = static_cast<std::uint32_t>(ticket);
+  const std::atomic_ref state(board_.memory_.sides[side_].state);
+  std::uint64_t seen = state.fetch_add(one_member, std::memory_order_acq_rel) + one_member;
+  const auto is_complete = [&] { return seen / one_member == goal; };
+  if (!is_complete()) {
+    poll_until(polls, [&] {
+      seen = state.load(std::memory_order_acquire);
+      return is_complete() || static_cast<std::uint32_t>(seen) == mark;
+    });
+  }
+  while (!is_complete()) {
+    const std::uint64_t without = (seen / one_member - 1) * one_member + mark;
+    if (state.compare_exchange_weak(seen, without, std::memory_order_acquire)) return false;
+  }
+  // Relaxed: the seat's own flag orders it.
+  board_.seats_[seat_].rounds.store(round + 1, std::memory_order_relaxed);
+  return true;
+}
+
+}  // namespace rondo

@@ -1,0 +1,200 @@
+#include "collective/standing/standing_call.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "actor/float_mode.hpp"
+#include "collective/arrangement.hpp"
+#include "collective/combiner.hpp"
+#include "core/fail.hpp"
+#include "core/split.hpp"
+
+namespace rondo {
+namespace {
+
+// Each second miss halves the share of calls that try, down to one in 128.
+constexpr std::uint8_t most_misses = 14;
+
+std::uint32_t low_half(const std::byte* address) noexcept {
+  return static_cast<std::uint32_t>(reinterpret_cast<std::uintptr_t>(address));
+}
+
+// It also holds of ranges that lie a multiple of 4 GiB apart, which the rendezvous then clears.
+bool may_intersect(std::uint32_t one, std::size_t one_bytes, std::uint32_t other,
+                   std::size_t other_bytes) noexcept {
+  return other - one < one_bytes || one - other < other_bytes;
+}
+
+class BoardRound {
+ public:
+  BoardRound(Board& board, const StandingCall& call) noexcept
+      : board_(board),
+        call_(call),
+        what_(call.signature.call),
+        type_(call.signature.type),
+        count_(type_.shape.count()),
+        width_(size_of(type_.dtype)),
+        bytes_(what_.kind == CollectiveKind::barrier ? 0 : bytes_of(count_)),
+        visit_(board, call.seat) {}
+
+  [[nodiscard]] bool meet(const CollectiveTuning& tuning) noexcept {
+    if (!visit_.has_seat() || (call_.may_overlap && overlaps_itself())) return false;
+    const std::uint64_t fingerprint = tuning.fingerprint(call_.signature) ^ call_.ticket;
+    if (bytes_ > 0 && (what_.kind != CollectiveKind::broadcast || is_root()))
+      std::memcpy(visit_.elements(call_.seat, bytes_), call_.input, bytes_);
+    Board::Post& own = visit_.post(call_.seat);
+    own.fingerprint = fingerprint;
+    own.input = low_half(call_.input);
+    own.output = low_half(call_.output);
+    if (!visit_.meet(call_.ticket, tuning.standing_polls)) return false;
+    // Every member reads the same posts, and so comes to the same verdict.
+    for (std::size_t seat = 0; seat < board_.seats(); ++seat) {
+      if (visit_.post(seat).fingerprint != fingerprint) return false;
+    }
+    return !call_.may_overlap || !members_overlap();
+  }
+
+  void write_output() noexcept {
+    if (bytes_ == 0) return;
+    const std::size_t seats = board_.seats();
+    if (what_.kind == CollectiveKind::broadcast) {
+      if (!is_root()) std::memcpy(call_.output, posted(root()), bytes_);
+    } else if (what_.kind == CollectiveKind::all_gather) {
+      for (std::size_t seat = 0; seat < seats; ++seat)
+        std::memcpy(call_.output + seat * bytes_, posted(seat), bytes_);
+    } else if (what_.kind == CollectiveKind::reduce_scatter) {
+      fold(Order::serial, 0, scattered_to(call_.seat), call_.output);
+    } else if (what_.algorithm != AlgorithmChoice::ring) {
+      fold(what_.algorithm == AlgorithmChoice::direct ? Order::serial : Order::pairwise, 0,
+           {0, count_}, call_.output);
+    } else {
+      // A ring starts each chunk from the rank of its own number.
+      for (std::size_t first = 0; first < seats; ++first) {
+        const Part chunk = part_of(count_, seats, first);
+        fold(Order::serial, first, chunk, call_.output + bytes_of(chunk.begin));
+      }
+    }
+  }
+
+ private:
+  [[nodiscard]] std::size_t root() const noexcept { return static_cast<std::size_t>(what_.root); }
+  [[nodiscard]] bool is_root() const noexcept { return call_.seat == root(); }
+  [[nodiscard]] std::size_t bytes_of(std::int64_t count) const noexcept {
+    return static_cast<std::size_t>(count) * width_;
+  }
+  [[nodiscard]] const std::byte* posted(std::size_t seat) const noexcept {
+    return visit_.elements(seat, bytes_);
+  }
+  [[nodiscard]] Part scattered_to(std::size_t seat) const noexcept {
+    const Part rows = part_of(type_.shape[0], board_.seats(), seat);
+    const std::int64_t row = count_ / type_.shape[0];
+    return {rows.begin * row, rows.count * row};
+  }
+  [[nodiscard]] std::size_t output_bytes(std::size_t seat) const noexcept {
+    if (what_.kind == CollectiveKind::reduce_scatter) return bytes_of(scattered_to(seat).count);
+    return what_.kind == CollectiveKind::all_gather ? bytes_ * board_.seats() : bytes_;
+  }
+
+  [[nodiscard]] bool overlaps_itself() const noexcept {
+    if (bytes_ == 0) return false;
+    const std::size_t place = what_.kind == CollectiveKind::all_gather ? call_.seat * bytes_ : 0;
+    if (what_.kind != CollectiveKind::reduce_scatter && call_.input == call_.output + place)
+      return false;
+    return may_intersect(low_half(call_.input), bytes_, low_half(call_.output),
+                         output_bytes(call_.seat));
+  }
+
+  [[nodiscard]] bool members_overlap() const noexcept {
+    for (std::size_t writer = 0; bytes_ > 0 && writer < board_.seats(); ++writer) {
+      const std::uint32_t output = visit_.post(writer).output;
+      const std::size_t written = output_bytes(writer);
+      for (std::size_t seat = 0; seat < board_.seats(); ++seat) {
+        if (seat == writer || !board_.are_in_one_process(seat, writer)) continue;
+        // Of two outputs that overlap, one starts inside the other.
+        const Board::Post& other = visit_.post(seat);
+        if (other.output - output < written || may_intersect(output, written, other.input, bytes_))
+          return true;
+      }
+    }
+    return false;
+  }
+
+  // Combines that part of every post, from seat `first` round to the one before.
+  void fold(Order order, std::size_t first, Part part, std::byte* out) const noexcept {
+    const std::size_t seats = board_.seats();
+    const Combiner combiner(type_.dtype, what_.reduce, seats, order);
+    for (std::int64_t done = 0; done < part.count; done += combiner.block()) {
+      const auto term = [&](std::size_t index) {
+        const std::size_t seat = first + index < seats ? first + index : first + index - seats;
+        return Combiner::Term{posted(seat) + bytes_of(part.begin + done)};
+      };
+      combiner.combine_block(seats, term, out + bytes_of(done), true,
+                             std::min(combiner.block(), part.count - done));
+    }
+  }
+
+  const Board& board_;
+  const StandingCall& call_;
+  const CollectiveCall& what_;
+  const TensorType& type_;
+  std::int64_t count_;
+  std::size_t width_;
+  /// Those that a member with elements posts.
+  std::size_t bytes_;
+  Board::Visit visit_;
+};
+
+}  // namespace
+
+std::optional<TensorType> standing_result(const Board& board, std::size_t seat,
+                                          const Signature& signature) noexcept try {
+  const CollectiveCall& call = signature.call;
+  if (checked_bytes(signature.type) > board.capacity() || !has_default_float_mode())
+    return std::nullopt;
+  check_enum(call.reduce, reduce_names.size(), "Reduce");
+  check_enum(call.algorithm, algorithm_names.size(), "AlgorithmChoice");
+  check_reduce(call.reduce, signature.type.dtype);
+  check_root(call.root, board.seats());
+  check_inputs(call.kind, signature.type, nullptr, board.seats());
+  std::optional<TensorType> result = signature.type;
+  switch (call.kind) {
+    case CollectiveKind::all_gather:
+      if (__builtin_mul_overflow(result->shape[0], board.seats(), &result->shape[0]))
+        result.reset();
+      break;
+    case CollectiveKind::reduce_scatter:
+      result->shape[0] = part_of(result->shape[0], board.seats(), seat).count;
+      break;
+    case CollectiveKind::all_reduce:
+    case CollectiveKind::broadcast:
+    case CollectiveKind::barrier:
+      break;
+    default:
+      result.reset();
+  }
+  return result;
+} catch (...) {
+  // The rendezvous finds the same fault, and tells every member.
+  return std::nullopt;
+}
+
+bool try_standing(Board& board, const StandingCall& call, const CollectiveTuning& tuning) noexcept {
+  BoardRound round(board, call);
+  if (!round.meet(tuning)) return false;
+  round.write_output();
+  return true;
+}
+
+bool Backoff::allows(std::uint64_t ticket) const noexcept {
+  const unsigned halvings = misses_.load(std::memory_order_relaxed) / 2U;
+  return (ticket >> 32) % (std::uint64_t{1} << halvings) == 0;
+}
+
+void Backoff::note(bool has_met) noexcept {
+  const std::uint8_t misses = misses_.load(std::memory_order_relaxed);
+  misses_.store(has_met ? 0 : std::min<std::uint8_t>(misses + 1, most_misses),
+                std::memory_order_relaxed);
+}
+
+}  // namespace rondo

@@ -1,0 +1,89 @@
+// A replica's call on a standing channel. It is over when it returns, so it needs no state of its
+// own, and nothing can cancel it or wait for it.
+
+#include "runtime/engine.hpp"
+#include "runtime/replica/team.hpp"
+
+namespace rondo {
+namespace {
+
+bool is_plain_memory(const ConstView& view) noexcept try {
+  check_borrowed(view.data(), view.type());
+  return view.is_contiguous() && !view.gpu_memory();
+} catch (...) {
+  return false;
+}
+
+bool is_valid(const std::optional<std::chrono::duration<double>>& limit) noexcept {
+  return !limit || limit->count() > 0;
+}
+
+MemoryClaim claim_of(const ConstView& view, bool is_written) noexcept {
+  return {{},
+          reinterpret_cast<std::uintptr_t>(view.data()),
+          static_cast<std::size_t>(view.type().shape.count()) * size_of(view.type().dtype),
+          nullptr,
+          is_written};
+}
+
+}  // namespace
+
+void Team::make_settled_futures() {
+  for (const std::size_t rank : local_ranks_) {
+    Seat& seat = seats_[rank];
+    // A join or a chain takes its waiter, and whether it borrows, from the futures that it needs.
+    const auto state = std::make_shared<detail::FutureState<void>>(seat.waiter, nullptr);
+    state->mark_borrowing();
+    state->settle_unshared({});
+    seat.settled = counted_apart(state);
+  }
+}
+
+std::optional<Future<void>> Team::try_standing(std::size_t rank, std::string_view key,
+                                               const CollectiveCall& what,
+                                               const CallOptions& options, const ConstView& input,
+                                               const ConstView& output) {
+  const Group& group = options.group ? *options.group : group_;
+  const std::shared_ptr<Channel> known = known_channel(rank, key, &group, {}, {});
+  StandingChannel* const standing = known ? known->standing() : nullptr;
+  if (standing == nullptr) return std::nullopt;
+  const Device device = group_[rank];
+  const std::size_t place = options.group ? *group.rank_of(device) : rank;
+  StandingChannel::Seat& own = standing->seats[place];
+  const std::uint64_t ticket = own.ticket.load(std::memory_order_relaxed);
+  if (ticket == 0 || !own.backoff.allows(ticket)) return std::nullopt;
+
+  const StandingCall call{
+      .seat = place,
+      .ticket = ticket,
+      .signature = {device, what, input.type(), options.site, options.description},
+      .input = static_cast<const std::byte*>(input.data()),
+      .output = static_cast<std::byte*>(const_cast<void*>(output.data())),
+      .may_overlap = true};
+  const std::optional<TensorType> result = standing_result(*standing->board, place, call.signature);
+  if (!result || !is_plain_memory(input) || (&output != &input && !is_plain_memory(output)) ||
+      output.type().dtype != result->dtype ||
+      output.type().shape.count() != result->shape.count() || !is_valid(options.timeout) ||
+      !is_valid(options.deadlock_after)) {
+    return std::nullopt;
+  }
+
+  // What this thread has done before, be it a call, a run, a reset or an abort, is then in effect.
+  Rendezvous& rendezvous = engine_->rendezvous();
+  const bool is_root = what.kind == CollectiveKind::broadcast && std::cmp_equal(place, what.root);
+  const std::uint64_t board_uses = own.board_uses.load(std::memory_order_relaxed) + 1;
+  const bool has_met =
+      rendezvous.await_idle() && own.ticket.load(std::memory_order_relaxed) == ticket &&
+      !is_stopped_ && !engine_->teams().gate().is_closed() &&
+      rendezvous.claims().are_free({claim_of(input, false), claim_of(output, !is_root)}) &&
+      rendezvous.try_standing(*standing->board, call, key,
+                              own.numbered_uses.load(std::memory_order_relaxed) + board_uses);
+  own.backoff.note(has_met);
+  if (!has_met) return std::nullopt;
+  own.board_uses.store(board_uses, std::memory_order_relaxed);
+  if (!is_closed_) note_caller(rank, options.deadlock_after.has_value());
+  seats_[rank].take_turn();
+  return detail::FutureAccess::future<void>(seats_[rank].settled);
+}
+
+}  // namespace rondo
