@@ -1,5 +1,6 @@
 #include "collective/standing/board.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "collective/standing/polling.hpp"
@@ -39,12 +40,17 @@ Board::Visit::~Visit() {
 
 // Every change of the state is a read-modify-write, so an acquire that sees a complete round pairs
 // with the release of each member that has counted itself in.
-bool Board::Visit::meet(std::uint64_t ticket, std::size_t polls) noexcept {
+bool Board::Visit::meet(Post own, std::span<const std::byte> elements, std::uint64_t ticket,
+                        std::size_t polls) noexcept {
+  Memory::Side& side = board_.memory_.sides[side_];
+  std::ranges::copy(elements,
+                    elements.size() <= own.elements.size() ? own.elements.data() : room_of(seat_));
   const std::uint64_t round = board_.rounds(seat_);
   // No member can come to this side again before this one has been to the other.
   const auto goal = static_cast<std::uint32_t>((round / 2 + 1) * board_.seats());
   const auto mark = static_cast<std::uint32_t>(ticket);
-  const std::atomic_ref state(board_.memory_.sides[side_].state);
+  const std::atomic_ref state(side.state);
+  side.posts[seat_] = own;
   std::uint64_t seen = state.fetch_add(one_member, std::memory_order_acq_rel) + one_member;
   const auto is_complete = [&] { return seen / one_member == goal; };
   if (!is_complete()) {
@@ -57,6 +63,7 @@ bool Board::Visit::meet(std::uint64_t ticket, std::size_t polls) noexcept {
     const std::uint64_t without = (seen / one_member - 1) * one_member + mark;
     if (state.compare_exchange_weak(seen, without, std::memory_order_acquire)) return false;
   }
+  std::copy_n(side.posts.begin(), board_.seats(), posts_.begin());
   // Relaxed: the seat's own flag orders it.
   board_.seats_[seat_].rounds.store(round + 1, std::memory_order_relaxed);
   return true;

@@ -56,25 +56,28 @@ class Board {
     /// False if another thread has the seat. Nothing else may then be called.
     [[nodiscard]] bool has_seat() const noexcept { return has_seat_; }
 
-    /// A member writes its own before `meet`, and reads the others' only if that gives true.
-    [[nodiscard]] Post& post(std::size_t seat) const noexcept {
-      return board_.memory_.sides[side_].posts[seat];
-    }
-    [[nodiscard]] std::byte* elements(std::size_t seat, std::size_t bytes) const noexcept {
-      return bytes <= sizeof(Post::elements)
-                 ? post(seat).elements.data()
-                 : board_.memory_.elements[side_].data() + seat * board_.capacity_;
-    }
+    /// Posts, and gives whether all the members have come. It stops looking after `polls` times, or
+    /// as soon as another member with that ticket has. `elements` go in the post if they fit there.
+    [[nodiscard]] bool meet(Post own, std::span<const std::byte> elements, std::uint64_t ticket,
+                            std::size_t polls) noexcept;
 
-    /// Gives whether all the members have come. It stops looking after `polls` times, or as soon as
-    /// another member with that ticket has.
-    [[nodiscard]] bool meet(std::uint64_t ticket, std::size_t polls) noexcept;
+    /// These two are for after `meet` has given true.
+    [[nodiscard]] const Post& post(std::size_t seat) const noexcept { return posts_[seat]; }
+    [[nodiscard]] const std::byte* elements(std::size_t seat, std::size_t bytes) const noexcept {
+      return bytes <= sizeof(Post::elements) ? posts_[seat].elements.data() : room_of(seat);
+    }
 
    private:
+    [[nodiscard]] std::byte* room_of(std::size_t seat) const noexcept {
+      return board_.memory_.elements[side_].data() + seat * board_.capacity_;
+    }
+
     Board& board_;
     std::size_t seat_;
     bool has_seat_;
     std::size_t side_ = 0;
+    /// A copy, since a member that is still looking takes the posts' cache line away.
+    std::array<Post, most_seats> posts_;
   };
 
   /// `owners` has the process of each seat. With no `shared` memory, the board makes its own.

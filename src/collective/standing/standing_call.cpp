@@ -41,13 +41,12 @@ class BoardRound {
   [[nodiscard]] bool meet(const CollectiveTuning& tuning) noexcept {
     if (!visit_.has_seat() || (call_.may_overlap && overlaps_itself())) return false;
     const std::uint64_t fingerprint = tuning.fingerprint(call_.signature) ^ call_.ticket;
-    if (bytes_ > 0 && (what_.kind != CollectiveKind::broadcast || is_root()))
-      std::memcpy(visit_.elements(call_.seat, bytes_), call_.input, bytes_);
-    Board::Post& own = visit_.post(call_.seat);
-    own.fingerprint = fingerprint;
-    own.input = low_half(call_.input);
-    own.output = low_half(call_.output);
-    if (!visit_.meet(call_.ticket, tuning.standing_polls)) return false;
+    const bool gives_elements = what_.kind != CollectiveKind::broadcast || is_root();
+    if (!visit_.meet({fingerprint, low_half(call_.input), low_half(call_.output), {}},
+                     {call_.input, gives_elements ? bytes_ : 0}, call_.ticket,
+                     tuning.standing_polls)) {
+      return false;
+    }
     // Every member reads the same posts, and so comes to the same verdict.
     for (std::size_t seat = 0; seat < board_.seats(); ++seat) {
       if (visit_.post(seat).fingerprint != fingerprint) return false;

@@ -7,11 +7,13 @@
 namespace rondo {
 namespace {
 
-bool is_plain_memory(const ConstView& view) noexcept try {
-  check_borrowed(view.data(), view.type());
-  return view.is_contiguous() && !view.gpu_memory();
-} catch (...) {
-  return false;
+// Whether it is contiguous memory of the host's, which holds that many elements of that dtype.
+bool is_plain_memory(const ConstView& view, const TensorType& type) noexcept {
+  const auto address = reinterpret_cast<std::uintptr_t>(view.data());
+  const std::int64_t count = type.shape.count();
+  return view.type().dtype == type.dtype && view.type().shape.is_known() &&
+         view.type().shape.count() == count && view.is_contiguous() && !view.gpu_memory() &&
+         (count == 0 || (address != 0 && (address & (size_of(type.dtype) - 1)) == 0));
 }
 
 bool is_valid(const std::optional<std::chrono::duration<double>>& limit) noexcept {
@@ -61,10 +63,8 @@ std::optional<Future<void>> Team::try_standing(std::size_t rank, std::string_vie
       .output = static_cast<std::byte*>(const_cast<void*>(output.data())),
       .may_overlap = true};
   const std::optional<TensorType> result = standing_result(*standing->board, place, call.signature);
-  if (!result || !is_plain_memory(input) || (&output != &input && !is_plain_memory(output)) ||
-      output.type().dtype != result->dtype ||
-      output.type().shape.count() != result->shape.count() || !is_valid(options.timeout) ||
-      !is_valid(options.deadlock_after)) {
+  if (!result || !is_plain_memory(input, input.type()) || !is_plain_memory(output, *result) ||
+      !is_valid(options.timeout) || !is_valid(options.deadlock_after)) {
     return std::nullopt;
   }
 
