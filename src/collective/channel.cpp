@@ -18,7 +18,9 @@ StandingChannel* Channel::stand(FunctionRef<std::shared_ptr<Board>()> find_board
 std::uint64_t Channel::take_use(std::size_t seat) noexcept {
   if (standing_) {
     StandingChannel::Seat& own = standing_->seats[seat];
-    own.ticket.store(0, std::memory_order_relaxed);
+    // A key that has gone cold leaves the cache line where it is.
+    if (own.ticket.load(std::memory_order_relaxed) != 0)
+      own.ticket.store(0, std::memory_order_relaxed);
     board_uses_ = std::max(board_uses_, own.board_uses.load(std::memory_order_relaxed));
   }
   return uses[seat]++;

@@ -1,5 +1,7 @@
 // The rendezvous's part in standing channels: giving tickets, and saying when they may be used.
 
+#include <algorithm>
+
 #include "collective/rendezvous.hpp"
 #include "collective/standing/polling.hpp"
 #include "core/hash.hpp"
@@ -17,6 +19,10 @@ void Rendezvous::give_tickets(const Instance& instance) noexcept try {
   // A key that is used once gets nothing, and neither does an instance from before a reset.
   if (channel == nullptr || instance.key.number == 0 || instance.key.scope != channel->scope)
     return;
+  const auto is_large = [](const Member* member) {
+    return member != nullptr && member->input.bytes() > most_standing_bytes;
+  };
+  if (std::ranges::any_of(instance.waiting, is_large)) return;
   StandingChannel* const standing =
       channel->stand([&] { return board_for(channel->meeting, channel->span.get()); });
   if (standing == nullptr) return;

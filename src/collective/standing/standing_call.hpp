@@ -16,6 +16,9 @@ namespace rondo {
 
 struct CollectiveTuning;
 
+/// What each of two members can post. More members have less room each.
+inline constexpr std::size_t most_standing_bytes = sizeof(Board::Memory::elements[0]) / 2;
+
 /// One member's side. Its memory is the host's.
 struct StandingCall {
   std::size_t seat = 0;
