@@ -51,7 +51,8 @@ std::string Coverage::table() const {
                                 "how replicas' calls ended",
                                 "replicas' calls that succeeded",
                                 "hosts in several processes that",
-                                "optimized programs that"};
+                                "optimized programs that",
+                                "calls on a warm channel, by their fault"};
   std::string text;
   std::optional<Section> shown;
   for (const auto& [key, times] : counts_) {

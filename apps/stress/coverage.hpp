@@ -21,6 +21,7 @@ enum class Section : std::uint8_t {
   replica_calls,
   hosts,
   passes,
+  warm_channels,
 };
 
 class Coverage {

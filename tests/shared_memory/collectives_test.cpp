@@ -157,5 +157,32 @@ TEST_CASE("a process that is killed among collectives is named, and its peer's m
   check_error(outcome, Code::unavailable, {"process 1", "has exited or been killed"});
 }
 
+TEST_CASE("a process that is killed on a standing channel is named, and no sum before is wrong") {
+  const Job job(2);
+  const CollectiveTuning patient{.standing_polls = 1 << 16};
+  std::atomic<std::uint64_t> rounds = 0;
+  const auto sum_for_ever = [&](Runtime& runtime, FunctionRef<void()> when_warm) {
+    Replica self = runtime.attach(runtime.devices(), runtime.process());
+    for (std::int64_t call = 0;; ++call) {
+      std::vector<std::int64_t> data(1 + call % 3,
+                                     call * static_cast<std::int64_t>(self.rank() + 1));
+      self.all_reduce("sum", data).get();
+      if (data != std::vector(data.size(), 3 * call)) throw Error(Code::internal, "a sum is wrong");
+      rounds = Engine::of(runtime).rendezvous().boards().rounds();
+      if (rounds >= 200) when_warm();
+    }
+  };
+  const Child victim([&] {
+    with_runtime(job, 1, patient, [&](Runtime& runtime) { sum_for_ever(runtime, [] {}); });
+  });
+  const Status outcome = status_of([&] {
+    with_runtime(job, 0, patient, [&](Runtime& runtime) {
+      sum_for_ever(runtime, [&] { kill(victim.id(), SIGKILL); });
+    });
+  });
+  check_error(outcome, Code::unavailable, {"process 1", "has exited or been killed"});
+  CHECK(rounds >= 200);
+}
+
 }  // namespace
 }  // namespace rondo::test

@@ -41,7 +41,7 @@ std::variant<Arguments, int> parse_arguments(int count, char** words) {
                  "One thread and a virtual clock, or the real pool with random delays")
       ->check(CLI::IsMember({"simulated", "threaded"}));
   app.add_option("--subject", arguments.subject, "What each seed plays a scenario of")
-      ->check(CLI::IsMember({"graphs", "passes", "replicas", "processes", "all"}));
+      ->check(CLI::IsMember({"graphs", "passes", "replicas", "processes", "channels", "all"}));
   app.add_option("--cards", arguments.cards, "Make some or all of each scenario's devices GPUs")
       ->check(CLI::IsMember({"none", "simulated", "real"}));
   app.add_option("--seed", arguments.seed, "The first scenario; the next has the next number")
@@ -63,6 +63,8 @@ std::variant<Arguments, int> parse_arguments(int count, char** words) {
     app.parse(count, words);
     if (arguments.cards == "real" && mode != "threaded")
       throw CLI::ValidationError("--cards", "real cards keep real time; add --mode threaded");
+    if (arguments.subject == "channels" && mode != "threaded")
+      throw CLI::ValidationError("--subject", "channels need real threads; add --mode threaded");
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
   }

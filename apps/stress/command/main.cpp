@@ -19,6 +19,7 @@
 #include "program_trial.hpp"
 #include "replicas/plot_examination.hpp"
 #include "rondo/graph_file.hpp"
+#include "standing/warm_trial.hpp"
 
 namespace rondo::stress {
 namespace {
@@ -46,6 +47,7 @@ class Campaign {
       if (plays("graphs") && !graphs_pass(seed)) return 1;
       if (plays("passes") && !passes_pass(seed)) return 1;
       if (plays("replicas") && !replicas_pass(seed)) return 1;
+      if (plays("channels") && arguments_.is_threaded && !channels_pass(seed)) return 1;
       // Reading a program file takes as long as ten of the others.
       if (plays("processes") && (arguments_.subject != "all" || seed % 16 == 0) &&
           (!processes_pass(seed) || !hosts_pass(seed)))
@@ -125,6 +127,15 @@ class Campaign {
   bool hosts_pass(std::uint64_t seed) try {
     check_careless_hosts(mode_for(seed)(mix(seed, 6), Submitters::callbacks), seed, coverage_);
     check_threaded_hosts(mode_for(seed)(mix(seed, 7), Submitters::callbacks), seed, coverage_);
+    return true;
+  } catch (const Violation& violation) {
+    std::ignore = announce(violation, seed);
+    return false;
+  }
+
+  bool channels_pass(std::uint64_t seed) try {
+    check_standing_channels(mode_for(seed)(mix(seed, 9), Submitters::host).scheduler, seed,
+                            coverage_);
     return true;
   } catch (const Violation& violation) {
     std::ignore = announce(violation, seed);
