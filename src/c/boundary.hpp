@@ -161,14 +161,22 @@ class References {
   std::vector<T*> handles_;
 };
 
+/// Calls `visit` with what each handle of an array holds.
+template <class T, class Visit>
+void for_each_content(T* const* handles, std::size_t count, std::string_view name,
+                      const Visit& visit) {
+  for (T* const& handle : list(handles, count, name)) {
+    if (handle == nullptr)
+      throw Misuse("{}[{}] is null; give it a {}", name, &handle - handles, T::name);
+    visit(given(handle, name).content);
+  }
+}
+
 /// What the handles of an array hold.
 template <class T>
 auto contents(T* const* handles, std::size_t count, std::string_view name) {
   std::vector<std::remove_const_t<decltype(T::content)>> all;
-  for (T* handle : list(handles, count, name)) {
-    if (handle == nullptr) throw Misuse("{}[{}] is null; give it a {}", name, all.size(), T::name);
-    all.push_back(given(handle, name).content);
-  }
+  for_each_content(handles, count, name, [&](const auto& content) { all.push_back(content); });
   return all;
 }
 

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <cstring>
 
+#include "runtime/eager/chain.hpp"
+#include "runtime/engine.hpp"
+
 using namespace rondo;
 using namespace rondo::c;
 
@@ -53,13 +56,15 @@ rondo_error* rondo_apply(rondo_runtime* runtime, const char* op, rondo_value* co
     Attributes all;
     for (const rondo_attribute& each : list(attributes, attribute_count, "attributes"))
       set_attribute(all, each);
-    Site site;
-    site.source = source_of(file, line, "rondo_apply");
-    const Values results = call_op(runtime_of(runtime), text(op, "op"),
-                                   contents(inputs, input_count, "inputs"), std::move(all), site);
-    if (results.size() != 1)
-      throw Misuse("{} gives {} results, not one; use rondo_call_create", op, results.size());
-    output = make<rondo_value>(results[0]).release();
+    Engine& engine = Engine::of(runtime_of(runtime));
+    const std::string_view name = text(op, "op");
+    InputList values;
+    for_each_content(inputs, input_count, "inputs", [&](const Value& each) { values.add(each); });
+    CallResults results =
+        make_call(engine, {name, values, all, std::nullopt, source_of(file, line, "rondo_apply")});
+    if (results.count != 1)
+      throw Misuse("{} gives {} results, not one; use rondo_call_create", op, results.count);
+    output = make<rondo_value>(std::move(results.first)).release();
   });
 }
 

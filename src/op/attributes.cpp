@@ -11,6 +11,8 @@ void Attributes::set(std::string_view name, Attribute value) {
       return;
     }
   }
+  // An eager call sets its attributes one by one, and growing would take longer than a brief op.
+  if (entries_.empty()) entries_.reserve(2);
   entries_.emplace_back(name, std::move(value));
 }
 

@@ -1,31 +1,11 @@
-// The eager functions that no schema gives, and what the generated ones call.
-
-#include <cmath>
-#include <limits>
+// The eager functions that no schema gives.
 
 #include "core/collective.hpp"
 #include "core/fail.hpp"
 #include "rondo/ops.hpp"
-#include "runtime/eager/chain.hpp"
-#include "runtime/eager/value_data.hpp"
 
 namespace rondo {
 namespace {
-
-Tensor scalar_of(long double number, DType dtype) {
-  return visit_dtype(dtype, [&]<class T>(std::type_identity<T>) {
-    if constexpr (std::is_integral_v<T>) {
-      using Limits = std::numeric_limits<T>;
-      if (number != std::trunc(number) || number < Limits::lowest() || number > Limits::max()) {
-        refuse("{} cannot hold the number {}; use cast on the value", name_of(dtype),
-               static_cast<double>(number));
-      }
-      return Tensor::scalar(static_cast<T>(number));
-    } else {
-      return Tensor::scalar(static_cast<T>(static_cast<double>(number)));
-    }
-  });
-}
 
 Attributes reducing(Reduce reduce) {
   check_enum(reduce, reduce_names.size(), "Reduce");
@@ -33,27 +13,6 @@ Attributes reducing(Reduce reduce) {
 }
 
 }  // namespace
-
-Value detail::value_of(const Operand& operand, const Operand& other, const char* op,
-                       const Site& site) try {
-  if (!operand.number) return operand.value;
-  if (other.number) refuse("one of its operands must be a Value, which gives the dtype");
-  return ValueData::literal(*ValueData::of(other.value).live_engine(),
-                            scalar_of(*operand.number, other.value.type().dtype),
-                            other.value.placement());
-} catch (const Error& error) {
-  throw Error(with_context(fmt::format("{}: {}", to_string(site.source), op), error.status()));
-}
-
-Value detail::first_result(const char* op, Values inputs, Attributes attributes, const Site& site) {
-  return first_of(call_op(op, std::move(inputs), std::move(attributes), site), op, site.source);
-}
-
-Value detail::first_result(Runtime& runtime, const char* op, Values inputs, Attributes attributes,
-                           const Site& site) {
-  return first_of(call_op(runtime, op, std::move(inputs), std::move(attributes), site), op,
-                  site.source);
-}
 
 Value constant(Runtime& runtime, const Tensor& value, const Site& site) {
   return detail::first_result(runtime, "Constant", {}, {{"dtype", value.dtype()}, {"value", value}},

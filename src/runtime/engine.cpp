@@ -250,27 +250,28 @@ Future<Outputs> Engine::start(const Graph& graph, RunRequest& request,
 
 // Not in a callback: runs that each start the next from one would use up the stack. A kernel starts
 // its bodies from a loop.
-// Nor in a replica that must stop. Nor every time: a coroutine or a fiber that loops on such runs
-// would never let go of its thread.
-bool Engine::may_run_here(const RunRequest& request) const noexcept {
-  constexpr std::uint64_t runs_a_turn = 8192;
+// Nor in a replica that must stop.
+bool Engine::may_compute_here(bool is_body) const noexcept {
   const Locals& here = locals();
-  if ((here.waits_refused && !request.body_host_outputs) ||
-      (here.parker != nullptr && here.parker->is_stopped()) ||
-      (request.id + 1) % runs_a_turn == 0) {
-    return false;
-  }
+  return (!here.waits_refused || is_body) &&
+         (here.parker == nullptr || !here.parker->is_stopped()) && !runs_.is_closed() &&
+         !scheduler_->is_forked() && has_default_float_mode();
+}
+
+// Not every time: a coroutine or a fiber that loops on such runs would never let go of its thread.
+bool Engine::may_run_here(const RunRequest& request) noexcept {
+  constexpr std::uint64_t runs_a_turn = 8192;
   const auto is_on_host = [](const Tensor& feed) { return !feed.card(); };
   const auto has_come = [&](const LateFeed& feed) {
-    const auto& source = *detail::FutureAccess::state(feed.source);
-    return source.ready() &&
-           (!source.value || is_on_host((*source.value)[feed.output][feed.component].tensor));
+    if (feed.source && !feed.source->ready()) return false;
+    return feed.tensor() == nullptr || is_on_host(*feed.tensor());
   };
   const Plan& plan = request.executable().plan;
   return request.binding->is_brief && plan.outline.processes.size() <= 1 && !request.deadline &&
-         !request.lane.ensemble && !runs_.is_closed() && has_default_float_mode() &&
+         !request.lane.ensemble && may_compute_here(request.body_host_outputs.has_value()) &&
          std::ranges::all_of(request.feeds, is_on_host) &&
-         std::ranges::all_of(request.late_feeds, has_come);
+         std::ranges::all_of(request.late_feeds, has_come) &&
+         (request.is_eager ? !eager_.give_way() : (request.id + 1) % runs_a_turn != 0);
 }
 
 Future<Outputs> Engine::run_here(RunRequest& request) {

@@ -78,6 +78,8 @@ class Engine : public std::enable_shared_from_this<Engine> {
   Future<Outputs> run(const Graph& graph, std::shared_ptr<const Binding> binding,
                       std::vector<LateFeed> feeds, const RunOptions& options, std::uint64_t site,
                       std::span<Lineage> results);
+  /// Whether this thread may now call the kernels of a brief run or a direct call itself.
+  [[nodiscard]] bool may_compute_here(bool is_body = false) const noexcept;
   /// For an eager call that has thrown before it had a graph: fails it in the other processes too.
   void forfeit_call(const CallOutline& call, std::uint64_t site, const Status& cause);
   /// For a graph in which nothing passes between processes, and which the others need not start. It
@@ -127,7 +129,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   Future<Outputs> start(const Graph& graph, RunRequest& request,
                         FunctionRef<std::shared_ptr<const Binding>()> plan);
   Promise<Outputs>& promise_of(RunRequest& request);
-  [[nodiscard]] bool may_run_here(const RunRequest& request) const noexcept;
+  [[nodiscard]] bool may_run_here(const RunRequest& request) noexcept;
   Future<Outputs> run_here(RunRequest& request);
   std::unique_ptr<Run> run_for(const RunRequest& request);
   void launch(RunRequest& request);

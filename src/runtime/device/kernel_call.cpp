@@ -29,11 +29,21 @@ Kernel rest_of_kernel(const RunningBody& body) {
   };
 }
 
+// For a promise with extents that are unknown. Out of line, it costs the usual case no frame.
+[[gnu::noinline]] void check_loosely(const Tensor& given, const TensorType& promised,
+                                     std::size_t index) {
+  if (!given || given.dtype() != promised.dtype || !compatible(given.shape(), promised.shape)) {
+    fail(Code::internal, "its kernel gave {} as result {}, but its rules give {}",
+         given ? to_string(given.type()) : "nothing", index, to_string(promised));
+  }
+}
+
 }  // namespace
 
 void KernelCall::invoke() {
-  if (!segment_.body) return is_dynamic_ ? invoke_dynamic() : call_and_check(*job_.kernel);
-  const std::unique_ptr<RunningBody> ended = std::move(segment_.body);
+  if (segment_ == nullptr || !segment_->body)
+    return is_dynamic_ ? invoke_dynamic() : call_and_check(*job_.kernel);
+  const std::unique_ptr<RunningBody> ended = std::move(segment_->body);
   call_and_check(rest_of_kernel(*ended));
 }
 
@@ -92,12 +102,12 @@ void KernelCall::call_body(BodyCall&& call) { body_call_ = std::move(call); }
 
 bool KernelCall::run_bodies() {
   while (body_call_) {
-    if (run_.failed()) return false;
+    if (run_->failed()) return false;
     Future<Outputs> outputs = start_body(*body_call_);
     RunningBody body{*std::exchange(body_call_, std::nullopt), std::move(outputs)};
     if (!body.outputs.ready()) {
-      segment_.work = std::make_unique<Future<void>>(body.outputs.then([](const Outputs&) {}));
-      segment_.body = std::make_unique<RunningBody>(std::move(body));
+      segment_->work = std::make_unique<Future<void>>(body.outputs.then([](const Outputs&) {}));
+      segment_->body = std::make_unique<RunningBody>(std::move(body));
       return false;
     }
     call_on_device(rest_of_kernel(body));
@@ -106,23 +116,19 @@ bool KernelCall::run_bodies() {
 }
 
 Future<Outputs> KernelCall::start_body(BodyCall& call) {
-  const std::span<const NamedBody> bodies = job_.bodies.of(run_.plan.bodies);
+  const std::span<const NamedBody> bodies = job_.bodies.of(plan_.bodies);
   const auto body = std::ranges::find(bodies, call.attribute, &NamedBody::attribute);
   if (body == bodies.end()) fail(Code::internal, "it has no body \"{}\"", call.attribute);
   const std::uint64_t step =
       mix(random_stream(), static_cast<std::uint64_t>(call.iteration.value_or(0)));
-  return run_.engine.run_body(body->graph, std::move(call.feeds), step, call.host_outputs);
+  return engine_.run_body(body->graph, std::move(call.feeds), step, call.host_outputs);
 }
 
 void KernelCall::check_results() const {
   for (std::size_t index = 0; index < job_.results.count; ++index) {
-    const Tensor& given = run_.values[job_.results.first + index];
+    const Tensor& given = place_of_result(index);
     const TensorType& promised = result_type(index);
-    if (given && given.type() == promised) continue;
-    if (!given || given.dtype() != promised.dtype || !compatible(given.shape(), promised.shape)) {
-      fail(Code::internal, "its kernel gave {} as result {}, but its rules give {}",
-           given ? to_string(given.type()) : "nothing", index, to_string(promised));
-    }
+    if (!given || given.type() != promised) check_loosely(given, promised, index);
   }
 }
 
@@ -131,8 +137,8 @@ void KernelCall::call_on_gpu(const Kernel& kernel, Gpu& home) {
   // Work that was queued before a throw may still write to the word.
   const auto watch_word = [&] {
     if (!complain_) return;
-    run_.gpu_checks.watch(job_, std::move(complain_));
-    segment_.gate.reset();
+    run_->gpu_checks.watch(job_, std::move(complain_));
+    segment_->gate.reset();
   };
   try {
     // Such a job's segment has no replay, and its work must not get ahead of another's.
@@ -153,38 +159,45 @@ void KernelCall::call_on_gpu(const Kernel& kernel, Gpu& home) {
 }
 
 const Tensor& KernelCall::input(std::size_t index) const noexcept {
-  return run_.values.input(job_, index);
+  return run_ != nullptr ? run_->values.input(job_, index) : *inputs_[index];
 }
 
 const TensorType& KernelCall::result_type(std::size_t index) const noexcept {
-  return inferred_ != nullptr ? inferred_[index]
-                              : *run_.binding().types[job_.results.first + index];
+  return inferred_ != nullptr ? inferred_[index] : *binding_.types[job_.results.first + index];
 }
 
 Tensor& KernelCall::result(std::size_t index) {
   if (index >= job_.results.count) fail(Code::internal, "it has no result {}", index);
-  return run_.values[job_.results.first + index];
+  return place_of_result(index);
 }
 
 Tensor& KernelCall::allocate_result(std::size_t index) {
   Tensor& made = result(index);
-  const Binding& binding = run_.binding();
-  const std::size_t offset = binding.offsets[job_.results.first + index];
-  if (offset == Binding::not_in_arena)
-    return made = job_.device->allocator().allocate(result_type(index));
-  if (!segment_.arena) {
-    const std::size_t bytes = binding.segments[Index(&segment_ - run_.segments.data())].arena_bytes;
-    segment_.arena = allocate(DType::u8, {static_cast<std::int64_t>(bytes)});
+  if (binding_.offsets[job_.results.first + index] != Binding::not_in_arena)
+    return allocate_in_arena(index);
+  return made = job_.device->allocator().allocate(result_type(index));
+}
+
+[[gnu::noinline]] Tensor& KernelCall::allocate_in_arena(std::size_t index) {
+  if (!segment_->arena) {
+    const std::size_t bytes =
+        binding_.segments[Index(segment_ - run_->segments.data())].arena_bytes;
+    segment_->arena = allocate(DType::u8, {static_cast<std::int64_t>(bytes)});
   }
-  return made = Buffer::part_of(segment_.arena, offset, result_type(index));
+  const std::size_t offset = binding_.offsets[job_.results.first + index];
+  return place_of_result(index) = Buffer::part_of(segment_->arena, offset, result_type(index));
 }
 
 Tensor& KernelCall::allocate_result_in_place(std::size_t index) {
+  return run_ != nullptr ? allocate_over_input(index) : allocate_result(index);
+}
+
+[[gnu::noinline]] Tensor& KernelCall::allocate_over_input(std::size_t index) {
   Tensor& made = result(index);
   const TensorType& type = result_type(index);
-  for (const Index slot : job_.inputs.of(run_.plan.input_slots)) {
-    const Tensor& donor = run_.values[slot];
-    if (!run_.values.is_last_reader(slot) || donor.dtype() != type.dtype || !donor.is_unique())
+  for (const Index slot : job_.inputs.of(plan_.input_slots)) {
+    const Tensor& donor = run_->values[slot];
+    if (!run_->values.is_last_reader(slot) || donor.dtype() != type.dtype || !donor.is_unique())
       continue;
     Buffer::disclaim(donor);
     if (donor.shape() == type.shape) return made = donor;
@@ -205,25 +218,25 @@ Tensor& KernelCall::variable_at(std::size_t index) {
 }
 
 bool KernelCall::can_spare(std::size_t bytes) const noexcept {
-  Memory& memory = run_.engine.memory();
+  Memory& memory = engine_.memory();
   return memory.bytes_in_use() + bytes <= memory.limit() / 2;
 }
 
 std::uint64_t KernelCall::random_stream() const noexcept {
-  return mix(mix(run_.plan.name_hashes[job_.node], job_.rank), run_.request().step);
+  return mix(mix(plan_.name_hashes[job_.node], job_.rank), step_);
 }
 
 void KernelCall::shard(std::int64_t count, double nanoseconds_each,
                        FunctionRef<void(std::int64_t, std::int64_t)> body) {
   // A long kernel stops when its run fails, unless that would leave a variable half updated.
-  rondo::shard(run_.scheduler, count, nanoseconds_each, body,
-               variables_.empty() ? &run_.failed_flag() : nullptr);
+  rondo::shard(engine_.scheduler(), count, nanoseconds_each, body,
+               run_ != nullptr && variables_.empty() ? &run_->failed_flag() : nullptr);
 }
 
 void KernelCall::finish_later(const Future<void>& work) {
   if (!variables_.empty()) refuse("a state op cannot finish later");
   if (node().op->is_prompt && !job_.is_on_gpu()) refuse("an op that is_prompt cannot finish later");
-  auto& left = segment_.work;
+  auto& left = segment_->work;
   left = std::make_unique<Future<void>>(left ? when_all(*left, work) : work);
 }
 
@@ -245,7 +258,7 @@ Tensor KernelCall::upload(const Tensor& tensor) {
 work::ErrorWord* KernelCall::error_word(std::function<void(const work::ErrorWord&)> complain) {
   if (job_.detail == Job::no_word)
     fail(Code::internal, "it checks its data, but its op cannot fail");
-  work::ErrorWord* const word = run_.gpu_checks.word_of(job_);
+  work::ErrorWord* const word = run_->gpu_checks.word_of(job_);
   complain_ = std::move(complain);
   return word;
 }

@@ -1,4 +1,4 @@
-// One call of a kernel in a run: the executor's form of KernelContext.
+// One call of a kernel, in a run or in a direct call: the runtime's form of KernelContext.
 #pragma once
 
 #include "gpu/gpu_context.hpp"
@@ -10,12 +10,27 @@ class KernelCall final : public GpuContext {
  public:
   KernelCall(Run& run, Index job, SegmentState& segment, std::span<Tensor* const> variables = {},
              const std::uint32_t* gate = nullptr) noexcept
-      : run_(run),
-        job_(run.plan.jobs[job]),
-        is_dynamic_(run.binding().jobs[job].is_dynamic),
-        segment_(segment),
+      : engine_(run.engine),
+        plan_(run.plan),
+        binding_(run.binding()),
+        job_(plan_.jobs[job]),
+        step_(run.request().step),
+        run_(&run),
+        segment_(&segment),
+        is_dynamic_(binding_.jobs[job].is_dynamic),
         variables_(variables),
         gate_(gate) {}
+  /// With no run, for a job of a brief binding that has no value in an arena. The tensors are the
+  /// caller's, one for each of the job's inputs and results, and no input is written over.
+  KernelCall(Engine& engine, const Binding& binding, const Job& job, std::uint64_t step,
+             const Tensor* const* inputs, Tensor* const* results) noexcept
+      : engine_(engine),
+        plan_(binding.executable->plan),
+        binding_(binding),
+        job_(job),
+        step_(step),
+        inputs_(inputs),
+        results_(results) {}
 
   /// Runs the kernel, and checks that it gave what its op's rules promised. For a job that has
   /// paused for a body, it runs the rest of the kernel.
@@ -50,8 +65,13 @@ class KernelCall final : public GpuContext {
   [[nodiscard]] bool allows_relu_epilogue() const noexcept override;
 
  private:
-  [[nodiscard]] const Node& node() const noexcept { return run_.plan.graph->nodes[job_.node]; }
+  [[nodiscard]] const Node& node() const noexcept { return plan_.graph->nodes[job_.node]; }
+  [[nodiscard]] Tensor& place_of_result(std::size_t index) const noexcept {
+    return run_ != nullptr ? run_->values[job_.results.first + index] : *results_[index];
+  }
   Tensor& result(std::size_t index);
+  Tensor& allocate_in_arena(std::size_t index);
+  Tensor& allocate_over_input(std::size_t index);
   void invoke_dynamic();
   [[nodiscard]] Attributes with_operands() const;
   void call_and_check(const Kernel& kernel);
@@ -62,12 +82,19 @@ class KernelCall final : public GpuContext {
   [[nodiscard]] Future<Outputs> start_body(BodyCall& call);
   void check_results() const;
 
-  Run& run_;
+  Engine& engine_;
+  const Plan& plan_;
+  const Binding& binding_;
   const Job& job_;
-  bool is_dynamic_;
-  SegmentState& segment_;
+  std::uint64_t step_;
+  /// Either the first two of these are null, or the other two.
+  Run* run_ = nullptr;
+  SegmentState* segment_ = nullptr;
+  const Tensor* const* inputs_ = nullptr;
+  Tensor* const* results_ = nullptr;
+  bool is_dynamic_ = false;
   std::span<Tensor* const> variables_;
-  const std::uint32_t* gate_;
+  const std::uint32_t* gate_ = nullptr;
   /// The inputs that stand for attributes, and that the kernel does not see.
   std::size_t operands_ = 0;
   /// For a dynamic job, the types for this call's inputs.

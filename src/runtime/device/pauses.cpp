@@ -25,8 +25,10 @@ struct Pauses::FeedPause {
 
 bool Pauses::pause_for_feed(const Job& job, SegmentState& segment) noexcept {
   if (owner->request().late_feeds.empty()) return false;
-  const Future<Outputs> source = owner->request().late_feeds[job.detail].source;
-  if (source.ready()) return false;
+  const LateFeed& feed = owner->request().late_feeds[job.detail];
+  if (!feed.source || feed.source->ready()) return false;
+  // Once the pause is noted, the run may end, and its request with it.
+  const Future<Outputs> source = *feed.source;
   const auto pause = std::make_shared<FeedPause>(*job.device, segment);
   {
     const std::lock_guard lock(lock_);

@@ -23,9 +23,8 @@ void place_feed(Run& run, Index index, const Tensor& feed) {
 
 // A feed that has not come has not been read.
 bool is_lent(const LateFeed& feed) {
-  const auto& source = *detail::FutureAccess::state(feed.source);
-  return source.ready() && source.value &&
-         Buffer::is_borrowed((*source.value)[feed.output][feed.component].tensor);
+  const Tensor* const tensor = feed.tensor();
+  return tensor != nullptr && Buffer::is_borrowed(*tensor);
 }
 
 }  // namespace
@@ -48,9 +47,9 @@ void take_feed(Run& run, Index job) {
   if (run.request().late_feeds.empty()) return place_feed(run, job, run.request().feeds[place]);
   const LateFeed& feed = run.request().late_feeds[place];
   // The first cause is passed on as it is, however long the chain.
-  if (const Status status = feed.source.wait(); !status.ok()) return run.fail(status);
-  const Outputs& outputs = *detail::FutureAccess::state(feed.source)->value;
-  place_feed(run, job, outputs[feed.output][feed.component].tensor);
+  if (const Status status = feed.source ? feed.source->wait() : Status(); !status.ok())
+    return run.fail(status);
+  place_feed(run, job, *feed.tensor());
 }
 
 void fetch_from_gpu(Run& run, Index job) {

@@ -13,6 +13,11 @@ namespace {
 
 using detail::HandlerFrame;
 
+[[noreturn, gnu::noinline]] void rethrow_from_call(const SourceLine& source, std::string_view op,
+                                                   const Error& error) {
+  throw Error(with_context(fmt::format("{}: {}", to_string(source), op), error.status()));
+}
+
 bool is_running(const Handler& handler) {
   for (const HandlerFrame* frame = locals().handlers; frame != nullptr; frame = frame->outer) {
     if (frame->handler == &handler && frame->is_running) return true;
@@ -32,24 +37,57 @@ Handler* settle_owners(Engine& engine, OpCall& call) try {
   }
   return nullptr;
 } catch (const Error& error) {
-  throw Error(with_context(fmt::format("{}: {}", to_string(call.source), call.op), error.status()));
+  rethrow_from_call(call.source, call.op, error);
 }
 
-Values execute_call(Engine& engine, const OpCall& call) {
-  Values results = engine.eager().execute(engine, call);
-  if (const std::optional<VariableVersion> version = version_given(engine, call))
-    ValueData::of(results[0]).version = version;
-  if (CallLog::is_open() && !engine.eager().stops_gradient(call.op))
-    CallLog::add(call.inputs, {}, results);
+[[gnu::noinline]] void log_call(Engine& engine, const CallView& call, const CallResults& results) {
+  if (!engine.eager().stops_gradient(call.op))
+    CallLog::add(copies_of(call.inputs), {}, CallResults(results).all());
+}
+
+// All that a warm call does in this folder is inlined here, since entering and leaving functions
+// would take a fifth of its time. The rest is marked `noinline`.
+[[gnu::flatten]] CallResults execute_call(Engine& engine, const CallView& call) {
+  CallResults results = engine.eager().execute(engine, call);
+  if (call.attributes.begin() != call.attributes.end()) {
+    if (const auto version = version_given(engine, call.op, call.attributes))
+      ValueData::of(results.first).version = version;
+  }
+  if (CallLog::is_open()) log_call(engine, call, results);
   return results;
 }
 
-Values call_at(const Site& site, Engine& engine, std::string op, Values inputs,
-               Attributes attributes) {
+// Whether `dispatch` would find no handler for the call, and no fault in its inputs.
+bool goes_straight_through(Engine& engine, InputRefs inputs) noexcept {
+  for (const detail::InputRef& input : inputs) {
+    const ValueData* const data = ValueData::find(*input.value);
+    if (data == nullptr || data->owner || !data->form->belongs_to(engine)) return false;
+  }
+  return locals().handlers == nullptr && engine.eager().default_handler() == nullptr;
+}
+
+[[gnu::noinline]] CallResults dispatch_copy(Engine& engine, const CallView& call,
+                                            Handler* handler) {
   std::optional<Scope> scope;
-  if (site.handler != nullptr) scope.emplace(*site.handler);
-  return dispatch(engine, {std::move(op), std::move(inputs), std::move(attributes), site.placement,
-                           site.source});
+  if (handler != nullptr) scope.emplace(*handler);
+  CallResults results;
+  for (Value& result : dispatch(engine, call.copy())) results.add(std::move(result));
+  return results;
+}
+
+std::shared_ptr<Engine> engine_of(InputRefs inputs, std::string_view op, const Site& site) try {
+  if (inputs.empty())
+    refuse("it is given no inputs; an op that takes none must be given a runtime");
+  return ValueData::of(*inputs[0].value).live_engine();
+} catch (const Error& error) {
+  rethrow_from_call(site.source, op, error);
+}
+
+Value first_result_of(Engine& engine, std::string_view op, InputRefs inputs,
+                      const Attributes& attributes, const Site& site) {
+  CallResults results =
+      make_call(engine, {op, inputs, attributes, site.placement, site.source}, site.handler);
+  return results.count == 0 ? first_of({}, op, site.source) : std::move(results.first);
 }
 
 }  // namespace
@@ -80,7 +118,11 @@ Values dispatch(Engine& engine, OpCall call) {
     return dispatch(engine, std::move(call));
   }
   Handler* const handler = find_handler(engine, [](Handler&) { return true; });
-  if (handler == nullptr) return execute_call(engine, call);
+  if (handler == nullptr) {
+    const InputList inputs(call.inputs);
+    return execute_call(engine, {call.op, inputs, call.attributes, call.placement, call.source})
+        .all();
+  }
   const Running running(*handler);
   for (Value& input : call.inputs) {
     if (handler->payload(input) == nullptr) input = handler->copy_on(input);
@@ -88,9 +130,10 @@ Values dispatch(Engine& engine, OpCall call) {
   return handler->call(std::move(call), Next(engine, locals().handlers));
 }
 
-std::optional<VariableVersion> version_given(Engine& engine, const OpCall& call) {
-  const auto* const variable = call.attributes.find<Variable>("variable");
-  if (variable == nullptr || !engine.eager().registry().find(call.op)->gives_variable)
+[[gnu::noinline]] std::optional<VariableVersion> version_given(Engine& engine, std::string_view op,
+                                                               const Attributes& attributes) {
+  const auto* const variable = attributes.find<Variable>("variable");
+  if (variable == nullptr || !engine.eager().registry().find(op)->gives_variable)
     return std::nullopt;
   Tracer* const tracer = Tracer::current();
   return tracer != nullptr ? tracer->version_of(*variable)
@@ -102,23 +145,47 @@ Values Next::operator()(OpCall call) const {
   return dispatch(*engine_, std::move(call));
 }
 
+CallResults make_call(Engine& engine, const CallView& call, Handler* handler) {
+  return handler == nullptr && goes_straight_through(engine, call.inputs)
+             ? execute_call(engine, call)
+             : dispatch_copy(engine, call, handler);
+}
+
+// NOLINTBEGIN(performance-unnecessary-value-param): callers give temporaries
 Values call_op(std::string op, Values inputs, Attributes attributes, const Site& site) {
-  std::shared_ptr<Engine> engine;
-  try {
-    if (inputs.empty())
-      refuse("it is given no inputs; an op that takes none must be given a runtime");
-    engine = ValueData::of(inputs[0]).live_engine();
-  } catch (const Error& error) {
-    throw Error(with_context(fmt::format("{}: {}", to_string(site.source), op), error.status()));
-  }
-  return call_at(site, *engine, std::move(op), std::move(inputs), std::move(attributes));
+  const InputList refs(inputs);
+  return make_call(*engine_of(refs, op, site), {op, refs, attributes, site.placement, site.source},
+                   site.handler)
+      .all();
 }
 
 Values call_op(Runtime& runtime, std::string op, Values inputs, Attributes attributes,
                const Site& site) {
-  return call_at(site, Engine::of(runtime), std::move(op), std::move(inputs),
-                 std::move(attributes));
+  const InputList refs(inputs);
+  return make_call(Engine::of(runtime), {op, refs, attributes, site.placement, site.source},
+                   site.handler)
+      .all();
 }
+
+Value detail::first_result(std::string_view op, std::initializer_list<InputRef> inputs,
+                           Attributes attributes, const Site& site) {
+  // Copying a value tells a trace that its body uses it, even if the call is then refused.
+  if (Tracer::current() != nullptr)
+    return first_result(op, copies_of(inputs), std::move(attributes), site);
+  return first_result_of(*engine_of(inputs, op, site), op, inputs, attributes, site);
+}
+
+Value detail::first_result(std::string_view op, Values inputs, Attributes attributes,
+                           const Site& site) {
+  const InputList refs(inputs);
+  return first_result_of(*engine_of(refs, op, site), op, refs, attributes, site);
+}
+
+Value detail::first_result(Runtime& runtime, std::string_view op, Values inputs,
+                           Attributes attributes, const Site& site) {
+  return first_result_of(Engine::of(runtime), op, InputList(inputs), attributes, site);
+}
+// NOLINTEND(performance-unnecessary-value-param)
 
 std::string to_string(const SourceLine& source) {
   return source.line != 0 ? fmt::format("{}:{}", source.file, source.line)

@@ -10,6 +10,7 @@
 #include "rondo/graph.hpp"
 #include "rondo/handler.hpp"
 #include "runtime/device/variable_version.hpp"
+#include "runtime/eager/call_view.hpp"
 
 namespace rondo {
 
@@ -46,8 +47,13 @@ Value copied_off(const Value& value);
 /// Takes the call through the chain, and runs what comes out of its end.
 Values dispatch(Engine& engine, OpCall call);
 
+/// As `call_op`, with the handler of the call's site, if any. It copies nothing unless a handler is
+/// to see the call.
+CallResults make_call(Engine& engine, const CallView& call, Handler* handler = nullptr);
+
 /// For a call that has just been made, and whose op gives its variable's value: which that is.
-std::optional<VariableVersion> version_given(Engine& engine, const OpCall& call);
+std::optional<VariableVersion> version_given(Engine& engine, std::string_view op,
+                                             const Attributes& attributes);
 
 /// As `main.cpp:14`.
 std::string to_string(const SourceLine& source);

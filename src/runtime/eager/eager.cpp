@@ -6,30 +6,27 @@
 #include "core/fail.hpp"
 #include "core/text.hpp"
 #include "core/variable_lifetime.hpp"
+#include "runtime/eager/call_key.hpp"
 #include "runtime/eager/recording.hpp"
 #include "runtime/eager/tracer.hpp"
 #include "runtime/engine.hpp"
 
 namespace rondo {
+
+struct CachedCall {
+  CallKey key;
+  PlannedCall planned;
+};
+
 namespace {
 
-// Empty for a call that is not to be cached. The source line is in it because messages give that.
-std::string key_of(const OpCall& call) {
-  std::string key = fmt::format("{} {} {} {} {}{}", call.op.size(), call.source.file.size(),
-                                call.source.line, call.inputs.size(), call.op, call.source.file);
-  if (!append_key(key, call.attributes)) return {};
-  for (const Value& input : call.inputs) append_key(key, *ValueData::of(input).form);
-  if (call.placement) append_key(key, *call.placement);
-  return key;
-}
-
-std::shared_ptr<const PlannedCall> plan(Engine& engine, const OpCall& call) {
+PlannedCall plan(Engine& engine, const OpCall& call) {
   Recording recording(engine, call.op);
   std::vector<ValueRef> inputs;
   inputs.reserve(call.inputs.size());
   for (const Value& input : call.inputs) inputs.push_back(recording.add_input(input));
   const std::vector<ValueRef> results = recording.add_call(call, std::move(inputs));
-  return std::make_shared<PlannedCall>(std::move(recording), results);
+  return {std::move(recording), results};
 }
 
 // A cached plan outlives the call, and must not keep a variable that the host has dropped.
@@ -62,12 +59,16 @@ CallOutline outline_of(Engine& engine, const OpCall& call) {
 }
 
 // The other processes may have made the call, and must not meet this one's next in its place.
-std::shared_ptr<const PlannedCall> plan_or_forfeit(Engine& engine, const OpCall& call) try {
+PlannedCall plan_or_forfeit(Engine& engine, const OpCall& call) try {
   return plan(engine, call);
 } catch (...) {
   if (engine.spread().processes() > 1)
     engine.forfeit_call(outline_of(engine, call), site_after(0, call), caught_status());
   throw;
+}
+
+[[gnu::noinline]] CallResults execute_uncached(Engine& engine, const CallView& call) {
+  return plan_or_forfeit(engine, call.copy()).run(engine, call.inputs);
 }
 
 bool uses(const PlannedCall& planned, const VariableOptions* variable) {
@@ -94,21 +95,28 @@ bool Eager::stops_gradient(std::string_view op) {
   });
 }
 
-Values Eager::execute(Engine& engine, const OpCall& call) {
-  const std::string key = key_of(call);
-  if (key.empty()) return plan_or_forfeit(engine, call)->run(engine, call.inputs);
+CallResults Eager::execute(Engine& engine, const CallView& call) {
+  const std::optional<std::uint64_t> hash = CallKey::hash_of(call);
+  if (!hash) return execute_uncached(engine, call);
 
-  std::shared_ptr<const PlannedCall> planned = calls_.find(key);
-  if (!planned) {
-    planned = plan_or_forfeit(engine, with_unheld_variables(call));
-    watch_variables(engine, call);
-    calls_.insert(key, planned);
-  }
-  return planned->run(engine, call.inputs);
+  std::shared_ptr<const CachedCall> cached =
+      calls_.find(*hash, [&](const CachedCall& each) { return each.key.matches(call); });
+  if (!cached) cached = plan_and_cache(engine, call, *hash);
+  return cached->planned.run(engine, call.inputs);
 }
 
-void Eager::watch_variables(Engine& engine, const OpCall& call) {
-  for (const auto& [name, attribute] : call.attributes) {
+[[gnu::noinline]] std::shared_ptr<const CachedCall> Eager::plan_and_cache(Engine& engine,
+                                                                          const CallView& call,
+                                                                          std::uint64_t hash) {
+  auto cached = std::make_shared<const CachedCall>(
+      CachedCall{CallKey(call), plan_or_forfeit(engine, with_unheld_variables(call.copy()))});
+  watch_variables(engine, call.attributes);
+  calls_.insert(hash, cached);
+  return cached;
+}
+
+void Eager::watch_variables(Engine& engine, const Attributes& attributes) {
+  for (const auto& [name, attribute] : attributes) {
     const auto* const variable = std::get_if<Variable>(&attribute);
     if (const auto notice =
             variable != nullptr ? VariableLifetime::on_last_held(*variable) : nullptr)
@@ -117,7 +125,7 @@ void Eager::watch_variables(Engine& engine, const OpCall& call) {
 }
 
 void Eager::forget(const VariableOptions* variable) noexcept {
-  calls_.erase_if([&](const PlannedCall& planned) { return uses(planned, variable); });
+  calls_.erase_if([&](const CachedCall& cached) { return uses(cached.planned, variable); });
 }
 
 void Eager::add_function(const std::string& name, Function function) {

@@ -6,6 +6,7 @@
 #include "core/recent_cache.hpp"
 #include "core/text.hpp"
 #include "graph/graph_data.hpp"
+#include "graph/keys.hpp"
 #include "runtime/eager/tracer.hpp"
 #include "runtime/engine.hpp"
 
@@ -52,7 +53,7 @@ class Function::State {
   std::shared_ptr<const Trace> trace_for(Engine& engine, const Values& arguments) {
     auto* const parallel = find_of_kind<ParallelDevice>(engine);
     std::string key = std::to_string(arguments.size()) + ' ';
-    for (const Value& argument : arguments) append_key(key, *ValueData::of(argument).form);
+    for (const Value& argument : arguments) key += ValueData::of(argument).form->key;
     if (parallel != nullptr) append_key(key, Placement(parallel->group()));
     traces_.erase_if([](const Trace& trace) { return trace.is_stale(); });
     const auto fits = [&](const Trace& trace) {

@@ -19,8 +19,7 @@ Value Handler::copy_off(const Value& value) {
 }
 
 Value Handler::wrap(std::any payload, const Value& like) const {
-  const ValueData& model = ValueData::of(like);
-  return ValueData::wrapped(*this, std::move(payload), model.engine, model.form);
+  return ValueData::wrapped(*this, std::move(payload), ValueData::of(like).form);
 }
 
 Value Handler::wrap(std::any payload, const Runtime& runtime, const Placement& placement,
@@ -30,8 +29,9 @@ Value Handler::wrap(std::any payload, const Runtime& runtime, const Placement& p
     refuse("a value on {} cannot have {}; give one, or one a member", to_string(placement),
            counted(types.size(), "type"));
   }
-  return ValueData::wrapped(*this, std::move(payload), Engine::of(runtime).weak_from_this(),
-                            std::make_shared<Form>(Form{placement, std::move(types)}));
+  return ValueData::wrapped(
+      *this, std::move(payload),
+      std::make_shared<Form>(Engine::of(runtime), placement, std::move(types)));
 }
 
 const std::any* Handler::payload(const Value& value) const noexcept {

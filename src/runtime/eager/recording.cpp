@@ -8,6 +8,7 @@
 #include "core/holder.hpp"
 #include "gpu/copy.hpp"
 #include "graph/inference.hpp"
+#include "graph/keys.hpp"
 #include "op/rules.hpp"
 #include "runtime/eager/chain.hpp"
 #include "runtime/engine.hpp"
@@ -91,7 +92,7 @@ std::vector<ValueRef> Recording::add_call(const OpCall& call, std::vector<ValueR
 }
 
 std::shared_ptr<const Form> Recording::form_of(const ValueRef& value) const {
-  return std::make_shared<Form>(Form{builder_.placement(value), builder_.types(value)});
+  return std::make_shared<Form>(engine_, builder_.placement(value), builder_.types(value));
 }
 
 PlannedCall::PlannedCall(Recording recording, std::span<const ValueRef> results,
@@ -112,39 +113,47 @@ PlannedCall::PlannedCall(Recording recording, std::span<const ValueRef> results,
   }
   binding_ =
       bind_feeds(executable ? executable : recording.engine_.compile(planned_), recording.feeds_);
+  direct_ = DirectCall::of(recording.engine_, *binding_, results_);
 }
 
 void PlannedCall::keep_versions() noexcept { binding_->executable->keeps_versions = true; }
 
-Values PlannedCall::run(Engine& engine, std::span<const Value> inputs) const {
+CallResults PlannedCall::run(Engine& engine, InputRefs inputs) const {
   if (engine.teams().gate().is_closed()) throw Error(runtime_has_ended());
+  // Relaxed: only the number matters.
+  const std::uint64_t step = has_seed_ ? engine.eager().next_draw()
+                                       : engine.next_step().fetch_add(1, std::memory_order_relaxed);
+  CallResults results;
+  if (!direct_ || !direct_->run(inputs, step, results)) start(engine, inputs, step, results);
+  return results;
+}
+
+[[gnu::noinline]] void PlannedCall::start(Engine& engine, InputRefs inputs, std::uint64_t step,
+                                          CallResults& results) const {
   std::vector<LateFeed> feeds;
   feeds.reserve(binding_->feeds.size());
-  for (const Value& input : inputs) {
-    const ValueData& data = ValueData::of(input);
-    for (std::size_t rank = 0; rank < data.form->types.size(); ++rank)
-      feeds.push_back({*data.source, data.output, rank, data.lineage});
+  for (const detail::InputRef& input : inputs) {
+    const ValueData& data = ValueData::of(*input.value);
+    for (std::size_t rank = 0; rank < data.form->types.size(); ++rank) {
+      feeds.push_back({data.source, data.output, rank, data.lineage,
+                       data.source ? Tensor() : data.component(rank)});
+    }
   }
-  RunOptions options{.keeps_on_gpu = true};
-  if (has_seed_) options.step = engine.eager().next_draw();
   boost::container::small_vector<Lineage, 4> lineages(results_.size());
-  const Future<Outputs> started = engine.run(planned_, binding_, std::move(feeds), options, site_,
-                                             {lineages.data(), lineages.size()});
-  Values results;
-  results.reserve(results_.size());
+  const Future<Outputs> started =
+      engine.run(planned_, binding_, std::move(feeds), {.step = step, .keeps_on_gpu = true}, site_,
+                 {lineages.data(), lineages.size()});
   for (const auto& form : results_)
-    results.push_back(
-        ValueData::output_of(engine, form, started, results.size(), lineages[results.size()]));
-  return results;
+    results.add(ValueData::output_of(form, started, results.count, lineages[results.count]));
 }
 
 Value apart_from_state(const Value& unwrapped) {
   const ValueData& data = ValueData::of(unwrapped);
-  const std::shared_ptr<Engine> engine = data.engine.lock();
+  const std::shared_ptr<Engine> engine = data.form->engine.lock();
   // Once the runtime has ended it has no state left.
   if (!engine) return unwrapped;
   Future<Outputs> apart =
-      data.source->then([index = data.output, home = data.engine](const Outputs& outputs) {
+      data.outputs().then([index = data.output, home = data.form->engine](const Outputs& outputs) {
         Outputs own{outputs[index]};
         std::vector<Future<void>> copies;
         const std::shared_ptr<Engine> alive = home.lock();
@@ -160,7 +169,7 @@ Value apart_from_state(const Value& unwrapped) {
         }
         return when_all(copies).then([own = std::move(own)] { return own; });
       });
-  return ValueData::output_of(*engine, data.form, std::move(apart), 0, data.lineage);
+  return ValueData::output_of(data.form, std::move(apart), 0, data.lineage);
 }
 
 }  // namespace rondo

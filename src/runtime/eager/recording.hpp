@@ -7,11 +7,12 @@
 #include <string>
 #include <vector>
 
+#include "rondo/graph.hpp"
+#include "runtime/eager/call_view.hpp"
+#include "runtime/eager/direct_call.hpp"
 #include "runtime/eager/value_data.hpp"
 
 namespace rondo {
-
-struct Binding;
 
 /// Adds the call to a hash that says which calls in other processes these meet: those of the same
 /// op and key, or without a key those of the same op and source line.
@@ -50,15 +51,20 @@ class PlannedCall {
   void keep_versions() noexcept;
 
   /// The inputs are unwrapped, and have the forms of the recording's.
-  [[nodiscard]] Values run(Engine& engine, std::span<const Value> inputs) const;
+  [[nodiscard]] CallResults run(Engine& engine, InputRefs inputs) const;
   [[nodiscard]] const Graph& graph() const noexcept { return graph_; }
 
  private:
+  /// Starts a run, and adds the values that it is to give.
+  void start(Engine& engine, InputRefs inputs, std::uint64_t step, CallResults& results) const;
+
   std::vector<std::shared_ptr<const Form>> results_;
   Graph graph_;
   /// The same, or one whose Inputs take more shapes.
   Graph planned_;
   std::shared_ptr<const Binding> binding_;
+  /// Null unless it can do without a run.
+  std::unique_ptr<const DirectCall> direct_;
   std::uint64_t site_;
   bool has_seed_;
 };

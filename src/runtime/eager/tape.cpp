@@ -153,7 +153,8 @@ class Tape::Recorder final : public Handler {
       // A handler's own form of a variable's value does not say which that is.
       const ValueData& data = ValueData::of(results[0]);
       version = data.version;
-      if (!version && data.owner) version = version_given(*data.live_engine(), call);
+      if (!version && data.owner)
+        version = version_given(*data.live_engine(), call.op, call.attributes);
     }
     const std::lock_guard lock(mutex_);
     TapeEntry& entry = entries.emplace_back(TapeEntry{std::move(call), {}, results, version});

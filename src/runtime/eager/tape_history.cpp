@@ -50,7 +50,7 @@ const ValueRef* KnownValues::find(const Value& value) const {
 }
 
 bool TapeHistory::is_of(const Value& value) const {
-  const std::weak_ptr<Engine>& other = ValueData::of(value).engine;
+  const std::weak_ptr<Engine>& other = ValueData::of(value).form->engine;
   return !engine_.owner_before(other) && !other.owner_before(engine_);
 }
 

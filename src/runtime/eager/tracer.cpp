@@ -134,7 +134,7 @@ Values Trace::run(Engine& engine, const Values& arguments) const {
     for (const Variable& variable : variables)
       reads.push_back(engine.variables().version_of(variable));
   }
-  Values results = planned->run(engine, inputs);
+  Values results = planned->run(engine, InputList(inputs)).all();
   for (const auto& [place, variable] : variable_results)
     ValueData::of(results[place]).version = engine.variables().version_of(variable);
   if (is_logged) CallLog::add(inputs, reads, results);
@@ -172,11 +172,10 @@ void Trace::guard_writes(Engine& engine, const Status& thrown) const {
   if (!thrown.ok()) {
     // As `cancelled` it is not logged: the caller has the exception.
     const ValueData& data = ValueData::of(input);
-    input = ValueData::output_of(engine, data.form,
-                                 failed_future<Outputs>({Code::cancelled, thrown.message()}), 0,
-                                 data.lineage);
+    input = ValueData::output_of(
+        data.form, failed_future<Outputs>({Code::cancelled, thrown.message()}), 0, data.lineage);
   }
-  std::ignore = guard_->run(engine, {&input, 1});
+  std::ignore = guard_->run(engine, InputList({&input, 1}));
 }
 
 Tracer::Tracer(Engine& engine, Trace& trace, Recording& recording) noexcept
@@ -214,7 +213,7 @@ VariableVersion& Tracer::version_of(const Variable& variable) {
 }
 
 Value Tracer::wrap_node(const ValueRef& node) {
-  return ValueData::wrapped(*this, node, engine_.weak_from_this(), recording_.form_of(node));
+  return ValueData::wrapped(*this, node, recording_.form_of(node));
 }
 
 Value Tracer::stand_in_for(const Value& value) {

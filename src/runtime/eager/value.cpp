@@ -1,3 +1,7 @@
+#include <algorithm>
+#include <array>
+#include <vector>
+
 #include "core/fail.hpp"
 #include "core/holder.hpp"
 #include "core/text.hpp"
@@ -9,6 +13,17 @@
 
 namespace rondo {
 namespace {
+
+template <class Storage>
+struct CompleteValue final : ValueData {
+  explicit CompleteValue(const std::shared_ptr<const Form>& shared) : ValueData(shared) {
+    const std::size_t members = shared->types.size();
+    if constexpr (std::is_same_v<Storage, Tensors>) storage.resize(members);
+    components = {storage.data(), members};
+  }
+
+  Storage storage;
+};
 
 void check_rank(const Placement& placement, std::size_t rank) {
   if (rank >= placement.size()) {
@@ -48,17 +63,19 @@ Future<void> onto_pool(Engine& engine, const Future<void>& work) {
 }
 
 Future<Outputs> when_computed(const ValueData& data) {
-  const std::shared_ptr<Engine> alive = data.engine.lock();
-  if (!alive || alive->gpus().empty()) return *data.source;
-  return data.source->then([index = data.output, home = data.engine](const Outputs& outputs) {
-    const std::shared_ptr<Engine> engine = home.lock();
-    std::vector<Future<void>> streams;
-    for (const Component& part : outputs[index]) {
-      if (Gpu* const gpu = busy_home_of(engine, part.tensor)) streams.push_back(gpu->drained());
-    }
-    const Future<void> all = when_all(streams);
-    return (engine ? onto_pool(*engine, all) : all).then([outputs] { return outputs; });
-  });
+  const std::shared_ptr<Engine> alive = data.form->engine.lock();
+  if (alive) alive->eager().count_read();
+  if (!alive || alive->gpus().empty()) return data.outputs();
+  return data.outputs().then(
+      [index = data.output, home = data.form->engine](const Outputs& outputs) {
+        const std::shared_ptr<Engine> engine = home.lock();
+        std::vector<Future<void>> streams;
+        for (const Component& part : outputs[index]) {
+          if (Gpu* const gpu = busy_home_of(engine, part.tensor)) streams.push_back(gpu->drained());
+        }
+        const Future<void> all = when_all(streams);
+        return (engine ? onto_pool(*engine, all) : all).then([outputs] { return outputs; });
+      });
 }
 
 Future<Tensors> components_of(const Value& value, bool are_for_host) {
@@ -93,53 +110,75 @@ ValueData::~ValueData() {
   doomed = nullptr;
 }
 
-Value ValueData::output_of(Engine& engine, std::shared_ptr<const Form> form, Future<Outputs> run,
+std::shared_ptr<ValueData> ValueData::with_components(const std::shared_ptr<const Form>& form) {
+  // Up to here, it is small enough for the quickest path of malloc.
+  constexpr std::size_t few = 4;
+  const std::size_t members = form->types.size();
+  if (members == 1) return std::make_shared<CompleteValue<std::array<Tensor, 1>>>(form);
+  if (members <= few) return std::make_shared<CompleteValue<std::array<Tensor, few>>>(form);
+  return std::make_shared<CompleteValue<Tensors>>(form);
+}
+
+Value ValueData::output_of(const std::shared_ptr<const Form>& form, Future<Outputs> run,
                            std::size_t index, Lineage lineage) {
-  auto data = std::make_shared<ValueData>(engine.weak_from_this(), std::move(form));
+  auto data = std::make_shared<ValueData>(form);
   data->source = std::move(run);
   data->output = index;
   data->lineage = lineage;
-  Value value;
-  value.data_ = std::move(data);
-  return value;
+  return holding(std::move(data));
 }
 
 Value ValueData::literal(Engine& engine, const Tensor& tensor, const Placement& placement) {
   if (!tensor) refuse("a value needs a tensor, and this Tensor holds none");
+  for (const Device device : placement.devices()) engine.actor(device);
   // Borrowed memory stays as it is until it is released.
-  const Tensor kept = Buffer::is_borrowed(tensor) ? tensor : for_state(tensor);
-  Outputs outputs(1);
-  for (const Device device : placement.devices())
-    outputs[0].push_back({engine.actor(device).device(), kept});
-  Promise<Outputs> promise;
-  Future<Outputs> ready = promise.future();
-  promise.set_value(std::move(outputs));
-  return output_of(
-      engine, std::make_shared<Form>(Form{placement, std::vector(placement.size(), tensor.type())}),
-      std::move(ready), 0, lineage_of_literal(engine.spread(), placement, tensor));
+  Tensor kept = Buffer::is_borrowed(tensor) ? tensor : for_state(tensor);
+  auto form =
+      std::make_shared<Form>(engine, placement, std::vector(placement.size(), tensor.type()));
+  return holding(literal(engine, form, std::move(kept)));
 }
 
-Value ValueData::wrapped(const Handler& handler, std::any payload, std::weak_ptr<Engine> engine,
-                         std::shared_ptr<const Form> form) {
-  auto data = std::make_shared<ValueData>(std::move(engine), std::move(form));
+std::shared_ptr<const ValueData> ValueData::literal(Engine& engine,
+                                                    const std::shared_ptr<const Form>& form,
+                                                    Tensor tensor) {
+  auto data = with_components(form);
+  data->lineage = lineage_of_literal(engine.spread(), form->placement, tensor);
+  std::ranges::fill(data->components.subspan(1), tensor);
+  data->components[0] = std::move(tensor);
+  return data;
+}
+
+Value ValueData::wrapped(const Handler& handler, std::any payload,
+                         const std::shared_ptr<const Form>& form) {
+  auto data = std::make_shared<ValueData>(form);
   data->owner = handler.self_;
   data->payload = std::move(payload);
-  Value value;
-  value.data_ = std::move(data);
-  return value;
+  return holding(std::move(data));
 }
 
 Value ValueData::twin_of(const Value& value) {
   const ValueData& original = of(value);
-  auto data = std::make_shared<ValueData>(original.engine, original.form);
+  auto data = original.components.empty() ? std::make_shared<ValueData>(original.form)
+                                          : with_components(original.form);
+  std::ranges::copy(original.components, data->components.begin());
   data->source = original.source;
   data->output = original.output;
   data->lineage = original.lineage;
   data->owner = original.owner;
   data->payload = original.payload;
-  Value twin;
-  twin.data_ = std::move(data);
-  return twin;
+  return holding(std::move(data));
+}
+
+Future<Outputs> ValueData::outputs() const {
+  if (source) return *source;
+  Outputs given(1);
+  given[0].reserve(form->types.size());
+  for (const Device device : form->placement.devices())
+    given[0].push_back({device, component(given[0].size())});
+  Promise<Outputs> promise;
+  Future<Outputs> ready = promise.future();
+  promise.set_value(std::move(given));
+  return ready;
 }
 
 const ValueData* ValueData::inner() const noexcept {
@@ -147,10 +186,8 @@ const ValueData* ValueData::inner() const noexcept {
   return value != nullptr ? value->data_.get() : nullptr;
 }
 
-const ValueData& ValueData::of(const Value& value) {
-  if (!value.data_)
-    refuse("a Value holds nothing; give it the result of an op, or of Runtime::value");
-  return *value.data_;
+[[gnu::noinline]] void ValueData::refuse_empty() {
+  refuse("a Value holds nothing; give it the result of an op, or of Runtime::value");
 }
 
 Handler* ValueData::owner_of(const Value& value) {
@@ -168,16 +205,14 @@ const std::any* ValueData::payload_of(const Value& value, const Handler& handler
 }
 
 std::shared_ptr<Engine> ValueData::live_engine() const {
-  std::shared_ptr<Engine> held = engine.lock();
+  std::shared_ptr<Engine> held = form->engine.lock();
   if (!held) throw Error(runtime_has_ended());
   return held;
 }
 
 void ValueData::check_belongs_to(Engine& expected) const {
-  const std::weak_ptr<Engine> other = expected.weak_from_this();
-  if (engine.owner_before(other) || other.owner_before(engine)) {
+  if (!form->belongs_to(expected))
     refuse("a value belongs to another runtime; carry it over with runtime.value(other.get())");
-  }
 }
 
 void Value::note_use() const noexcept {
@@ -209,18 +244,21 @@ Tensor Value::get() const {
 Tensor Value::get(std::size_t rank) const {
   const Value plain = unwrapped(*this);
   check_rank(plain.placement(), rank);
-  const Component& part = plain.data_->source->get()[plain.data_->output][rank];
-  if (!part.tensor) {
+  const ValueData& data = *plain.data_;
+  if (data.source) std::ignore = data.source->get();
+  const Tensor& part = data.component(rank);
+  if (!part) {
     fail(Code::failed_precondition,
          "the component on {} is in another process; read your own, or use all_gather",
-         to_string(part.device));
+         to_string(data.form->placement.devices()[rank]));
   }
-  const std::shared_ptr<Engine> engine = part.tensor.card() ? plain.data_->engine.lock() : nullptr;
-  if (Gpu* const home = busy_home_of(engine, part.tensor)) {
+  const std::shared_ptr<Engine> engine = data.form->engine.lock();
+  if (engine) engine->eager().count_read();
+  if (Gpu* const home = part.card() ? busy_home_of(engine, part) : nullptr) {
     home->all().completions().check();
     home->compute().card().synchronise(home->compute().handle());
   }
-  return for_host(part.tensor.to_host());
+  return for_host(part.to_host());
 }
 
 }  // namespace rondo

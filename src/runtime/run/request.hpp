@@ -13,12 +13,21 @@
 
 namespace rondo {
 
-/// A tensor that another run gives.
+/// A component of an eager value, which another run may have yet to give.
 struct LateFeed {
-  Future<Outputs> source;
+  /// Null while it is pending, and if it has failed.
+  [[nodiscard]] const Tensor* tensor() const {
+    if (!source) return &complete;
+    const auto& state = *detail::FutureAccess::state(*source);
+    return state.ready() && state.value ? &(*state.value)[output][component].tensor : nullptr;
+  }
+
+  /// The run that gives it, unless it was `complete` from the start.
+  std::optional<Future<Outputs>> source;
   std::size_t output = 0;
   std::size_t component = 0;
   Lineage lineage{};
+  Tensor complete{};
 };
 
 /// What one use of a Run is given.

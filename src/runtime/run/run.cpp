@@ -174,7 +174,7 @@ void Run::end() noexcept {
   request.feeds.clear();
   // A feed that has failed stays until the future has its failure, which is logged if none has it.
   std::erase_if(request.late_feeds, [](const LateFeed& feed) {
-    return !feed.source.ready() || detail::FutureAccess::state(feed.source)->value.has_value();
+    return !feed.source || !feed.source->ready() || feed.tensor() != nullptr;
   });
   request.task = nullptr;
   pauses.clear();
