@@ -112,6 +112,20 @@ TEST_CASE("a function notices a captured Value that held nothing") {
   CHECK(floats_of(step(x)) == Floats{2});
 }
 
+TEST_CASE("a function notices a captured Value that an op refused") {
+  Runtime runtime({.cpus = 1});
+  Value bias;
+  const auto step = runtime.function([&](const Value& x) {
+    Value result = x;
+    std::ignore = status_of([&] { result = neg(bias); });
+    return result;
+  });
+  const Value x = floats(runtime, {1});
+  CHECK(floats_of(step(x)) == Floats{1});
+  bias = floats(runtime, {2});
+  CHECK(floats_of(step(x)) == Floats{-2});
+}
+
 TEST_CASE("a function is not traced again while its captures stay, and then drops the old ones") {
   Runtime runtime({.cpus = 1});
   static constexpr float lent = 2;
