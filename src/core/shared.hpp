@@ -1,6 +1,7 @@
 // Sharing an object among threads without sharing a cache line.
 #pragma once
 
+#include <cstddef>
 #include <memory>
 #include <utility>
 
@@ -16,11 +17,17 @@ std::shared_ptr<T> counted_apart(std::shared_ptr<T> shared) {
   return {std::make_shared<Keeper>(std::move(shared)), object};
 }
 
-/// Asks for all the lines of an object that another core has written, so that the waits overlap.
-template <class T>
-void fetch_for_writing(const T& object) noexcept {
-  for (std::size_t offset = 0; offset < sizeof(T); offset += 64)
-    __builtin_prefetch(reinterpret_cast<const std::byte*>(&object) + offset, 1);
+/// Asks for all the lines of memory that another core has used, so that the waits overlap.
+inline void fetch_for_writing(const void* memory, std::size_t bytes) noexcept {
+  for (std::size_t offset = 0; offset < bytes; offset += 64) {
+    const std::byte* const line = static_cast<const std::byte*>(memory) + offset;
+#if defined(__x86_64__)
+    // For the baseline instruction set, the builtin would only fetch for reading.
+    asm volatile("prefetchw %0" : : "m"(*line));
+#else
+    __builtin_prefetch(line, 1);
+#endif
+  }
 }
 
 }  // namespace rondo

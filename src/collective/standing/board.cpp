@@ -4,11 +4,14 @@
 #include <utility>
 
 #include "collective/standing/polling.hpp"
+#include "core/shared.hpp"
 
 namespace rondo {
 namespace {
 
 constexpr std::size_t line_bytes = 64;
+// Beyond this, the processor fetches ahead by itself.
+constexpr std::size_t most_fetched_bytes = 2048;
 constexpr std::uint64_t one_member = std::uint64_t{1} << 32;
 
 // Pages of elements that no call has needed stay untouched.
@@ -43,8 +46,8 @@ Board::Visit::~Visit() {
 bool Board::Visit::meet(Post own, std::span<const std::byte> elements, std::uint64_t ticket,
                         std::size_t polls) noexcept {
   Memory::Side& side = board_.memory_.sides[side_];
-  std::ranges::copy(elements,
-                    elements.size() <= own.elements.size() ? own.elements.data() : room_of(seat_));
+  std::ranges::copy(elements, elements.size() <= own.elements.size() ? own.elements.data()
+                                                                     : room_of(seat_, side_));
   const std::uint64_t round = board_.rounds(seat_);
   // No member can come to this side again before this one has been to the other.
   const auto goal = static_cast<std::uint32_t>((round / 2 + 1) * board_.seats());
@@ -64,6 +67,9 @@ bool Board::Visit::meet(Post own, std::span<const std::byte> elements, std::uint
     if (state.compare_exchange_weak(seen, without, std::memory_order_acquire)) return false;
   }
   std::copy_n(side.posts.begin(), board_.seats(), posts_.begin());
+  // All have finished with the other side, where the next call is likely to post as much.
+  if (elements.size() > own.elements.size())
+    fetch_for_writing(room_of(seat_, 1 - side_), std::min(elements.size(), most_fetched_bytes));
   // Relaxed: the seat's own flag orders it.
   board_.seats_[seat_].rounds.store(round + 1, std::memory_order_relaxed);
   return true;

@@ -64,12 +64,12 @@ class Board {
     /// These two are for after `meet` has given true.
     [[nodiscard]] const Post& post(std::size_t seat) const noexcept { return posts_[seat]; }
     [[nodiscard]] const std::byte* elements(std::size_t seat, std::size_t bytes) const noexcept {
-      return bytes <= sizeof(Post::elements) ? posts_[seat].elements.data() : room_of(seat);
+      return bytes <= sizeof(Post::elements) ? posts_[seat].elements.data() : room_of(seat, side_);
     }
 
    private:
-    [[nodiscard]] std::byte* room_of(std::size_t seat) const noexcept {
-      return board_.memory_.elements[side_].data() + seat * board_.capacity_;
+    [[nodiscard]] std::byte* room_of(std::size_t seat, std::size_t side) const noexcept {
+      return board_.memory_.elements[side].data() + seat * board_.capacity_;
     }
 
     Board& board_;

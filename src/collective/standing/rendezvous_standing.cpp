@@ -30,10 +30,13 @@ void Rendezvous::give_tickets(const Instance& instance) noexcept try {
                                    instance.span ? 0 : instance.key.number) |
                                1;
   for (std::size_t seat = 0; seat < instance.waiting.size(); ++seat) {
-    if (instance.waiting[seat] == nullptr || channel->uses[seat] != instance.key.number + 1)
+    StandingChannel::Seat& own = standing->seats[seat];
+    if (instance.waiting[seat] == nullptr || channel->uses[seat] != instance.key.number + 1 ||
+        !own.backoff.allows(ticket)) {
       continue;
-    standing->seats[seat].numbered_uses.store(channel->uses[seat], std::memory_order_relaxed);
-    standing->seats[seat].ticket.store(ticket, std::memory_order_relaxed);
+    }
+    own.numbered_uses.store(channel->uses[seat], std::memory_order_relaxed);
+    own.ticket.store(ticket, std::memory_order_relaxed);
   }
 } catch (...) {
   // With no memory for a standing channel, the members go on meeting here.

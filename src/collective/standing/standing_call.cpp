@@ -61,7 +61,7 @@ class BoardRound {
       if (!is_root()) std::memcpy(call_.output, posted(root()), bytes_);
     } else if (what_.kind == CollectiveKind::all_gather) {
       for (std::size_t seat = 0; seat < seats; ++seat)
-        std::memcpy(call_.output + seat * bytes_, posted(seat), bytes_);
+        std::memmove(call_.output + seat * bytes_, posted(seat), bytes_);
     } else if (what_.kind == CollectiveKind::reduce_scatter) {
       fold(Order::serial, 0, scattered_to(call_.seat), call_.output);
     } else if (what_.algorithm != AlgorithmChoice::ring) {
@@ -82,8 +82,9 @@ class BoardRound {
   [[nodiscard]] std::size_t bytes_of(std::int64_t count) const noexcept {
     return static_cast<std::size_t>(count) * width_;
   }
+  // The others' reads may have taken this member's own post out of its cache.
   [[nodiscard]] const std::byte* posted(std::size_t seat) const noexcept {
-    return visit_.elements(seat, bytes_);
+    return seat == call_.seat ? call_.input : visit_.elements(seat, bytes_);
   }
   [[nodiscard]] Part scattered_to(std::size_t seat) const noexcept {
     const Part rows = part_of(type_.shape[0], board_.seats(), seat);

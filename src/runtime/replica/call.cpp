@@ -156,7 +156,7 @@ Future<void> Call::start(std::shared_ptr<Call> call) {
   const bool would_poll = std::exchange(here.will_poll, !here.waits_refused);
   self.rendezvous->post(self, [](Task& message) noexcept {
     auto& posted = static_cast<Call&>(message);
-    fetch_for_writing(posted);
+    fetch_for_writing(&posted, sizeof posted);
     posted.team_->admit(posted);
   });
   here.will_poll = would_poll;

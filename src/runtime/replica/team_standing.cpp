@@ -54,7 +54,7 @@ std::optional<Future<void>> Team::try_standing(std::size_t rank, std::string_vie
   const std::size_t place = options.group ? *group.rank_of(device) : rank;
   StandingChannel::Seat& own = standing->seats[place];
   const std::uint64_t ticket = own.ticket.load(std::memory_order_relaxed);
-  if (ticket == 0 || !own.backoff.allows(ticket)) return std::nullopt;
+  if (ticket == 0) return std::nullopt;
 
   const StandingCall call{
       .seat = place,
