@@ -26,13 +26,18 @@ std::uint64_t Channel::take_use(std::size_t seat) noexcept {
   return uses[seat]++;
 }
 
+void Channel::take_tickets() noexcept {
+  if (!standing_) return;
+  for (StandingChannel::Seat& seat : standing_->seats)
+    seat.ticket.store(0, std::memory_order_relaxed);
+}
+
 void Channel::restart() noexcept {
   scope = board_uses_ = 0;
+  take_tickets();
   if (!standing_) return;
-  for (StandingChannel::Seat& seat : standing_->seats) {
-    seat.ticket.store(0, std::memory_order_relaxed);
+  for (StandingChannel::Seat& seat : standing_->seats)
     seat.board_uses.store(0, std::memory_order_relaxed);
-  }
 }
 
 std::shared_ptr<Channel> ChannelTable::channel_for(const Meeting& meeting) {

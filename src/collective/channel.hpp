@@ -37,6 +37,8 @@ struct Channel {
   StandingChannel* stand(FunctionRef<std::shared_ptr<Board>()> find_board);
   /// Numbers that seat's next use.
   std::uint64_t take_use(std::size_t seat) noexcept;
+  /// Sends every seat's next call to the rendezvous.
+  void take_tickets() noexcept;
   /// Starts the counts afresh.
   void restart() noexcept;
   /// Which use of the key the instance with that number is, from 1, for messages.

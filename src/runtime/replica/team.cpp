@@ -230,7 +230,11 @@ void Team::on_stop(const Status& cause) noexcept {
   }
   fail_waiting_calls(cause);
   for (const std::size_t rank : local_ranks_) rouse(seats_[rank]);
-  if (!is_closed_) reset_keys(cause);
+  if (!is_closed_) {
+    reset_keys(cause);
+    // A thread that attaches again must not meet a call from before, which may be on a board.
+    engine_->rendezvous().channels().for_each([](Channel& each) { each.take_tickets(); });
+  }
   tell_of_stop(cause);
   if (ballot_) bound_wait_for_verdict();
 }

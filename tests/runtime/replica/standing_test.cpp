@@ -206,6 +206,32 @@ TEST_CASE("a member that is ahead on a key does not meet an earlier use on the b
   check_all(on_attached_threads(runtime, body), Code::ok, {});
 }
 
+TEST_CASE("a thread that attaches again after an abort does not meet a call that is on the board") {
+  for (int attempt = 0; attempt < 10; ++attempt) {
+    Runtime runtime = runtime_with_polls(2, 1 << 16);
+    std::atomic<bool> is_calling = false;
+    std::vector<Status> outcomes(2);
+    const auto body = [&](Replica& self) {
+      sum_numbers(self, 5);
+      const std::size_t rank = self.rank();
+      if (rank == 0) {
+        is_calling.wait(false);
+        self.abort({Code::unavailable, "the disk is gone"});
+      } else {
+        Numbers stale = numbers(rank, 3, 50);
+        is_calling = true;
+        is_calling.notify_one();
+        outcomes[rank] = self.all_reduce("sum", stale).wait();
+      }
+      std::ignore = Replica(std::move(self));
+      Replica again = runtime.attach(runtime.devices(), rank);
+      sum_numbers(again, 1, {.timeout = std::chrono::seconds(60)});
+    };
+    check_all(on_attached_threads(runtime, body), Code::ok, {});
+    check_error(outcomes[1], Code::unavailable, {"the disk is gone"});
+  }
+}
+
 TEST_CASE("a thread's rounding mode does not reach a standing channel") {
   Runtime runtime = runtime_with_polls(2, 1 << 14);
   const auto body = [](Replica& self) {
