@@ -7,6 +7,14 @@
 #include "op/vector/bitwise.hpp"
 
 namespace rondo {
+namespace {
+
+// A processor fetches ahead in only so many streams. With more inputs, each visit to one starts
+// with misses in the cache and the TLB, and must read a long run to be worth those.
+constexpr std::size_t most_streams = 32;
+constexpr std::size_t long_run_bytes = 16384;
+
+}  // namespace
 
 Combiner::Combiner(DType dtype, Reduce reduce, std::size_t ranks, Order order)
     : partial_(dtype == DType::f16 || dtype == DType::bf16 ? DType::f32 : dtype),
@@ -14,8 +22,10 @@ Combiner::Combiner(DType dtype, Reduce reduce, std::size_t ranks, Order order)
       ranks_(ranks),
       element_bytes_(size_of(dtype)),
       partial_bytes_(size_of(partial_)) {
-  const std::size_t depth = order == Order::serial || ranks < 4 ? 2 : std::bit_width(ranks);
-  block_ = static_cast<std::int64_t>(std::bit_floor(sizeof(Room) / (depth * partial_bytes_)));
+  if (order == Order::pairwise && ranks >= 4) depth_ = std::bit_width(ranks);
+  const bool has_long_runs = order == Order::pairwise && ranks > most_streams;
+  const std::size_t bytes = has_long_runs ? long_run_bytes : std::bit_floor(stack_bytes / depth_);
+  block_ = static_cast<std::int64_t>(bytes / partial_bytes_);
   constexpr std::array by_reduce{Arithmetic::add, Arithmetic::multiply, Arithmetic::min,
                                  Arithmetic::max, Arithmetic::add};
   reduce = reduce_for(reduce, dtype);

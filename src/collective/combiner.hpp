@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <memory>
 #include <span>
 
 #include "collective/algorithm.hpp"
@@ -32,8 +33,7 @@ class Combiner {
   [[nodiscard]] std::size_t bytes_of(std::int64_t count, bool is_partial) const noexcept {
     return static_cast<std::size_t>(count) * (is_partial ? partial_bytes_ : element_bytes_);
   }
-  /// The most elements for `combine_block`, whose running totals then stay in the first-level
-  /// cache.
+  /// The most elements for `combine_block`, whose running totals then stay in the core's caches.
   [[nodiscard]] std::int64_t block() const noexcept { return block_; }
 
   /// Combines the terms, which are in rank order, into a partial or else a finished result. `out`
@@ -45,12 +45,17 @@ class Combiner {
   void combine_block(std::size_t terms, const TermOf& term, std::byte* out, bool finishes,
                      std::int64_t count) const {
     // A stack of totals that wait for their right operands. Each has its own block of `room`.
-    Room room;
+    const std::size_t stride = (bytes_of(count, true) + sizeof(Line) - 1) / sizeof(Line);
+    std::array<Line, stack_bytes / sizeof(Line)> on_stack;
+    std::unique_ptr<Line[]> on_heap;
+    if (stride * depth_ > on_stack.size())
+      on_heap = std::make_unique_for_overwrite<Line[]>(stride * depth_);
+    Line* const room = on_heap ? on_heap.get() : on_stack.data();
     std::array<const std::byte*, most_depth> totals;
     std::array<std::size_t, most_depth> ranks_in;
     std::size_t depth = 0;
-    const auto spare = [&] { return room.data() + depth * bytes_of(block_, true); };
-    std::byte* const whole = finishes && widens() ? room.data() : out;
+    const auto spare = [&] { return reinterpret_cast<std::byte*>(room + depth * stride); };
+    std::byte* const whole = finishes && widens() ? spare() : out;
     for (std::size_t index = 0; index < terms; ++index) {
       const Term next = term(index);
       const bool is_last = index + 1 == terms;
@@ -72,7 +77,9 @@ class Combiner {
 
  private:
   static constexpr std::size_t most_depth = 32;
-  struct alignas(Buffer::alignment) Room : std::array<std::byte, 16384> {};
+  /// A replica's stack may be small.
+  static constexpr std::size_t stack_bytes = 16384;
+  struct alignas(Buffer::alignment) Line : std::array<std::byte, Buffer::alignment> {};
 
   void finish(std::byte* total, std::byte* out, std::int64_t count) const;
 
@@ -81,6 +88,8 @@ class Combiner {
   std::size_t ranks_ = 1;
   std::size_t element_bytes_ = 1;
   std::size_t partial_bytes_ = 1;
+  /// The most totals that wait at once.
+  std::size_t depth_ = 2;
   std::int64_t block_ = 1;
   BinaryLoop combine_ = nullptr;
   /// For a mean only.

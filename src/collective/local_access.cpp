@@ -3,12 +3,16 @@
 #include <algorithm>
 #include <cstring>
 
+#include "collective/streaming_copy.hpp"
 #include "op/sharder.hpp"
 
 namespace rondo {
 namespace {
 
 constexpr double nanoseconds_a_byte = 0.03;
+// A range is as short as its cost allows. With more ranks than this in the cost, it would take so
+// little of each input that the processor could not fetch ahead.
+constexpr std::int64_t most_ranks_in_cost = 96;
 
 }  // namespace
 
@@ -30,14 +34,15 @@ void LocalAccess::perform(std::size_t rank, std::int64_t /*index*/, const Step& 
     });
   };
   if (threads_ == nullptr) return perform_range(0, step.count);
-  const std::size_t bytes = combiner_.bytes_of(step.reads_all() ? std::ssize(members_) : 1, true);
+  const std::size_t bytes = combiner_.bytes_of(
+      step.reads_all() ? std::min(std::ssize(members_), most_ranks_in_cost) : 1, true);
   shard(*threads_, step.count, nanoseconds_a_byte * static_cast<double>(bytes), perform_range);
 }
 
 void LocalAccess::perform_run(std::size_t rank, const Step& step, std::int64_t done,
                               std::int64_t count) {
   if (step.reads_all()) {
-    // A block's result is copied to the other outputs while it is in the first-level cache.
+    // A block's result is copied to the other outputs while it is in the cache.
     for (const std::int64_t end = done + count; done < end; done += combiner_.block())
       fold_all(rank, step, done, std::min(combiner_.block(), end - done));
     return;
@@ -61,11 +66,15 @@ void LocalAccess::fold_all(std::size_t rank, const Step& step, std::int64_t done
   const auto term = [&](std::size_t peer) {
     return Combiner::Term{address(peer, Area::input, step.from + done)};
   };
+  const std::size_t bytes = combiner_.bytes_of(count, false);
+  // With this much, the first ranks' lines have left the caches by the time that they are written.
+  const bool streams = ranks * bytes > std::size_t{8} << 20;
   std::byte* result = nullptr;
   const auto give_result = [&](std::size_t peer) {
     if (!members_[peer]->output) return;
     std::byte* const out = address(peer, Area::output, step.to + done);
-    if (result != nullptr) return void(std::memcpy(out, result, combiner_.bytes_of(count, false)));
+    if (result != nullptr)
+      return streams ? streaming_copy(out, result, bytes) : void(std::memcpy(out, result, bytes));
     combiner_.combine_block(ranks, term, out, true, count);
     result = out;
   };
@@ -74,6 +83,7 @@ void LocalAccess::fold_all(std::size_t rank, const Step& step, std::int64_t done
   for (std::size_t peer = 0; peer < ranks; ++peer) {
     if (peer != rank) give_result(peer);
   }
+  if (streams) end_streaming();
 }
 
 }  // namespace rondo
