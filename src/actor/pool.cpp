@@ -25,6 +25,7 @@
 #include "actor/inside_tbb.hpp"
 #include "actor/own_threads.hpp"
 #include "actor/sleepers.hpp"
+#include "actor/striped_count.hpp"
 #include "actor/timers.hpp"
 #include "core/fail.hpp"
 
@@ -66,13 +67,14 @@ class Pool final : public Scheduler {
   }
 
   void spawn(Task& task) noexcept override {
-    is_inside() ? tasking::spawn(make_job(task), context_) : spawn_behind(task);
+    is_inside() ? tasking::spawn(make_job(task, &spawned_.own()), context_) : spawn_behind(task);
   }
   void spawn_behind(Task& task) noexcept override {
     if (is_forked()) return;
-    const InsideTbb inside;
     // TBB puts a task in the arena's queue only for a thread that is not in that arena.
-    is_inside() ? outside_.execute([&] { queue(task); }) : queue(task);
+    if (is_inside()) return outside_.execute([&] { queue(task, &spawned_.own()); });
+    const InsideTbb inside;
+    queue(task, nullptr);
   }
 
   void for_each(std::int64_t count, FunctionRef<void(std::int64_t)> body) override {
@@ -104,7 +106,7 @@ class Pool final : public Scheduler {
     caller_slot_.leave();
     // TBB may miss the wake-up for a spawned task, trusting that its spawner is still there to run
     // it. This caller no longer is, and a queued task always wakes the workers.
-    if (unfinished_.load(std::memory_order_relaxed) != 0) queue(nothing_);
+    if (unfinished_.load(std::memory_order_relaxed) != 0) queue(nothing_, nullptr);
   }
 
   [[nodiscard]] Instant now() const noexcept override { return std::chrono::steady_clock::now(); }
@@ -130,23 +132,28 @@ class Pool final : public Scheduler {
   }
 
  private:
+  using Stripe = StripedCount::Stripe;
+
   // A task as TBB holds it.
   struct Job final : tasking::task {
-    Job(Pool& owner, Task& its_work, const tasking::small_object_allocator& source) noexcept
-        : pool(owner), work(its_work), allocator(source) {}
+    Job(Pool& owner, Task& its_work, Stripe* its_stripe,
+        const tasking::small_object_allocator& source) noexcept
+        : pool(owner), work(its_work), stripe(its_stripe), allocator(source) {}
 
     tasking::task* execute(tasking::execution_data& data) override {
       Pool& owner = pool;
       Task& due = work;
+      Stripe* const counted = stripe;
       allocator.delete_object(this, data);
       owner.run(due);
-      owner.jobs_.release();
+      if (counted == nullptr || --*counted == 0) owner.remove_unfinished();
       return nullptr;
     }
     tasking::task* cancel(tasking::execution_data& data) override { return execute(data); }
 
     Pool& pool;
     Task& work;
+    Stripe* stripe;
     tasking::small_object_allocator allocator;
   };
 
@@ -178,22 +185,46 @@ class Pool final : public Scheduler {
     workers_.clear();
   }
 
-  Job& make_job(Task& task) noexcept {
+  void add_unfinished() noexcept {
     jobs_.reserve();
     if (unfinished_++ == 0) sleepers_.wake();
-    tasking::small_object_allocator allocator;
-    return *allocator.new_object<Job>(*this, task, allocator);
   }
 
-  void queue(Task& task) noexcept { submit(make_job(task), arena_, context_, false); }
+  void remove_unfinished() noexcept {
+    // The callback sees all that the tasks did.
+    if (--unfinished_ == 0 && on_idle_) {
+      const NoWaiting no_waiting;
+      on_idle_();
+    }
+    jobs_.release();
+  }
+
+  // A stripe counts as one unfinished task for as long as it has any, so a thread that works
+  // through its own tasks writes to no line that the others do. It is counted before it is raised
+  // from zero, since another thread may have the same stripe, and trust it at once.
+  void add_to(Stripe& stripe) noexcept {
+    for (std::ptrdiff_t tasks = stripe; tasks != 0;) {
+      if (stripe.compare_exchange_weak(tasks, tasks + 1)) return;
+    }
+    add_unfinished();
+    if (stripe++ != 0) remove_unfinished();
+  }
+
+  Job& make_job(Task& task, Stripe* stripe) noexcept {
+    stripe != nullptr ? add_to(*stripe) : add_unfinished();
+    tasking::small_object_allocator allocator;
+    return *allocator.new_object<Job>(*this, task, stripe, allocator);
+  }
+
+  void queue(Task& task, Stripe* stripe) noexcept {
+    submit(make_job(task, stripe), arena_, context_, false);
+  }
 
   void run(Task& task) noexcept {
     const NoWaiting no_waiting;
     const Scheduler* const outer = std::exchange(running_pool, this);
     task.run(task);
     running_pool = outer;
-    // The callback sees all that the tasks did.
-    if (--unfinished_ == 0 && on_idle_) on_idle_();
   }
 
   // Steals work, and then sleeps, until the future is ready.
@@ -213,13 +244,15 @@ class Pool final : public Scheduler {
   tbb::task_arena outside_;
   // Isolated, so that a host that cancels its own TBB work cancels none of this.
   tbb::task_group_context context_{tbb::task_group_context::isolated};
-  // Both count tasks, but `jobs_` also covers the call of `on_idle_`.
+  // The tasks that tasks have spawned, each in its spawner's stripe.
+  StripedCount spawned_;
+  // Both count the other tasks and the stripes in use; `jobs_` also covers the call of `on_idle_`.
   tasking::wait_context jobs_{0};
   // These two are sequentially consistent, for the sleepers.
   std::atomic<std::size_t> unfinished_ = 0;
   std::atomic<bool> is_stopping_ = false;
   Sleepers sleepers_;
-  Task nothing_{.run = [](Task&) noexcept {}};
+  alignas(64) Task nothing_{.run = [](Task&) noexcept {}};
   bool has_one_thread_;
   CallerSlot caller_slot_;
   std::function<void()> on_idle_;
@@ -236,7 +269,6 @@ std::size_t pool_threads(std::size_t wanted) {
 }
 
 std::shared_ptr<Scheduler> make_pool(std::size_t threads) {
-  InsideTbb::check_forks();
   const InsideTbb inside;
   // A forked child cannot join the threads of a pool that it has inherited.
   return {new Pool(threads), [](const Scheduler* pool) {

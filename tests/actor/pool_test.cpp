@@ -169,6 +169,34 @@ TEST_CASE("the host's own loops get their workers while every thread of a pool i
   pool->finish();
 }
 
+TEST_CASE("a pool is idle only once every task that tasks have spawned has ended") {
+  const auto pool = make_pool(pool_threads(GENERATE(1, 2)));
+  // Task n spawns tasks 2n+1 and 2n+2, one in three of them behind the others.
+  struct Branch : Task {
+    FunctionRef<void(Branch&)> body;
+  };
+  std::vector<Branch> branches;
+  std::atomic<std::size_t> ended = 0;
+  const auto spawn_children = [&](Branch& branch) {
+    const auto first = 2 * static_cast<std::size_t>(&branch - branches.data()) + 1;
+    for (std::size_t child = first; child < std::min(first + 2, branches.size()); ++child)
+      child % 3 == 0 ? pool->spawn_behind(branches[child]) : pool->spawn(branches[child]);
+    ++ended;
+  };
+  const Task::Function run = [](Task& task) noexcept {
+    static_cast<Branch&>(task).body(static_cast<Branch&>(task));
+  };
+  std::vector<std::size_t> ended_when_idle;
+  pool->when_idle([&] { ended_when_idle.push_back(ended); });
+  for (std::size_t count = 1; count < 300; ++count) {
+    branches.assign(count, {{.run = run}, spawn_children});
+    pool->spawn(branches[0]);
+    pool->finish();
+    REQUIRE(std::exchange(ended_when_idle, {}) == std::vector{count});
+    ended = 0;
+  }
+}
+
 TEST_CASE("a wait inside a task is refused at once") {
   const auto pool = make_pool(1);
   const Promise<void> never({}, pool);
