@@ -40,14 +40,16 @@ std::string account_of(const Children::Ending& ending) {
                      strsignal(ending.signal));  // NOLINT(concurrency-mt-unsafe): one thread asks
 }
 
-void start_children(Children& children, std::span<const char* const> words, std::size_t count) {
+void start_children(Children& children, std::span<const char* const> words, std::size_t count,
+                    bool is_idle) {
   const std::string job = random_digits();
   const std::string secret = random_digits();
   for (std::size_t process = 0; process < count; ++process) {
     children.start(
         words, {fmt::format("RONDO_PROCESS={}", process), fmt::format("RONDO_PROCESSES={}", count),
                 "RONDO_JOB=" + job, "RONDO_SECRET=" + secret,
-                "RONDO_STORE=", fmt::format("RONDO_LAUNCHER={}", getpid())});
+                "RONDO_STORE=", fmt::format("RONDO_LAUNCHER={}", getpid()),
+                "RONDO_SHARE=" + (is_idle ? std::to_string(process) : "")});
   }
 }
 
@@ -83,6 +85,8 @@ class Outcome {
 };
 
 Outcome run_children(std::span<const char* const> words, const Arguments& arguments) {
+  // Asked once, before anything of the job's own is running.
+  const bool is_idle = detail::has_machine_to_itself();
   Children children;
   std::atomic<bool> is_asked = false;
   // A benchmark has nothing to save, so a signal ends this process, and with it the children.
@@ -97,7 +101,7 @@ Outcome run_children(std::span<const char* const> words, const Arguments& argume
   const std::stop_token stop = signals ? signals->token() : std::stop_token();
   const std::stop_callback waking(stop, Children::wake);
   // They inherit the mask, so a signal that comes while one starts is kept for it.
-  start_children(children, words, *arguments.processes);
+  start_children(children, words, *arguments.processes, is_idle);
 
   Outcome outcome;
   bool has_passed_stop_on = false;
@@ -139,6 +143,9 @@ bool is_launched_child() {
 void take_share_of_host(std::size_t processes, RuntimeOptions& options) {
   options.is_alone = false;
   if (options.threads == 0) options.threads = std::max<std::size_t>(count_cores() / processes, 1);
+  const char* const share = std::getenv("RONDO_SHARE");  // NOLINT(concurrency-mt-unsafe)
+  if (share != nullptr && *share != '\0')
+    detail::take_own_cores(std::strtoul(share, nullptr, 10), processes, options.threads);
 }
 
 }  // namespace rondo::command

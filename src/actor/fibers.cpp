@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "actor/blocking_report.hpp"
+#include "actor/core_placement.hpp"
 #include "actor/float_mode.hpp"
 #include "actor/own_threads.hpp"
 #include "actor/stack_switch.hpp"
@@ -116,6 +117,7 @@ class Carrier {
         is_awake_ = false;
         bell_.sleep_until(has_news);
         is_awake_ = true;
+        has_slept_ = true;
         owner_.sample_soon();
       }
       if (!has_fibers() && idle_work_.has_any()) idle_work_.do_some(lane_);
@@ -141,6 +143,9 @@ class Carrier {
     device_.store(fiber.device_, std::memory_order_relaxed);
     has_more_ready_.store(ready_ != nullptr, std::memory_order_relaxed);
     turn_.store(++turns_, std::memory_order_relaxed);
+    // The kernel chooses a thread's core when it wakes it, and seldom moves one that is running.
+    if ((std::exchange(has_slept_, false) || fiber.stack_) && owner_.placement_ != nullptr)
+      owner_.placement_->bring_thread_to(fiber.device_, backoff_);
     if (fiber.stack_) launch(fiber);
     swap_locals(fiber);
     StackSwitch here;
@@ -179,6 +184,8 @@ class Carrier {
   std::span<const std::byte> own_stack_;
   const void* own_place_ = nullptr;
   std::uint64_t turns_ = 0;
+  bool has_slept_ = false;
+  CorePlacement::Backoff backoff_;
   /// These four are for `sample`. The last is sequentially consistent, for the alarm.
   std::atomic<std::uint64_t> turn_ = 0;
   std::atomic<std::size_t> device_ = 0;

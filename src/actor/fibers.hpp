@@ -22,6 +22,7 @@
 namespace rondo {
 
 class Carrier;
+class CorePlacement;
 
 /// Stays on one thread, and runs once.
 class Fiber {
@@ -88,6 +89,10 @@ class Carriers {
   /// first `prepare`. The logger must outlive the pool's timers.
   void report_blocking(const Logger& logger, const Group& devices, Duration limit);
 
+  /// From now on, a thread keeps to the cores of its replica's device. Call it before the first
+  /// `prepare`. The placement must outlive the threads.
+  void follow(const CorePlacement& placement) noexcept { placement_ = &placement; }
+
   /// Gives the fiber a stack and a thread, or throws. `device` is its replica's place among the
   /// runtime's devices; neighbours get different threads.
   void prepare(Fiber& fiber, std::size_t device);
@@ -113,6 +118,7 @@ class Carriers {
   void sample();
 
   Scheduler& pool_;
+  const CorePlacement* placement_ = nullptr;
   std::optional<Reporting> reporting_;
   Alarm sampling_;
   std::size_t stack_bytes_;

@@ -10,6 +10,7 @@
 #include <tuple>
 #include <vector>
 
+#include "actor/core_placement.hpp"
 #include "actor/host_threads.hpp"
 #include "cluster/job/claim.hpp"
 #include "cluster/job/environment.hpp"
@@ -135,6 +136,17 @@ std::unique_ptr<Network> join_network(const RuntimeOptions& options) {
 std::optional<std::string> detail::launcher_sign() {
   const std::optional<Launch> launch = find_launch();
   return launch ? std::optional(launch->sign) : std::nullopt;
+}
+
+bool detail::has_machine_to_itself() { return is_machine_idle(); }
+
+void detail::take_own_cores(std::size_t process, std::size_t processes, std::size_t threads) {
+  const Topology topology = read_topology(CoreSet::of_thread());
+  // Where threads outnumber cores, only the kernel can keep them all busy.
+  if (process >= processes || threads > topology.size() / processes) return;
+  const Share share = share_out(topology, processes)[process];
+  bounds_for(share, topology, threads).bind_this_thread();
+  std::ignore = share.cores.move_this_thread();
 }
 
 std::string build_name() {

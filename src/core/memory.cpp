@@ -13,6 +13,7 @@
 #include "core/cgroup.hpp"
 #include "core/fail.hpp"
 #include "core/large_pages.hpp"
+#include "core/node_pages.hpp"
 #include "core/packed_copies.hpp"
 
 #ifdef __SANITIZE_ADDRESS__
@@ -45,6 +46,15 @@ static_assert(capacity_of(size_class_of(max_tensor_bytes)) == max_tensor_bytes);
 // out of use.
 constexpr std::size_t surplus_bytes = std::size_t{32} << 20;
 
+// A block on a chosen node takes one of the 65,530 mappings that a process may have.
+constexpr std::size_t least_placed_bytes = std::size_t{2} << 20;
+
+void free_block(void* memory, std::size_t mapped_bytes) noexcept {
+  if (mapped_bytes == 0) return ::operator delete(memory, std::align_val_t{Buffer::alignment});
+  ASAN_UNPOISON_MEMORY_REGION(memory, mapped_bytes);
+  munmap(memory, mapped_bytes);
+}
+
 }  // namespace
 
 std::size_t usable_memory(const std::string& root) {
@@ -57,9 +67,13 @@ std::size_t usable_memory(const std::string& root) {
 // Without a source, the elements lie straight after it.
 class alignas(Buffer::alignment) Memory::Block final : public Buffer {
  public:
-  Block(std::shared_ptr<Memory> memory, Shelf& shelf, std::size_t its_class,
-        std::byte* apart) noexcept
-      : size_class(its_class), memory_(std::move(memory)), shelf_(shelf), apart_(apart) {
+  Block(std::shared_ptr<Memory> memory, Shelf& shelf, std::size_t its_class, std::byte* apart,
+        std::size_t mapped_bytes) noexcept
+      : size_class(its_class),
+        memory_(std::move(memory)),
+        shelf_(shelf),
+        apart_(apart),
+        mapped_bytes_(mapped_bytes) {
     if (apart != nullptr) residence_ = memory_->source_->residence();
   }
 
@@ -78,8 +92,9 @@ class alignas(Buffer::alignment) Memory::Block final : public Buffer {
     // Relaxed, as everywhere: the total orders nothing else.
     memory_->held_.fetch_sub(capacity_of(size_class), std::memory_order_relaxed);
     if (apart_ != nullptr) memory_->source_->give_back(apart_);
+    const std::size_t mapped_bytes = mapped_bytes_;
     this->~Block();
-    ::operator delete(this, std::align_val_t{alignment});
+    free_block(this, mapped_bytes);
   }
 
   const std::size_t size_class;
@@ -91,6 +106,8 @@ class alignas(Buffer::alignment) Memory::Block final : public Buffer {
   std::shared_ptr<Memory> memory_;
   Shelf& shelf_;
   std::byte* apart_;
+  /// 0 if it is from the heap.
+  std::size_t mapped_bytes_;
 };
 
 Memory::Memory(std::size_t devices, std::size_t limit, std::shared_ptr<BlockSource> source)
@@ -118,6 +135,12 @@ bool Memory::reserve(std::size_t bytes) noexcept {
     if (held_.compare_exchange_weak(held, held + bytes, std::memory_order_relaxed)) return true;
   }
   return false;
+}
+
+bool Memory::serves_several_nodes(std::size_t node) noexcept {
+  const std::uint64_t own = std::uint64_t{1} << (node % 64);
+  // Relaxed: it is only a hint.
+  return (nodes_.fetch_or(own, std::memory_order_relaxed) & ~own) != 0;
 }
 
 Tensor Memory::allocate(const TensorType& type, const std::byte*& wish) {
@@ -167,8 +190,12 @@ Memory::Block& Memory::Shelf::make_block(std::size_t size_class, const TensorTyp
     std::this_thread::yield();
   }
   BlockSource* const source = memory_.source_.get();
-  void* const memory = ::operator new(sizeof(Block) + (source != nullptr ? 0 : capacity),
-                                      std::align_val_t{Buffer::alignment}, std::nothrow);
+  const std::size_t bytes = sizeof(Block) + (source != nullptr ? 0 : capacity);
+  const bool is_placed = node && bytes >= least_placed_bytes && memory_.serves_several_nodes(*node);
+  void* const memory =
+      is_placed ? map_on_node(bytes, *node)
+                : ::operator new(bytes, std::align_val_t{Buffer::alignment}, std::nothrow);
+  const std::size_t mapped_bytes = is_placed && memory != nullptr ? bytes : 0;
   try {
     std::byte* const apart =
         memory != nullptr && source != nullptr ? source->obtain(capacity) : nullptr;
@@ -178,9 +205,9 @@ Memory::Block& Memory::Shelf::make_block(std::size_t size_class, const TensorTyp
            to_string(type));
     }
     if (source == nullptr) ask_for_large_pages(memory, capacity);
-    return *new (memory) Block(memory_.shared_from_this(), *this, size_class, apart);
+    return *new (memory) Block(memory_.shared_from_this(), *this, size_class, apart, mapped_bytes);
   } catch (...) {
-    ::operator delete(memory, std::align_val_t{Buffer::alignment});
+    free_block(memory, mapped_bytes);
     memory_.held_.fetch_sub(capacity, std::memory_order_relaxed);
     throw;
   }

@@ -3,8 +3,10 @@
 
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <deque>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -44,6 +46,11 @@ class Memory : public std::enable_shared_from_this<Memory> {
   /// `wish` is moved to the one that it is.
   [[nodiscard]] Tensor allocate(const TensorType& type, const std::byte*& wish);
 
+  /// Before its first allocation, gives a device a NUMA node for its large blocks. That holds only
+  /// once devices of two nodes have asked for such blocks, since one that works alone has its
+  /// kernels run on every node. Other blocks lie where they are first written.
+  void prefer_node(std::size_t device, std::size_t node) noexcept { shelves_[device].node = node; }
+
   [[nodiscard]] std::size_t limit() const noexcept { return limit_; }
   /// The bytes that tensors hold now.
   [[nodiscard]] std::size_t bytes_in_use() noexcept;
@@ -71,6 +78,8 @@ class Memory : public std::enable_shared_from_this<Memory> {
     [[nodiscard]] std::size_t bytes_in_use() noexcept;
     [[nodiscard]] std::size_t peak_bytes() noexcept;
 
+    std::optional<std::size_t> node;
+
    private:
     Block& make_block(std::size_t size_class, const TensorType& type);
 
@@ -88,10 +97,15 @@ class Memory : public std::enable_shared_from_this<Memory> {
   /// Counts that many bytes as held, if the limit allows.
   bool reserve(std::size_t bytes) noexcept;
 
+  /// Notes that a device of that node asks, and gives whether one of another node has.
+  bool serves_several_nodes(std::size_t node) noexcept;
+
   std::size_t limit_;
   std::shared_ptr<BlockSource> source_;
   /// In use or kept, by all devices.
   std::atomic<std::size_t> held_ = 0;
+  /// A bit for each node that has asked, by its number modulo 64.
+  std::atomic<std::uint64_t> nodes_ = 0;
   std::deque<Shelf> shelves_;
 };
 

@@ -63,10 +63,12 @@ Status runtime_has_ended() {
           "attached threads make calls"};
 }
 
-Engine::Engine(const RuntimeOptions& options, std::shared_ptr<Scheduler> scheduler,
-               CollectiveTuning tuning, const GpuSetting& gpus, std::unique_ptr<Network> network)
+Engine::Engine(const RuntimeOptions& options, const std::shared_ptr<Scheduler>& scheduler,
+               CollectiveTuning tuning, const GpuSetting& gpus, std::unique_ptr<Network> network,
+               const std::string& root)
     : logger_(options.log, options.log_level),
-      scheduler_(scheduler ? std::move(scheduler) : make_pool(pool_threads(options.threads))),
+      placement_(root),
+      scheduler_(scheduler ? scheduler : make_pool(pool_threads(options.threads))),
       cluster_(scheduler_, std::move(network), options),
       memory_(std::make_shared<Memory>(devices().size(), options.memory_limit)),
       gpus_(*scheduler_, logger_, checked_stall_time(options)),
@@ -90,6 +92,7 @@ Engine::Engine(const RuntimeOptions& options, std::shared_ptr<Scheduler> schedul
     actors_.emplace_back(device, *scheduler_, memory_->allocator(actors_.size()),
                          gpus_.find(device), spread(), *variables_);
   }
+  if (!scheduler) place_devices(pool_threads(options.threads));
   if (cluster_.link() == nullptr) cluster_.greet().get();
   logger_.write(LogLevel::info, "started with devices: {}, threads: {}", devices().size(),
                 pool_threads(options.threads));
@@ -100,6 +103,30 @@ Engine::Engine(const RuntimeOptions& options, std::shared_ptr<Scheduler> schedul
 }
 
 Engine::~Engine() { memory_->close(); }
+
+void Engine::place_devices(std::size_t threads) {
+  // A GPU's threads belong near its card, wherever that is.
+  if (std::ranges::any_of(actors_, &DeviceActor::gpu)) return;
+  const auto own = static_cast<std::uint32_t>(spread().process());
+  CorePlacement::Demand demand{.threads = threads};
+  for (const std::uint32_t process : spread().everyone()) {
+    if (process == own || spread().host_of(process) != spread().host_of(own)) continue;
+    ++demand.processes;
+    if (process < own) ++demand.process;
+  }
+  for (const DeviceActor& each : actors_) {
+    if (each.process() < own) ++demand.first_device;
+    if (each.is_local()) ++demand.devices;
+  }
+  placement_.assign(*scheduler_, demand);
+  teams_.carriers().follow(placement_);
+  for (std::size_t device = 0; device < actors_.size(); ++device) {
+    const std::optional<std::size_t> node = placement_.node_of(device);
+    if (!node) continue;
+    memory_->prefer_node(device, *node);
+    actors_[device].prefer_node(placement_.queues(), *node);
+  }
+}
 
 DeviceActor& Engine::actor(Device device) {
   const auto index = devices().rank_of(device);

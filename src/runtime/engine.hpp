@@ -7,6 +7,7 @@
 #include <mutex>
 #include <optional>
 
+#include "actor/core_placement.hpp"
 #include "collective/rendezvous.hpp"
 #include "core/failure_log.hpp"
 #include "core/logger.hpp"
@@ -34,9 +35,10 @@ class Engine : public std::enable_shared_from_this<Engine> {
 
   /// Without a scheduler, it makes a pool. Without a network, it is alone, and throws for a mistake
   /// in the options. With one, that comes through `Cluster::greet`, which must be awaited next.
-  explicit Engine(const RuntimeOptions& options, std::shared_ptr<Scheduler> scheduler = {},
+  /// The machine's topology and load are read below `root`.
+  explicit Engine(const RuntimeOptions& options, const std::shared_ptr<Scheduler>& scheduler = {},
                   CollectiveTuning tuning = {}, const GpuSetting& gpus = {},
-                  std::unique_ptr<Network> network = {});
+                  std::unique_ptr<Network> network = {}, const std::string& root = {});
   ~Engine();
 
   /// For tests and the simulator, which make an engine of their own or look inside one.
@@ -124,6 +126,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   /// `feeds` are tensors or their types.
   template <class Feeds>
   std::shared_ptr<const Binding> binding_for(const Graph& graph, const Feeds& feeds);
+  void place_devices(std::size_t threads);
   Graph task_graph(Device device);
   RunRequest make_request(const RunOptions& options);
   Future<Outputs> start(const Graph& graph, RunRequest& request,
@@ -141,6 +144,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   void number_ballot(RunRequest& request, const CallOutline& call);
 
   Logger logger_;
+  CorePlacement placement_;
   std::shared_ptr<Scheduler> scheduler_;
   FailureLog failures_{logger_, *scheduler_};
   Cluster cluster_;

@@ -2,13 +2,13 @@
 
 #include <sched.h>
 
-#include <filesystem>
 #include <random>
 #include <string>
 
 #include "actor/pool.hpp"
 #include "core/cgroup.hpp"
 #include "core/memory.hpp"
+#include "machine.hpp"
 #include "support/catch.hpp"
 #include "support/scratch.hpp"
 
@@ -20,23 +20,14 @@ const std::string version_1_mounts =
     "31 24 0:27 / /cg/cpuset rw - cgroup cgroup rw,cpuset\n"
     "32 24 0:28 / /cg/cpu,cpuacct rw - cgroup cgroup rw,cpu,cpuacct\n";
 
-// The files of /proc and /sys that a process sees.
-class Machine {
+class Machine : public test::MachineFiles {
  public:
   Machine(const std::string& mounts, const std::string& cgroups) {
     write("proc/self/mountinfo", "24 1 8:1 / / rw - ext4 /dev/sda1 rw\n" + mounts);
     write("proc/self/cgroup", cgroups);
   }
 
-  void write(const std::string& name, const std::string& text) const {
-    std::filesystem::create_directories(std::filesystem::path(scratch_.path(name)).parent_path());
-    scratch_.write(name, text);
-  }
-  [[nodiscard]] std::string root() const { return scratch_.path(); }
   [[nodiscard]] std::size_t quota_or_0() const { return quota_cores(root()).value_or(0); }
-
- private:
-  test::Scratch scratch_;
 };
 
 TEST_CASE("the quota is that of the tightest ancestor, rounded up, in both versions") {

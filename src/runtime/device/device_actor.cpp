@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include "actor/node_queues.hpp"
 #include "core/fail.hpp"
 #include "core/fill.hpp"
 #include "gpu/gpu.hpp"
@@ -65,13 +66,16 @@ void DeviceActor::start(PartitionStart& message) noexcept {
       SegmentState& segment = run.segment_of(run.plan.copy_uses[use].first_job);
       if (run.turns.claim(use) && Executor::satisfy(segment)) add(segment);
     }
-    if (ready != nullptr) partition.device->spawn_list(static_cast<SegmentState&>(*ready));
+    if (ready != nullptr) partition.device->spawn_on_node(static_cast<SegmentState&>(*ready));
   });
 }
 
 void DeviceActor::receive(SegmentState& segment) noexcept {
   mailbox_.post(segment, [](Task& task) noexcept {
-    static_cast<SegmentState&>(task).owner->scheduler.spawn(task, execute_list);
+    auto& ready = static_cast<SegmentState&>(task);
+    const Run& run = *ready.owner;
+    run.binding().segments[static_cast<Index>(&ready - run.segments.data())].device->spawn_on_node(
+        ready);
   });
 }
 
@@ -86,6 +90,12 @@ void DeviceActor::spawn(SegmentState& segment) noexcept {
 
 void DeviceActor::spawn_list(SegmentState& first) noexcept {
   scheduler_.spawn(first, execute_list);
+}
+
+void DeviceActor::spawn_on_node(SegmentState& first) noexcept {
+  if (node_queues_ == nullptr || first.owner->plan.partitions.size() == 1) return spawn_list(first);
+  first.run = execute_list;
+  node_queues_->spawn(first, node_);
 }
 
 VariableCopy& DeviceActor::copy_of(const Variable& variable) {

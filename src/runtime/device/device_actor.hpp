@@ -10,6 +10,7 @@
 
 namespace rondo {
 
+class NodeQueues;
 class Run;
 struct SegmentState;
 
@@ -35,6 +36,12 @@ class alignas(Buffer::alignment) DeviceActor {
   [[nodiscard]] Allocator& host_allocator() const noexcept { return host_; }
   [[nodiscard]] Mailbox& mailbox() noexcept { return mailbox_; }
 
+  /// Before its first run. In runs of several devices, its segments then start on that NUMA node.
+  void prefer_node(NodeQueues& queues, std::size_t node) noexcept {
+    node_queues_ = &queues;
+    node_ = node;
+  }
+
   // After each of these, the run may be gone.
   void start(PartitionStart& message) noexcept;
   /// For a ready segment, from another actor or device.
@@ -53,6 +60,9 @@ class alignas(Buffer::alignment) DeviceActor {
   [[nodiscard]] Tensor copy_for_host(const Tensor& tensor) const;
 
  private:
+  /// `spawn_list` for a thread that is not working for this device, and so may be on any node.
+  void spawn_on_node(SegmentState& first) noexcept;
+
   Scheduler& scheduler_;
   Device device_;
   std::uint32_t process_;
@@ -60,6 +70,8 @@ class alignas(Buffer::alignment) DeviceActor {
   Gpu* gpu_;
   Allocator& allocator_;
   Allocator& host_;
+  NodeQueues* node_queues_ = nullptr;
+  std::size_t node_ = 0;
   Mailbox mailbox_;
   VariableTable& variables_;
 };
