@@ -6,6 +6,7 @@
 #include <map>
 
 #include "causes.hpp"
+#include "processes/fanouts.hpp"
 #include "processes/world.hpp"
 #include "program/schedule/execution.hpp"
 #include "program_file.hpp"
@@ -154,7 +155,7 @@ struct Dispersal {
 std::vector<RuntimeOptions> spread_at_random(std::size_t devices, Random& random) {
   // A simulated wait ends after ten seconds, and a real one should not take long.
   RuntimeOptions options{.cpus = devices, .peer_timeout = std::chrono::seconds(4)};
-  const auto processes = static_cast<std::size_t>(random.between(2, 4));
+  const auto processes = static_cast<std::size_t>(random.between(2, random.pick({4, 4, 10})));
   if (random.one_in(2)) {
     options.devices_per_process.resize(processes);
     for (std::size_t device = 0; device < devices; ++device)
@@ -171,7 +172,8 @@ Dispersal run_across(const Program& program, const Scenario& scenario, const Set
   const std::vector<std::uint32_t> hosts = random_hosts(spread.size(), random);
   World world(random.bits(), setting.scheduler, spread,
               {.offered_bytes = random.pick<std::size_t>({0, 64, 1 << 14}),
-               .network_segment_bytes = scenario.segment_bytes},
+               .network_segment_bytes = scenario.segment_bytes,
+               .vote_fanout = random_fanout(random)},
               setting.rig.gpus, hosts);
   ProgramRunOptions options;
   if (plan.stop == Stop::deadline)

@@ -1,27 +1,17 @@
 #include "cluster/assembly.hpp"
 
 #include <algorithm>
-#include <cstring>
+#include <utility>
 
 namespace rondo {
 
-Status verdict_of(const std::vector<Vote>& votes) {
-  Status found;
-  for (const Vote& each : votes) {
-    if (found.ok() || (found.code() == Code::cancelled && !each.status.ok() &&
-                       each.status.code() != Code::cancelled)) {
-      found = each.status;
-    }
-  }
-  return found;
-}
-
 Assembly::Assembly(std::shared_ptr<Scheduler> scheduler, Mailbox& mailbox, Link& link,
-                   const Spread& spread, std::function<void()> on_news)
+                   const Spread& spread, VoteFanout fanout, std::function<void()> on_news)
     : scheduler_(std::move(scheduler)),
       mailbox_(mailbox),
       link_(link),
       spread_(spread),
+      fanout_(fanout),
       on_news_(std::move(on_news)) {
   const auto on_message = [this](std::size_t from, std::string_view message) {
     std::unique_ptr<Letter> letter = spare_letters_.take();
@@ -38,7 +28,7 @@ Assembly::Assembly(std::shared_ptr<Scheduler> scheduler, Mailbox& mailbox, Link&
   };
   const auto on_farewell = [this](std::size_t from) {
     mailbox_.call([this, from] {
-      departed_.push_back(from);
+      departed_.insert(std::ranges::lower_bound(departed_, from), static_cast<std::uint32_t>(from));
       review_all();
       go_on_closing();
     });
@@ -62,8 +52,7 @@ Topic& Assembly::open(TopicId id) {
   std::unique_ptr<Topic>& topic = topics_[id];
   if (topic) return *topic;
   topic = spare_topics_.take();
-  if (!topic)
-    topic = std::make_unique<Topic>(Topic{.votes = std::vector<Vote>(spread_.processes())});
+  if (!topic) topic = std::make_unique<Topic>();
   topic->id = id;
   return *topic;
 }
@@ -73,62 +62,112 @@ void Assembly::forget(Topic& topic) noexcept {
   std::unique_ptr<Topic> over = std::move(entry->second);
   topics_.erase(entry);
   if (topic.voter != nullptr) topic.voter->on_decided(topic);
-  for (Vote& each : topic.votes) {
-    each.is_cast = false;
-    each.status = {};
-    each.payload.size() < (1U << 16) ? each.payload.clear() : std::string().swap(each.payload);
-  }
   if (topic.series != nullptr) leave_series(topic);
   topic.processes.clear();
-  topic.cast = topic.looks = 0;
+  topic.votes.clear();
+  topic.survey.name = topic.looks = 0;
   topic.voter = nullptr;
   topic.trouble = {};
+  topic.has_voted = topic.has_passed_up = topic.has_passed_down = topic.survey.has_news = false;
   topic.is_refused = topic.is_for_first = topic.is_for_trouble = topic.is_reported = false;
+  topic.is_watched = topic.was_seen_watched = false;
+  topic.payload.clear();
   spare_topics_.give(std::move(over));
 }
 
-Topic& Assembly::join(TopicId id, const Processes& processes, Voter& voter) {
-  return enter(open(id), processes, voter);
+Topic& Assembly::join(TopicId id, const Processes& processes, Voter& voter, bool is_for_trouble) {
+  Topic& topic = open(id);
+  topic.is_for_trouble = is_for_trouble;
+  return enter(topic, processes, voter);
 }
 
 Topic& Assembly::enter(Topic& topic, const Processes& processes, Voter& voter) {
-  topic.processes = processes;
+  if (topic.processes.empty()) {
+    topic.processes = processes;
+    pack_processes(topic);
+    lay_out(topic);
+  }
   topic.voter = &voter;
   topic.serial = joins_++;
   return topic;
 }
 
-void Assembly::record(Topic& topic, std::size_t process, const Status& status) noexcept {
-  topic.votes[process].is_cast = true;
-  ++topic.cast;
-  if (topic.series != nullptr && topic.series->due[process] == topic.id.number)
-    pass_votes(*topic.series, process);
-  if (status.ok()) return;
-  topic.votes[process].status = status;
-  topic.is_refused = true;
-  if (topic.trouble.ok()) topic.trouble = status;
+// Among neighbours, the vote itself is the news.
+void Assembly::note_refusal(Topic& topic, const Status& cause, const VoteEdge* source) noexcept {
+  if (topic.trouble.ok()) topic.trouble = cause;
+  if (!std::exchange(topic.is_refused, true) && !topic.is_direct())
+    pass_trouble_on(topic, Kind::refusal, topic.trouble, source);
 }
 
-// A process that has left sent its last vote before its farewell, so all record the same for it.
+void Assembly::note_heard(Topic& topic, VoteEdge& edge) noexcept {
+  edge.has_heard = true;
+  --(edge.role == VoteEdge::Role::child ? topic.unheard_below : topic.unheard_above);
+  if (topic.series != nullptr) move_due(topic, edge, true);
+  if (topic.survey.name != 0) note_survey_news(topic);
+}
+
+// A process that has left sent its last votes before its farewell. If those lacked a topic, each of
+// its neighbours counts a refusal for everybody on that side, so the topic fails everywhere.
 void Assembly::record_absences(Topic& topic) noexcept {
-  for (const std::size_t process : topic.processes) {
-    if (process == spread_.process() || topic.votes[process].is_cast) continue;
-    if (std::ranges::count(departed_, process) > 0 &&
+  const auto own = static_cast<std::uint32_t>(spread_.process());
+  for (VoteEdge& edge : topic.edges) {
+    if (edge.has_heard) continue;
+    Status cause;
+    if (std::ranges::binary_search(departed_, edge.process) &&
         (!topic.is_for_trouble || !topic.trouble.ok() || !loss_.ok())) {
-      record(topic, process, departure_of(process));
+      // A relay that has refused may leave before it can pass its vote on.
+      cause = topic.is_refused && !topic.is_direct() ? topic.trouble : departure_of(edge.process);
     } else if (!loss_.ok() && topic.voter != nullptr) {
-      record(topic, process, loss_);
+      cause = loss_;
+    } else {
+      continue;
     }
+    if (edge.role == VoteEdge::Role::parent) {
+      const Processes& all = topic.processes;
+      topic.votes.add(all.front(), *(std::ranges::lower_bound(all, own) - 1), cause);
+      if (topic.last_below < all.back())
+        topic.votes.add(*std::ranges::upper_bound(all, topic.last_below), all.back(), cause);
+    } else {
+      topic.votes.add(edge.process, edge.last, cause);
+    }
+    note_heard(topic, edge);
+    note_refusal(topic, cause, nullptr);
   }
+  // Only its neighbours know whether a process voted before it left, and they may never come to the
+  // topic. A survey brings it to them.
+  if (topic.voter == nullptr || topic.is_direct() || topic.survey.name != 0) return;
+  const auto takes_part = [&](std::uint32_t process) {
+    return std::ranges::binary_search(topic.processes, process);
+  };
+  if (std::ranges::any_of(departed_, takes_part)) begin_survey(topic);
+}
+
+void Assembly::pass_votes_on(Topic& topic) noexcept {
+  if (!topic.has_voted || topic.unheard_below > 0) return;
+  const auto own = static_cast<std::uint32_t>(spread_.process());
+  const bool has_children = topic.last_below > own;
+  const auto combine = [&](std::span<const VoteRange> votes, std::string& payload) {
+    return topic.voter != nullptr && topic.voter->combine(votes, payload);
+  };
+  if (!std::exchange(topic.has_passed_up, true)) {
+    if (has_children) topic.votes.shrink(own, topic.last_below, combine);
+    send_votes(topic, false);
+  }
+  if (topic.unheard_above > 0 || std::exchange(topic.has_passed_down, true) || !has_children)
+    return;
+  if (topic.edges[0].role == VoteEdge::Role::peer)
+    topic.votes.shrink(topic.processes.front(), topic.processes.back(), combine);
+  send_votes(topic, true);
 }
 
 void Assembly::review(Topic& topic) noexcept {
   if (!loss_.ok() || !departed_.empty()) record_absences(topic);
+  pass_votes_on(topic);
   if (topic.voter == nullptr) {
     // A topic that nobody has joined stays, to tell its voter the cause.
     if (topic.trouble.ok() && is_closing_ && (topic.id.number & TopicId::certain) == 0)
       topic.trouble = departure_of(spread_.process());
-    if (!topic.trouble.ok() && !has_voted(topic)) vote(topic, topic.trouble);
+    if (!topic.trouble.ok()) vote(topic, topic.trouble);
     return;
   }
   if (!topic.trouble.ok()) {
@@ -137,7 +176,7 @@ void Assembly::review(Topic& topic) noexcept {
     topic.voter->on_trouble(topic);
     if (!topics_.contains(id)) return;
   }
-  if (topic.cast == topic.processes.size()) forget(topic);
+  if (topic.has_passed_down) forget(topic);
 }
 
 void Assembly::review_all() noexcept {
@@ -150,11 +189,15 @@ void Assembly::review_all() noexcept {
 }
 
 void Assembly::vote(Topic& topic, const Status& status) noexcept {
-  if (has_voted(topic)) return;
-  tell(topic, Kind::vote, status, payload(topic));
-  record(topic, spread_.process(), status);
+  if (std::exchange(topic.has_voted, true)) return;
+  const auto own = static_cast<std::uint32_t>(spread_.process());
+  topic.votes.add(own, own, status).payload.swap(topic.payload);
+  if (!status.ok()) note_refusal(topic, status, nullptr);
   if (topic.is_for_trouble) record_absences(topic);
-  if (topic.voter != nullptr && topic.cast == topic.processes.size()) forget(topic);
+  pass_votes_on(topic);
+  if (topic.voter == nullptr) return;
+  if (topic.has_passed_down) return forget(topic);
+  topic.survey.name != 0 ? note_survey_news(topic) : watch(topic);
 }
 
 void Assembly::vote_and_review(Topic& topic, const Status& status) noexcept {
@@ -166,67 +209,7 @@ void Assembly::vote_and_review(Topic& topic, const Status& status) noexcept {
 void Assembly::request_abort(Topic& topic, const Status& cause) noexcept {
   if (!topic.trouble.ok()) return;
   topic.trouble = cause;
-  tell(topic, has_voted(topic) ? Kind::late_stop : Kind::stop, cause, {});
-}
-
-void Assembly::notify(const Topic& topic, std::string_view notice) noexcept {
-  tell(topic, Kind::notice, {}, notice);
-}
-
-void Assembly::tell(const Topic& topic, Kind kind, const Status& status,
-                    std::string_view payload) noexcept {
-  message_.clear();
-  WireWriter writer(message_);
-  writer.put(kind);
-  writer.put(address_of(topic));
-  writer.put_status(status);
-  // With these, a process that has not joined knows whom to answer.
-  writer.put(static_cast<std::uint32_t>(topic.processes.size()));
-  const bool is_everyone = topic.processes.size() == spread_.processes();
-  for (std::size_t index = 0; !is_everyone && index < topic.processes.size(); ++index)
-    writer.put(topic.processes[index]);
-  const std::size_t head = message_.size();
-  message_ += payload;
-  for (const std::size_t process : topic.processes) {
-    const bool is_whole = process == 0 || !topic.is_for_first;
-    if (process != spread_.process())
-      link_.send(process, std::string_view(message_).substr(0, is_whole ? message_.size() : head));
-  }
-  if (message_.size() >= (1U << 16)) std::string().swap(message_);
-}
-
-void Assembly::read(std::size_t from, std::string_view message) noexcept {
-  if (!loss_.ok()) return;
-  WireReader reader(message);
-  const auto kind = reader.take<Kind>();
-  if (kind >= Kind::ask) return compare_calls(from, kind, reader);
-  const auto address = reader.take<Address>();
-  const Status status = reader.take_status();
-  const auto count = reader.take<std::uint32_t>();
-  const std::size_t listed = count == spread_.processes() ? 0 : count;
-  const std::byte* const list = reader.take_bytes(listed * sizeof(std::uint32_t));
-  if (kind == Kind::notice) {
-    const Topic* const topic = find(from, address);
-    if (topic != nullptr && topic->voter != nullptr) topic->voter->on_notice(from, reader.rest());
-    return;
-  }
-  // The sender's vote came first, so the topic has been decided.
-  if (kind == Kind::late_stop && find(from, address) == nullptr) return;
-  Topic& topic = open(from, address);
-  if (topic.processes.empty() && listed == 0) topic.processes = spread_.everyone();
-  if (topic.processes.empty()) {
-    topic.processes.resize(listed);
-    std::memcpy(topic.processes.data(), list, listed * sizeof(std::uint32_t));
-  }
-  if (kind == Kind::vote) {
-    topic.votes[from].payload = reader.rest();
-    record(topic, from, status);
-  } else if (topic.trouble.ok()) {
-    topic.trouble = status;
-  }
-  const bool is_joined = topic.voter != nullptr;
-  review(topic);
-  if (!is_joined) on_news_();
+  pass_trouble_on(topic, Kind::stop, cause, nullptr);
 }
 
 }  // namespace rondo

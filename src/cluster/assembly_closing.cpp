@@ -24,7 +24,7 @@ Status Assembly::departure_of(std::size_t process) const {
 
 Status Assembly::absence_of(std::size_t process) const {
   if (!loss_.ok()) return loss_;
-  return std::ranges::count(departed_, process) > 0 ? departure_of(process) : Status();
+  return std::ranges::binary_search(departed_, process) ? departure_of(process) : Status();
 }
 
 void Assembly::begin_closing(bool has_failed) {
@@ -59,6 +59,21 @@ void Assembly::close_by_clock() {
   });
 }
 
+// Those below this process would take its farewell for a refusal, while the rest might succeed. The
+// abort has the processes that are missing vote, so the outcome comes soon.
+bool Assembly::abort_relayed_topics() noexcept {
+  bool is_needed = false;
+  for (const auto& [id, topic] : topics_) {
+    if (topic->last_below == spread_.process() || !topic->has_passed_up || topic->has_passed_down ||
+        topic->is_refused) {
+      continue;
+    }
+    request_abort(*topic, departure_of(spread_.process()));
+    is_needed = true;
+  }
+  return is_needed;
+}
+
 void Assembly::go_on_closing() {
   if (!is_closing_ || is_closed_) return;
   const Duration waited = scheduler_->now() - waiting_since_;
@@ -72,6 +87,7 @@ void Assembly::go_on_closing() {
       return entry.second->voter != nullptr && entry.second->voter->owes_data();
     });
     if (!is_overdue && (owed > 0 || (closings_.empty() && waited < time_for_votes))) return;
+    if (!is_overdue && abort_relayed_topics()) return;
     if (owed > 0 && logger_ != nullptr) {
       logger_->write(
           LogLevel::warning,

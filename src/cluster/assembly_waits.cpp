@@ -10,7 +10,8 @@
 //
 // A call that a process has made and finished looks like one that it has not made. But its vote
 // then came before the message that says so, which is why each call's own process has the last
-// word.
+// word. Where votes go through other processes, they may come later. There a call counts as not
+// made only while a survey has told of its topic, and nobody here has joined that.
 
 #include <algorithm>
 #include <set>
@@ -29,10 +30,14 @@ constexpr std::size_t looks_when_old = 3;
 std::string Assembly::find_late_processes() {
   std::set<std::size_t> late;
   for (const auto& [id, topic] : topics_) {
-    if (topic->voter == nullptr || ++topic->looks < looks_when_old) continue;
-    if (!has_voted(*topic) || std::exchange(topic->is_reported, true)) continue;
-    for (const std::size_t process : topic->processes) {
-      if (!topic->votes[process].is_cast) late.insert(process);
+    if (topic->voter == nullptr) continue;
+    if (++topic->looks == looks_when_old - 1) begin_survey(*topic);
+    if (topic->looks < looks_when_old || !topic->has_voted ||
+        std::exchange(topic->is_reported, true)) {
+      continue;
+    }
+    for (const std::uint32_t process : topic->processes) {
+      if (presence_of(*topic, process) == Presence::missing) late.insert(process);
     }
   }
   if (late.empty()) return {};
@@ -41,8 +46,13 @@ std::string Assembly::find_late_processes() {
 }
 
 void Assembly::report_waits(const Logger& logger, Duration after) {
+  mailbox_.call([this, &logger, after] {
+    logger_ = &logger;
+    // The first stall report can then say who is missing.
+    time_between_looks_ =
+        std::clamp<Duration>(after / 4, std::chrono::milliseconds(1), time_between_looks_);
+  });
   after = std::max<Duration>(after, std::chrono::milliseconds(200));
-  mailbox_.call([this, &logger] { logger_ = &logger; });
   scheduler_->call_at(scheduler_->now() + after / 2, [this, &logger, after] {
     mailbox_.call([this, &logger, after] {
       if (is_closing_ || !loss_.ok()) return;
@@ -64,21 +74,23 @@ std::map<std::uint64_t, std::vector<Assembly::CallName>> Assembly::calls_missing
     std::size_t process) const {
   std::map<std::uint64_t, std::vector<CallName>> found;
   for (const auto& [id, topic] : topics_) {
-    if (topic->looks < looks_when_old || !topic->trouble.ok() || topic->votes[process].is_cast ||
-        !std::ranges::binary_search(topic->processes, process)) {
+    if (topic->looks < looks_when_old || !topic->trouble.ok() ||
+        !std::ranges::binary_search(topic->processes, process) ||
+        presence_of(*topic, process) == Presence::voted) {
       continue;
     }
     if (const std::optional<HostCall> call = topic->voter->host_call())
-      found[call->thread].push_back({address_of(*topic), id, topic->serial});
+      found[call->thread].push_back(
+          {address_of(*topic, process), topic->survey.name, id, topic->serial});
   }
   for (auto& [thread, calls] : found) std::ranges::sort(calls, {}, &CallName::serial);
   return found;
 }
 
-Topic* Assembly::still_missing(const CallName& call, std::size_t process) const noexcept {
+Topic* Assembly::still_missing(const CallName& call, std::size_t process) const {
   Topic* const topic = find(call.id);
   return topic != nullptr && topic->voter != nullptr && topic->serial == call.serial &&
-                 topic->trouble.ok() && !topic->votes[process].is_cast
+                 topic->trouble.ok() && presence_of(*topic, process) != Presence::voted
              ? topic
              : nullptr;
 }
@@ -87,8 +99,9 @@ std::optional<Assembly::CallName> Assembly::first_not_made(std::size_t from,
                                                            WireReader& calls) const {
   while (!calls.rest().empty()) {
     const auto call = calls.take<CallName>();
-    const Topic* const topic = find(from, call.address);
-    if (topic == nullptr || topic->voter == nullptr) return call;
+    const Topic* const topic =
+        call.survey != 0 ? find_surveyed(call.survey) : find(from, call.address);
+    if (topic != nullptr ? topic->voter == nullptr : call.survey == 0) return call;
   }
   return std::nullopt;
 }

@@ -31,9 +31,9 @@ std::shared_ptr<Gathering> Gathering::join(Assembly& assembly, TopicId id, Proce
 Future<std::vector<Vote>> Gathering::vote(Vote own, bool is_for_first) {
   assembly_.mailbox().call(
       [self = shared_from_this(), own = std::move(own), is_for_first]() mutable {
-        if (self->topic_ == nullptr || self->assembly_.has_voted(*self->topic_)) return;
+        if (self->topic_ == nullptr || self->topic_->has_voted) return;
         self->topic_->is_for_first = is_for_first;
-        self->assembly_.payload(*self->topic_) = std::move(own.payload);
+        self->topic_->payload = std::move(own.payload);
         self->assembly_.vote(*self->topic_, own.status);
       });
   return *future_;
@@ -46,8 +46,7 @@ void Gathering::on_trouble(Topic& topic) noexcept {
 // The future's callbacks must not run in a handler.
 void Gathering::on_decided(Topic& topic) noexcept {
   topic_ = nullptr;
-  votes_.resize(topic.votes.size());
-  votes_.swap(topic.votes);
+  votes_ = topic.votes.take_by_process(topic.processes, assembly_.spread().processes());
   assembly_.scheduler()->spawn(*this, [](Task& task) noexcept {
     const std::shared_ptr<Gathering> self = std::move(static_cast<Gathering&>(task).self_);
     self->promise_.set_value(std::move(self->votes_));

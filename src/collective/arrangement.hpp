@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "cluster/vote_tree.hpp"
 #include "collective/algorithm.hpp"
 #include "collective/member.hpp"
 #include "collective/overlap.hpp"
@@ -23,6 +24,7 @@ struct CollectiveTuning {
   /// pipeline moves.
   std::size_t offered_bytes = std::size_t{16} << 10;
   std::size_t network_segment_bytes = std::size_t{512} << 10;
+  VoteFanout vote_fanout{};
   /// How often a member of a standing channel looks for the others before it goes to the
   /// rendezvous. That takes a few microseconds. With 0, no channel stands.
   std::size_t standing_polls = 128;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "collective/rendezvous.hpp"
 #include "core/text.hpp"
 
 namespace rondo {
@@ -25,14 +26,19 @@ std::string describe(const Instance& instance, Instant now) {
 
   std::vector<std::size_t> there;
   std::vector<std::size_t> missing;
+  std::vector<std::size_t> unheard;
+  const auto presence_of = [&](std::size_t seat) {
+    if (instance.topic == nullptr || instance.parcel) return Presence::missing;
+    return instance.rendezvous->assembly()->presence_of(*instance.topic,
+                                                        instance.span->owners[seat]);
+  };
   const Member* first = nullptr;
   for (std::size_t seat = 0; seat < instance.waiting.size(); ++seat) {
     if (const Member* member = instance.waiting[seat]) {
       there.push_back(seat);
       if (first == nullptr || member->arrival < first->arrival) first = member;
-    } else if (instance.topic != nullptr && !instance.parcel &&
-               instance.topic->votes[instance.span->owners[seat]].is_cast) {
-      there.push_back(seat);
+    } else if (const Presence presence = presence_of(seat); presence != Presence::missing) {
+      (presence == Presence::voted ? there : unheard).push_back(seat);
     } else if (seat != Meeting::sender || !instance.parcel) {
       missing.push_back(seat);
     }
@@ -44,7 +50,13 @@ std::string describe(const Instance& instance, Instant now) {
     text +=
         instance.parcel ? fmt::format(": {} was sent;", to_string(instance.parcel.type())) : ":";
   }
-  return fmt::format("{} {} missing", text, devices_are(meeting, missing));
+  if (!missing.empty())
+    text += fmt::format(" {} missing{}", devices_are(meeting, missing), unheard.empty() ? "" : ";");
+  if (!unheard.empty())
+    text += fmt::format(" {} yet to be heard from", devices_are(meeting, unheard));
+  // Every process has voted, and a relay holds up the outcome.
+  if (missing.empty() && unheard.empty()) text += " the votes are on their way";
+  return text;
 }
 
 }  // namespace rondo

@@ -38,6 +38,8 @@ struct Instance final : Voter {
   Rendezvous* rendezvous = nullptr;
   /// No other instance has it. Once the votes are in, it is the same in every process.
   std::uint64_t name = 0;
+  /// Once this process has made its offer: whether the elements went with it.
+  bool has_offered_elements = false;
 
   /// It is kept for a moment after its members have gone on together.
   bool has_met = false;
@@ -48,6 +50,7 @@ struct Instance final : Voter {
 
   void on_trouble(Topic& troubled) noexcept override;
   void on_decided(Topic& decided) noexcept override;
+  bool combine(std::span<const VoteRange> offers, std::string& combined) const override;
   [[nodiscard]] std::optional<HostCall> host_call() const override;
   [[nodiscard]] bool owes_data() const noexcept override;
 };

@@ -38,7 +38,7 @@ class Rendezvous {
   Assembly& assemble(std::shared_ptr<Scheduler> scheduler, Link& link) {
     boards_.use(link);
     return assembly_.emplace(std::move(scheduler), mailbox_, link, channels_.spread(),
-                             [this] { match_receives(); });
+                             tuning_.vote_fanout, [this] { match_receives(); });
   }
 
   /// Call it before any use, in a runtime that profiles.

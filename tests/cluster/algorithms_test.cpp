@@ -19,6 +19,7 @@ namespace {
 using Counts = std::vector<std::size_t>;
 
 constexpr CollectiveTuning offered{.least_slice_bytes = 24};
+constexpr CollectiveTuning relayed{.least_slice_bytes = 24, .vote_fanout = deep_tree};
 constexpr CollectiveTuning routed{
     .least_slice_bytes = 24, .offered_bytes = 0, .network_segment_bytes = 40};
 
@@ -108,8 +109,8 @@ void check_pairwise_sums(std::size_t ranks, std::uint64_t stride) {
     }
   }
   for (std::uint64_t cuts = 0; cuts < std::uint64_t{1} << (ranks - 1); cuts += stride) {
-    for (const CollectiveTuning& tuning : {offered, routed}) {
-      CAPTURE(ranks, cuts, tuning.offered_bytes);
+    for (const CollectiveTuning& tuning : {offered, relayed, routed}) {
+      CAPTURE(ranks, cuts, tuning.offered_bytes, tuning.vote_fanout.top);
       const World world = world_with(layout_of(ranks, cuts), tuning);
       for (const auto& [graph, sum] : cases) REQUIRE(all_get(world, graph, sum));
     }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <optional>
 #include <vector>
 
 #include "examination.hpp"
@@ -11,12 +12,13 @@ namespace rondo::test {
 
 class Attached {
  public:
-  /// An odd seed sends small tensors by the long paths.
+  /// An odd seed sends small tensors by the long paths, and two seeds in four have votes relayed.
   Attached(std::uint64_t seed, std::size_t processes, std::size_t ranks,
-           RuntimeOptions options = {.log_level = LogLevel::error})
+           RuntimeOptions options = {.log_level = LogLevel::error},
+           const std::optional<CollectiveTuning>& tuning = {})
       : world(seed, stress::simulated(seed).scheduler,
               std::vector(processes, with_cpus(std::move(options), ranks)),
-              seed % 2 == 1 ? long_paths : CollectiveTuning{}),
+              tuning.value_or(tuning_for(seed))),
         all(world[0].devices()) {
     for (std::size_t rank = 0; rank < ranks; ++rank)
       replicas_.push_back(world[world[0].process_of(all[rank])].attach(all, rank));
@@ -29,6 +31,11 @@ class Attached {
   const Group all;
 
  private:
+  static CollectiveTuning tuning_for(std::uint64_t seed) {
+    CollectiveTuning tuning = seed % 2 == 1 ? long_paths : CollectiveTuning{};
+    if (seed % 4 >= 2) tuning.vote_fanout = deep_tree;
+    return tuning;
+  }
   static RuntimeOptions with_cpus(RuntimeOptions options, std::size_t cpus) {
     options.cpus = cpus;
     return options;

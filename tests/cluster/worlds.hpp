@@ -13,6 +13,8 @@ using stress::World;
 
 /// Small tensors take the long paths.
 inline constexpr CollectiveTuning long_paths{.offered_bytes = 0, .network_segment_bytes = 40};
+/// Three processes already have a relay.
+inline constexpr VoteFanout deep_tree{.radix = 2, .top = 2};
 
 inline World world_of(std::size_t processes, const RuntimeOptions& options,
                       const CollectiveTuning& tuning = {}, std::uint64_t seed = 1) {

@@ -6,6 +6,7 @@
 #include <deque>
 #include <mutex>
 
+#include "processes/fanouts.hpp"
 #include "processes/world.hpp"
 #include "rondo/replica.hpp"
 #include "violation.hpp"
@@ -65,7 +66,7 @@ class CarelessHosts {
   CarelessHosts(const Setting& setting, std::uint64_t seed, std::deque<Buffers>& buffers)
       : random_(seed),
         is_real_time_(setting.is_real_time),
-        processes_(2 + random_.below(2)),
+        processes_(2 + random_.below(random_.pick<std::size_t>({2, 2, 8}))),
         ranks_(processes_ + random_.below(3)),
         buffers_(buffers),
         world_(random_.bits(), setting.scheduler,
@@ -73,7 +74,8 @@ class CarelessHosts {
                                                       .log_level = LogLevel::error,
                                                       .peer_timeout = timeout()}),
                {.offered_bytes = random_.pick<std::size_t>({0, 0, 64}),
-                .network_segment_bytes = random_.pick<std::size_t>({40, 400})}) {
+                .network_segment_bytes = random_.pick<std::size_t>({40, 400}),
+                .vote_fanout = random_fanout(random_)}) {
     for (std::size_t rank = 0; rank < ranks_; ++rank) {
       const Group& all = world_[0].devices();
       replicas_.push_back(world_[world_[0].process_of(all[rank])].attach(all, rank));

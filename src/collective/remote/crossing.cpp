@@ -17,6 +17,10 @@ void Instance::on_decided(Topic& decided) noexcept {
   rendezvous->start_remote_exchange(*this, decided);
 }
 
+bool Instance::combine(std::span<const VoteRange> offers, std::string& combined) const {
+  return combine_offers(offers, *span, rendezvous->tuning_, combined);
+}
+
 std::optional<HostCall> Instance::host_call() const {
   for (const Member* member : waiting) {
     if (member == nullptr || member->blocked_thread == nullptr) continue;
@@ -30,8 +34,7 @@ std::optional<HostCall> Instance::host_call() const {
 }
 
 bool Instance::owes_data() const noexcept {
-  return parcel && topic != nullptr && topic->trouble.ok() &&
-         !offers_elements(topic->votes[span->owners[Meeting::sender]].payload);
+  return parcel && topic != nullptr && topic->trouble.ok() && !has_offered_elements;
 }
 
 std::uint64_t Rendezvous::common_scope(const Span& span) const {
@@ -73,17 +76,18 @@ void Rendezvous::offer(Instance& instance, Member& last) noexcept {
   begin_wait(last);
   const bool sends = last.call->kind == CollectiveKind::send;
   if (sends) instance.parcel = last.input;
-  if (instance.arrived + 1 < instance.expected) return;
   Topic& topic = *instance.topic;
-  write_offer(assembly_->payload(topic), instance.name, *instance.span, instance.waiting,
-              tuning_.offered_bytes);
+  assembly_->watch(topic, last.call->timeout);
+  if (instance.arrived + 1 < instance.expected) return;
+  instance.has_offered_elements =
+      write_offer(topic.payload, instance.name, *instance.span, instance.waiting, tuning_);
   if (sends && !hold_sender(instance, last)) end_member(instance, last, {});
   assembly_->vote(topic, {});
 }
 
 bool Rendezvous::withdraw(Instance& instance, const Status& cause) noexcept {
   Topic& topic = *instance.topic;
-  if (!assembly_->has_voted(topic) || topic.is_refused) return true;
+  if (!topic.has_voted || topic.is_refused) return true;
   // The others may have every offer already, so only one that has not voted can stop it.
   for (Member* member : instance.waiting) {
     if (member != nullptr) end_wait(*member);
@@ -97,16 +101,16 @@ void Rendezvous::start_remote_exchange(Instance& instance, Topic& topic) noexcep
   ++instance.arrived;
   if (topic.is_refused) fail_instance(instance, topic.trouble);
   if (instance.failure.ok()) {
-    // A sender has the first seat, and may have gone on under the name that its process gave.
-    instance.name = name_in_offer(topic.votes[instance.span->owners[0]].payload);
-    for (const std::size_t seat : instance.span->local_seats) {
-      if (Member* const member = instance.waiting[seat]) member->passage.instance = instance.name;
-    }
     std::unique_ptr<RemoteExchange> exchange = remote_exchanges_.take();
     if (!exchange)
       exchange = std::make_unique<RemoteExchange>(*assembly_, tuning_, remote_exchanges_);
-    const Status problem = exchange->open(instance.span, instance.name, topic, instance.waiting,
-                                          std::move(instance.parcel));
+    const Status problem =
+        exchange->open(instance.span, topic.votes, instance.waiting, std::move(instance.parcel));
+    // A sender has the first seat, and may have gone on under the name that its process gave.
+    instance.name = exchange->name();
+    for (const std::size_t seat : instance.span->local_seats) {
+      if (Member* const member = instance.waiting[seat]) member->passage.instance = instance.name;
+    }
     if (problem.ok()) {
       instance.has_met = true;
       note_met(instance);

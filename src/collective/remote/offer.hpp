@@ -1,5 +1,10 @@
 // A process's vote for an instance: all that the others need to check its members against theirs,
-// and the members' elements too if they are few. So a small collective takes one message each way.
+// and the members' elements too if they are few. So a small collective takes only that one vote.
+//
+// An offer *lists* members, each with its signature, and then has *terms*: a member's elements, or
+// the partial sum of a subtree of the pairwise order. It is *uniform* if all its members have one
+// signature. It then lists only the first of them, which is the one that a mismatch would name.
+// Uniform offers that are alike combine into one, whose terms are added up as far as they can be.
 #pragma once
 
 #include <deque>
@@ -7,32 +12,56 @@
 #include <string>
 #include <vector>
 
-#include "cluster/assembly.hpp"
+#include "cluster/votes.hpp"
 #include "cluster/wire.hpp"
+#include "collective/arrangement.hpp"
 #include "collective/member.hpp"
 
 namespace rondo {
 
-/// `members` is by seat. Elements go with it if there are up to `most_bytes` of them, on the host.
-void write_offer(std::string& offer, std::uint64_t name, const Span& span,
-                 std::span<Member* const> members, std::size_t most_bytes);
-[[nodiscard]] bool offers_elements(std::string_view offer) noexcept;
-/// What the process that wrote it calls the instance.
-[[nodiscard]] std::uint64_t name_in_offer(std::string_view offer);
+/// `members` is by seat. Gives whether the elements go with it, for which they must be on the host.
+bool write_offer(std::string& offer, std::uint64_t name, const Span& span,
+                 std::span<Member* const> members, const CollectiveTuning& tuning);
+/// See `Voter::combine`.
+[[nodiscard]] bool combine_offers(std::span<const VoteRange> offers, const Span& span,
+                                  const CollectiveTuning& tuning, std::string& combined);
+
+/// Elements in an offer: those of one seat, or the partial sum of `ranks` seats from that one on.
+struct OfferedTerm {
+  std::size_t seat = 0;
+  std::size_t ranks = 1;
+  std::span<const std::byte> data;
+};
 
 /// An instance's members, from all its offers. It points into itself, and into the votes, which
 /// steps may write to.
 class Participants {
  public:
   /// `local` is by seat. A sender that has gone on is not in it.
-  void read(const Span& span, std::vector<Vote>& votes, std::span<Member* const> local);
+  void read(const Span& span, const Votes& offers, std::span<Member* const> local,
+            const CollectiveTuning& tuning);
   /// Lets go of the tensors.
   void clear() noexcept;
 
-  /// By seat. Those of other processes are proxies, whose inputs have only a type unless
-  /// `has_elements`.
-  [[nodiscard]] std::span<Member* const> members() const noexcept { return members_; }
+  /// What the process with the first seat calls the instance.
+  [[nodiscard]] std::uint64_t name() const noexcept { return name_; }
   [[nodiscard]] bool has_elements() const noexcept { return has_elements_; }
+  /// Whether every member's result is just the `terms`, combined in the pairwise order.
+  [[nodiscard]] bool has_common_result() const noexcept { return has_common_result_; }
+  /// By seat, unless there is a common result: it then has only those that are here or are listed,
+  /// in the order of their seats. Those of other processes are proxies, whose inputs have elements
+  /// only if the offers do and there is no common result.
+  [[nodiscard]] std::span<Member* const> members() const noexcept { return members_; }
+  /// For a common result, in the order of their seats.
+  [[nodiscard]] std::span<const OfferedTerm> terms() const noexcept { return terms_; }
+
+  /// A member as an offer lists it.
+  struct Listing {
+    std::size_t seat = 0;
+    std::string_view signature;
+    std::string_view label;
+    std::string_view site;
+  };
 
  private:
   struct Borrowed final : Buffer {
@@ -46,16 +75,27 @@ class Participants {
     Borrowed input;
     Borrowed destination;
     CollectiveCall call;
-    TensorType type;
     std::vector<Member::Piece> pieces;
+    TensorType type;
     Member member;
   };
 
-  /// As many as the largest group that this object has served.
+  Member& add_proxy(const Span& span, const Listing& listing, const std::byte* elements);
+  void seat_listed(const Span& span, const Votes& offers, std::span<Member* const> local);
+  void seat_all(const Span& span, const Votes& offers, std::span<Member* const> local);
+
+  /// As many as this object has ever needed. The first `used_proxies_` are in use.
   std::deque<Proxy> proxies_;
+  std::size_t used_proxies_ = 0;
   std::vector<Member*> members_;
-  std::vector<WireReader> readers_;
+  /// In the order of their seats.
+  std::vector<Listing> listings_;
+  /// By offer, the first that it has.
+  std::vector<Listing> first_listings_;
+  std::vector<OfferedTerm> terms_;
+  std::uint64_t name_ = 0;
   bool has_elements_ = false;
+  bool has_common_result_ = false;
 };
 
 }  // namespace rondo

@@ -29,19 +29,17 @@ void check_one_call(std::span<Member* const> members) {
 
 }  // namespace
 
-Status RemoteExchange::open(std::shared_ptr<const Span> span, std::uint64_t name, Topic& topic,
+Status RemoteExchange::open(std::shared_ptr<const Span> span, Votes& offers,
                             std::span<Member* const> local, Tensor parcel) {
   span_ = std::move(span);
-  ready_topic_ = {name, TopicId::certain};
-  offers_.resize(topic.votes.size());
-  offers_.swap(topic.votes);
+  std::swap(offers_, offers);
   parcel_ = std::move(parcel);
   local_.clear();
   for (const std::size_t seat : span_->local_seats) {
     if (local[seat] != nullptr) local_.push_back(local[seat]);
   }
   try {
-    participants_.read(*span_, offers_, local);
+    participants_.read(*span_, offers_, local, tuning_);
     check_one_call(participants_.members());
     check_members_agree(participants_.members());
   } catch (...) {
@@ -49,6 +47,10 @@ Status RemoteExchange::open(std::shared_ptr<const Span> span, std::uint64_t name
   }
   // Every process finds a disagreement for itself. What follows may fail in only one.
   try {
+    if (participants_.has_common_result()) {
+      arrangement_.arrange(participants_.members(), tuning_);
+      return {};
+    }
     if (!is_point_to_point())
       arrangement_.arrange(participants_.members(), fitted_tuning(), span_.get());
     if (has_steps() && participants_.has_elements()) prepare_offered_steps();
@@ -121,12 +123,50 @@ void RemoteExchange::prepare_offered_steps() {
 }
 
 void RemoteExchange::take_from_offers() noexcept {
-  if (has_steps()) perform_offered_steps();
+  if (has_steps())
+    participants_.has_common_result() ? write_common_result() : perform_offered_steps();
   if (is_point_to_point() && !local_.empty() && local_[0]->expected != nullptr) {
     const Tensor& sent = participants_.members()[Meeting::sender]->input;
     std::memcpy(local_[0]->output.mutable_data(), sent.data(), sent.bytes());
   }
   end_members();
+}
+
+// The terms are copies, so a result may be written over its input.
+void RemoteExchange::write_common_result() noexcept {
+  const std::span<const OfferedTerm> terms = participants_.terms();
+  Member& first = *local_[0];
+  const std::size_t width = size_of(first.input.dtype());
+  const auto copy = [&](Member& member, const auto& source_at) {
+    member.for_each_run(0, 0, member.input.count(), [&](std::int64_t begin, std::int64_t end) {
+      std::memcpy(member.address(Area::output, begin), source_at(begin),
+                  static_cast<std::size_t>(end - begin) * width);
+    });
+  };
+  if (first.input.count() == 0) return;
+  if (first.call->kind == CollectiveKind::broadcast) {
+    const auto sent = [&](std::int64_t element) {
+      return terms[0].data.data() + static_cast<std::size_t>(element) * width;
+    };
+    for (Member* member : local_) {
+      if (!member->is_root()) copy(*member, sent);
+    }
+    return;
+  }
+  const Combiner combiner(first.input.dtype(), first.call->reduce, span_->owners.size(),
+                          Order::pairwise);
+  first.for_each_run(0, 0, first.input.count(), [&](std::int64_t begin, std::int64_t end) {
+    const auto term = [&](std::size_t index) {
+      const auto& [seat, ranks, data] = terms[index];
+      return Combiner::Term{data.data() + combiner.bytes_of(begin, ranks > 1), ranks > 1, ranks};
+    };
+    for (; begin < end; begin += combiner.block()) {
+      combiner.combine_block(terms.size(), term, first.address(Area::output, begin), true,
+                             std::min(combiner.block(), end - begin));
+    }
+  });
+  for (Member* member : std::span(local_).subspan(1))
+    copy(*member, [&](std::int64_t element) { return first.address(Area::output, element); });
 }
 
 void RemoteExchange::perform_offered_steps() noexcept {
@@ -199,11 +239,11 @@ void RemoteExchange::vote_ready() noexcept {
   assembly_.mailbox().post(*this, [](Task& message) noexcept {
     auto& self = static_cast<RemoteExchange&>(message);
     Assembly& assembly = self.assembly_;
-    Topic& topic = assembly.join(self.ready_topic_, self.span_->processes, self);
+    Topic& topic = assembly.join({self.name(), TopicId::certain}, self.span_->processes, self);
     try {
       const std::uint32_t tag = assembly.link().take_tag();
-      self.tags_.assign(topic.votes.size(), tag);
-      WireWriter(assembly.payload(topic)).put(tag);
+      self.tags_.assign(assembly.spread().processes(), tag);
+      WireWriter(topic.payload).put(tag);
     } catch (...) {
       self.failure = caught_status();
     }
@@ -215,7 +255,7 @@ void RemoteExchange::on_decided(Topic& topic) noexcept {
   failure = verdict_of(topic.votes);
   if (!failure.ok()) return finish();
   for (const std::size_t process : span_->processes)
-    tags_[process] = WireReader(topic.votes[process].payload).take<std::uint32_t>();
+    tags_[process] = WireReader(topic.votes.find(process)->payload).take<std::uint32_t>();
   run = [](Task& task) noexcept { static_cast<RemoteExchange&>(task).advance(); };
   assembly_.link().resume(*this);
 }

@@ -1,6 +1,7 @@
 // The carrying out of an instance that spans processes, once all their offers are in. If those hold
-// the elements, each process performs all the steps that its members' results depend on. Otherwise
-// the processes vote once more, that they have the memory, and then each follows its route.
+// the elements, each process takes the common result from them, or else performs all the steps that
+// its members' results depend on. Otherwise the processes vote once more, that they have the
+// memory, and then each follows its route.
 #pragma once
 
 #include <memory>
@@ -20,11 +21,12 @@ class RemoteExchange final : Flow, Voter {
                  Recycler<RemoteExchange>& home) noexcept
       : assembly_(assembly), tuning_(tuning), home_(home) {}
 
-  /// In the actor. It takes the topic's votes. `name` is the instance's, `local` are the members
-  /// here, by seat, and `parcel` is what one of them has sent. Gives why they cannot go on, which
-  /// the caller ends them with.
-  [[nodiscard]] Status open(std::shared_ptr<const Span> span, std::uint64_t name, Topic& topic,
+  /// In the actor. It takes the offers. `local` are the members here, by seat, and `parcel` is what
+  /// one of them has sent. Gives why they cannot go on, which the caller ends them with.
+  [[nodiscard]] Status open(std::shared_ptr<const Span> span, Votes& offers,
                             std::span<Member* const> local, Tensor parcel);
+  /// After `open`: what all the processes call the instance.
+  [[nodiscard]] std::uint64_t name() const noexcept { return participants_.name(); }
   /// Runs, and then ends the members.
   static void start(std::unique_ptr<RemoteExchange> exchange) noexcept;
   /// Instead of `start`, after a failure.
@@ -41,6 +43,7 @@ class RemoteExchange final : Flow, Voter {
   [[nodiscard]] CollectiveTuning fitted_tuning() const noexcept;
   void prepare_offered_steps();
   void take_from_offers() noexcept;
+  void write_common_result() noexcept;
   void perform_offered_steps() noexcept;
   /// These give what must settle before the route is followed.
   [[nodiscard]] std::optional<Future<void>> prepare_route();
@@ -57,8 +60,7 @@ class RemoteExchange final : Flow, Voter {
   Recycler<RemoteExchange>& home_;
 
   std::shared_ptr<const Span> span_;
-  TopicId ready_topic_;
-  std::vector<Vote> offers_;
+  Votes offers_;
   Participants participants_;
   std::vector<Member*> local_;
   Tensor parcel_;

@@ -70,8 +70,7 @@ void Team::join_ballot() {
     // An abort ends the topic of attached threads, and those that attach next have another.
     if (!is_closed_) ballot_->topic.number = engine_->teams().aborts_of(ballot_->topic.scope);
     delegate_ = std::make_unique<Delegate>(self, assembly).release();
-    delegate_->topic = &assembly.join(ballot_->topic, ballot_->processes, *delegate_);
-    delegate_->topic->is_for_trouble = !is_closed_;
+    delegate_->topic = &assembly.join(ballot_->topic, ballot_->processes, *delegate_, !is_closed_);
     watch_for_deadlock();
     assembly.review(*delegate_->topic);
   });

@@ -13,6 +13,8 @@ namespace rondo {
 namespace {
 
 constexpr std::chrono::milliseconds time_between_reports{20};
+// A report goes to every process, so a large team waits longer before it sends one.
+constexpr std::chrono::milliseconds time_to_report_to_one{1};
 constexpr std::chrono::milliseconds time_between_looks_at_threads{50};
 // Threads that block at about the same time are then in one verdict, and each gets one error.
 constexpr std::chrono::milliseconds time_to_settle{200};
@@ -33,11 +35,10 @@ std::vector<std::size_t> possible_senders(const Member& receiver, const Assembly
 }
 
 Blockage::Wait wait_of(const Instance& instance, const Member& call, const Assembly* assembly) {
-  Blockage::Wait wait{
-      .meeting = *instance.meeting,
-      .name = name_of(instance),
-      .is_offered = instance.topic != nullptr && assembly->has_voted(*instance.topic),
-      .is_queued = instance.is_stand_in};
+  Blockage::Wait wait{.meeting = *instance.meeting,
+                      .name = name_of(instance),
+                      .is_offered = instance.topic != nullptr && instance.topic->has_voted,
+                      .is_queued = instance.is_stand_in};
   // The wire does not carry it, and this process's keys must equal those that it hears of.
   wait.meeting.team = 0;
   std::map<std::size_t, std::vector<std::size_t>> by_process;
@@ -46,13 +47,23 @@ Blockage::Wait wait_of(const Instance& instance, const Member& call, const Assem
       wait.callers[seat] = words_of(*member);
     } else if (!instance.span || instance.span->owners[seat] == assembly->spread().process()) {
       wait.lacks.push_back({seat});
-    } else if (!instance.topic->votes[instance.span->owners[seat]].is_cast) {
+    } else if (assembly->presence_of(*instance.topic, instance.span->owners[seat]) !=
+               Presence::voted) {
       by_process[instance.span->owners[seat]].push_back(seat);
     }
   }
   for (auto& [process, seats] : by_process) wait.lacks.push_back(std::move(seats));
   if (instance.is_stand_in) wait.lacks = {possible_senders(call, assembly)};
   return wait;
+}
+
+void add_awaited(Rendezvous& rendezvous, const Member& call, WaitReports::Relayed& relayed) {
+  const Topic* const topic = rendezvous.find(call.key)->topic;
+  if (topic == nullptr || topic->is_direct()) return;
+  for (const std::uint32_t process : topic->processes) {
+    if (rendezvous.assembly()->presence_of(*topic, process) != Presence::voted)
+      relayed.awaited.emplace(process, topic->survey.name);
+  }
 }
 
 }  // namespace
@@ -74,7 +85,10 @@ void Team::watch_for_deadlock() {
   }
   const Instant now = engine_->scheduler().now();
   const bool is_due = next_look_ && now >= *next_look_;
-  if (is_due || !next_look_) next_look_ = now + time_between_reports;
+  if (is_due || !next_look_) {
+    next_look_ = now + std::max<Duration>(time_between_reports,
+                                          std::ssize(ballot_->processes) * time_to_report_to_one);
+  }
   engine_->teams().look_by(*next_look_);
   const std::uint64_t activity = activity_;
   if (is_due && std::exchange(activity_seen_, activity) == activity) report_and_judge();
@@ -109,12 +123,18 @@ Blockage Team::find_blockage() {
 
 void Team::report_and_judge() {
   Blockage own = find_blockage();
+  WaitReports::Relayed relayed;
   if (ballot_ && !own.members.empty()) {
     for (const std::size_t process : ballot_->processes) {
       if (!engine_->rendezvous().assembly()->absence_of(process).ok()) reports_.forget(process);
     }
+    relayed.unvoted = engine_->rendezvous().assembly()->unvoted_surveys();
+    for (const std::size_t rank : local_ranks_) {
+      for (const Member& call : seats_[rank].waiting)
+        add_awaited(engine_->rendezvous(), call, relayed);
+    }
   }
-  if (const auto notice = reports_.update(std::move(own))) send_notice(*notice);
+  if (const auto notice = reports_.update(std::move(own), relayed)) send_notice(*notice);
   // A replica that is still running may throw, which is then the cause that all should get.
   if (is_closed_ && reports_.blocked_processes() < ballot_->processes.size()) return;
   const Duration settling = is_closed_ ? Duration() : time_to_settle;

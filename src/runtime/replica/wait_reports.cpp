@@ -12,7 +12,7 @@ enum class NoticeKind : std::uint8_t { report, retraction, verdict };
 
 }  // namespace
 
-std::optional<std::string> WaitReports::update(Blockage own) {
+std::optional<std::string> WaitReports::update(Blockage own, const Relayed& relayed) {
   std::string notice;
   WireWriter writer(notice);
   if (own.members.empty()) {
@@ -23,6 +23,8 @@ std::optional<std::string> WaitReports::update(Blockage own) {
   }
   std::string blockage;
   WireWriter blockage_writer(blockage);
+  blockage_writer.put(relayed.unvoted.size());
+  for (const std::uint64_t name : relayed.unvoted) blockage_writer.put(name);
   own.write(blockage_writer);
   if (blockage != own_blockage_) ++own_number_;
   own_blockage_ = std::move(blockage);
@@ -31,6 +33,13 @@ std::optional<std::string> WaitReports::update(Blockage own) {
   report.number = own_number_;
   std::map<std::size_t, std::uint64_t> numbers;
   for (const auto& [process, each] : reports_) numbers[process] = each.number;
+  for (const auto& [process, name] : relayed.awaited) {
+    const auto theirs = reports_.find(process);
+    if (process != process_ && theirs != reports_.end() &&
+        !std::ranges::binary_search(theirs->second.unvoted, name)) {
+      numbers.erase(process);
+    }
+  }
   if (numbers == report.numbers_seen) return std::nullopt;
   report.numbers_seen = std::move(numbers);
   report.blockage = std::move(own);
@@ -58,6 +67,8 @@ std::optional<Deadlock> WaitReports::hear(std::size_t from, std::string_view not
     report.numbers_seen[process] = reader.take<std::uint64_t>();
   }
   report.number = report.numbers_seen[from];
+  report.unvoted.resize(reader.take<std::size_t>());
+  for (std::uint64_t& name : report.unvoted) name = reader.take<std::uint64_t>();
   report.blockage = Blockage::read(reader);
   return std::nullopt;
 }

@@ -5,6 +5,10 @@
 // Messages keep their order. So if some processes each give the present numbers of all the rest,
 // they were all in those states at one moment, with no vote on its way between them. A deadlock
 // among just those processes is then real, whatever any other is doing.
+//
+// A vote that other processes relay can be overtaken by a report. So a report also names the
+// relayed topics that its process has not voted on. A process that thinks it lacks a vote which is
+// not named there leaves that report's number out of its own.
 #pragma once
 
 #include <cstddef>
@@ -14,6 +18,7 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "core/time.hpp"
@@ -24,10 +29,18 @@ namespace rondo {
 /// One thread at a time may use it. The notices that it gives are for all the team's processes.
 class WaitReports {
  public:
+  /// The topics whose votes are relayed, by the names of their surveys.
+  struct Relayed {
+    /// Those that lack this process's vote, in order.
+    std::vector<std::uint64_t> unvoted;
+    /// Each process whose vote a member here waits for, and on which.
+    std::set<std::pair<std::size_t, std::uint64_t>> awaited;
+  };
+
   explicit WaitReports(std::size_t process) noexcept : process_(process) {}
 
   /// Takes this process's present blockage, and gives a notice if the others have anything to hear.
-  [[nodiscard]] std::optional<std::string> update(Blockage own);
+  [[nodiscard]] std::optional<std::string> update(Blockage own, const Relayed& relayed);
   /// Takes any notice, this process's own verdicts too. Gives the deadlock if it is a verdict that
   /// is new here. Pass that notice on before acting on it, so that it reaches each process ahead of
   /// the failures which it causes.
@@ -45,6 +58,7 @@ class WaitReports {
     std::uint64_t number = 0;
     /// By process.
     std::map<std::size_t, std::uint64_t> numbers_seen;
+    std::vector<std::uint64_t> unvoted;
     Blockage blockage;
   };
 

@@ -1,6 +1,7 @@
 #include "runtime/run/run_vote.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include "cluster/wire.hpp"
 #include "core/fail.hpp"
@@ -11,15 +12,10 @@ namespace rondo {
 
 namespace {
 
-// By process, each from after its stamp.
-std::vector<WireReader> readers_of(const std::vector<Vote>& votes) {
-  std::vector<WireReader> readers;
-  readers.reserve(votes.size());
-  for (const Vote& vote : votes) {
-    WireReader& reader = readers.emplace_back(vote.payload);
-    if (!vote.payload.empty()) reader.take<Stamp>();
-  }
-  return readers;
+WireReader after_stamp(const Vote& vote) {
+  WireReader reader(vote.payload);
+  if (!vote.payload.empty()) reader.take<Stamp>();
+  return reader;
 }
 
 }  // namespace
@@ -57,8 +53,8 @@ void RunVote::count_ready() noexcept {
   owner->engine.rendezvous().post(*this, [](Task& message) noexcept {
     auto& self = static_cast<RunVote&>(message);
     Assembly& assembly = *self.owner->engine.rendezvous().assembly();
-    if (self.topic_ != nullptr && !assembly.has_voted(*self.topic_)) {
-      assembly.payload(*self.topic_).swap(self.own_vote_.payload);
+    if (self.topic_ != nullptr && !self.topic_->has_voted) {
+      self.topic_->payload.swap(self.own_vote_.payload);
       assembly.vote(*self.topic_, self.own_vote_.status);
     }
     self.owner->let_go();
@@ -68,8 +64,7 @@ void RunVote::count_ready() noexcept {
 void RunVote::on_decided(Topic& topic) noexcept {
   topic_ = nullptr;
   verdict_ = verdict_of(topic.votes);
-  votes_.resize(topic.votes.size());
-  votes_.swap(topic.votes);
+  std::swap(votes_, topic.votes);
   if (const Status difference = compare_stamps(); !difference.ok()) {
     is_mismatched_ = true;
     if (verdict_.ok()) verdict_ = difference;
@@ -95,18 +90,21 @@ std::optional<HostCall> RunVote::host_call() const {
 // A process that refused the run unseen has no stamp.
 Status RunVote::compare_stamps() const {
   if (!owner->request().ballot->thread) return {};
-  std::optional<std::size_t> first;
-  const auto stamp_of = [&](std::size_t process) {
-    return WireReader(votes_[process].payload).take<Stamp>();
-  };
+  std::optional<std::uint32_t> first;
+  Stamp standard;
+  const auto stamp_of = [](const Vote& vote) { return WireReader(vote.payload).take<Stamp>(); };
   // One that has thrown is compared with all the others, whichever comes first.
-  for (const std::size_t process : owner->request().ballot->processes) {
-    if (votes_[process].payload.empty()) continue;
-    if (!first || stamp_of(process).progress.has_thrown) first = process;
+  for (const VoteRange& range : votes_) {
+    if (range.payload.empty()) continue;
+    const Stamp stamp = stamp_of(range);
+    if (first && !stamp.progress.has_thrown) continue;
+    first = stamp.progress.has_thrown ? range.last : range.first;
+    standard = stamp;
   }
-  for (const std::size_t process : owner->request().ballot->processes) {
-    if (votes_[process].payload.empty()) continue;
-    const std::string_view difference = stamp_of(*first).difference_from(stamp_of(process));
+  for (const VoteRange& range : votes_) {
+    if (!first || range.payload.empty()) continue;
+    const std::uint32_t process = range.first;
+    const std::string_view difference = standard.difference_from(stamp_of(range));
     if (difference.empty()) continue;
     return {Code::failed_precondition,
             fmt::format("{}: processes {} and {} {}", host_call()->text, std::min(*first, process),
@@ -127,16 +125,21 @@ void RunVote::write_outputs(WireWriter& writer) const {
 }
 
 void RunVote::read_outputs(Outputs& outputs) const {
-  std::vector<WireReader> readers = readers_of(votes_);
-  for (const std::size_t process : owner->request().ballot->processes) {
-    if (readers[process].take<bool>())
+  for (const Vote& vote : votes_) {
+    if (after_stamp(vote).take<bool>())
       owner->request().lane.ensemble->stop_everywhere.request_stop();
   }
+  // By process.
+  std::map<std::size_t, WireReader> readers;
   for (std::size_t index = owner->request().lane.first_shared_output; index < outputs.size();
        ++index) {
     for (Component& part : outputs[index]) {
-      if (!part.tensor)
-        part.tensor = readers[owner->engine.spread().process_of(part.device)].take_tensor();
+      if (part.tensor) continue;
+      const std::size_t process = owner->engine.spread().process_of(part.device);
+      const auto [reader, is_new] =
+          readers.try_emplace(process, after_stamp(*votes_.find(process)));
+      if (is_new) reader->second.take<bool>();
+      part.tensor = reader->second.take_tensor();
     }
   }
 }
@@ -150,16 +153,20 @@ void RunVote::write_updates(WireWriter& writer) const {
 // Another process that voted for the run made all its updates. One that refused it unseen counts as
 // having made none, and marks its own copies if it makes some after all.
 void RunVote::weigh_writes() noexcept {
-  std::vector<WireReader> readers = readers_of(votes_);
+  const std::vector<Vote> votes = Votes(votes_).take_by_process(owner->request().ballot->processes,
+                                                                owner->engine.spread().processes());
+  std::vector<WireReader> readers;
+  readers.reserve(votes.size());
+  for (const Vote& vote : votes) readers.push_back(after_stamp(vote));
   const std::size_t own = owner->engine.spread().process();
   owner->turns.weigh_writes(verdict_, [&](const Stretch& jobs) {
     Turns::Updates updates{owner->turns.writes_made(jobs), jobs.count};
     for (const Job& job : jobs.of(owner->plan.jobs))
-      updates.made += !job.device->is_local() && votes_[job.device->process()].status.ok() ? 1 : 0;
-    for (std::size_t process = 0; process < votes_.size(); ++process) {
+      updates.made += !job.device->is_local() && votes[job.device->process()].status.ok() ? 1 : 0;
+    for (std::size_t process = 0; process < votes.size(); ++process) {
       // A process with other ops counts other nodes.
       const bool has_count = readers[process].rest().size() >= sizeof(std::ptrdiff_t);
-      if (process != own && !votes_[process].status.ok() && has_count)
+      if (process != own && !votes[process].status.ok() && has_count)
         updates.made += readers[process].take<std::ptrdiff_t>();
     }
     return updates;

@@ -45,7 +45,7 @@ class RunVote final : private RunTask, private Voter {
   std::atomic<int> unready_ = 0;
   Vote own_vote_;
   Topic* topic_ = nullptr;
-  std::vector<Vote> votes_;
+  Votes votes_;
   Status verdict_;
   bool is_mismatched_ = false;
 };
