@@ -170,11 +170,13 @@ Dispersal run_across(const Program& program, const Scenario& scenario, const Set
   std::vector<RuntimeOptions> spread = spread_at_random(scenario.groups[0].size(), random);
   for (RuntimeOptions& own : spread) own.cards = setting.rig.cards_among(own.cpus);
   const std::vector<std::uint32_t> hosts = random_hosts(spread.size(), random);
-  World world(random.bits(), setting.scheduler, spread,
-              {.offered_bytes = random.pick<std::size_t>({0, 64, 1 << 14}),
-               .network_segment_bytes = scenario.segment_bytes,
-               .vote_fanout = random_fanout(random)},
-              setting.rig.gpus, hosts);
+  World world(
+      random.bits(), setting.scheduler, spread,
+      {.offered_bytes = random.pick<std::size_t>({0, 64, 1 << 14}),
+       .network_segment_bytes = scenario.segment_bytes,
+       .vote_fanout = random_fanout(random),
+       .halving = {.radix = random.pick<std::size_t>({2, 4}), .is_chosen = random.one_in(2)}},
+      setting.rig.gpus, hosts);
   ProgramRunOptions options;
   if (plan.stop == Stop::deadline)
     options.deadline = setting.scheduler->now() + 20 * plan.stop_after;

@@ -3,14 +3,34 @@
 // the ranks may run freely, each waiting for its peer, or all may take the rounds in lockstep.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <vector>
+
+#include "core/split.hpp"
+#include "rondo/function_ref.hpp"
 
 namespace rondo {
 
 /// The part of an instance's signature that its steps depend on. Lengths are in elements.
 struct Layout {
+  /// One rank's side of an all-to-all, in rows.
+  struct Parts {
+    std::int64_t rows = 0;
+    /// The N+1 bounds of the parts of its input. Null if that is cut evenly.
+    const std::int64_t* cuts = nullptr;
+    /// The N+1 bounds of the parts of its output. Null for a rank of another process.
+    const std::int64_t* places = nullptr;
+
+    /// The rows of its input that go to that rank.
+    [[nodiscard]] Part part_for(std::size_t rank, std::size_t ranks) const noexcept {
+      return cuts != nullptr ? Part{cuts[rank], cuts[rank + 1] - cuts[rank]}
+                             : part_of(rows, ranks, rank);
+    }
+  };
+
   std::size_t ranks = 1;
   /// Of rank 0's input.
   std::int64_t count = 0;
@@ -23,14 +43,20 @@ struct Layout {
   std::int64_t segment = 1;
   /// The least that is worth waking another rank for.
   std::int64_t least_slice = 1;
-  /// In rows, where ranks differ: the N+1 bounds of the parts of each input, and of each output.
-  /// An all-gather has no cuts, and one set of places for all.
-  std::span<const std::int64_t> cuts;
+  /// For an all-gather: the N+1 bounds of the parts of every output, in rows.
   std::span<const std::int64_t> places;
+  /// For an all-to-all, by rank.
+  std::span<const Parts> parts;
   /// Empty unless the ranks are in several processes: a *leader* of each host, or on one host of
-  /// each process, and for each rank the place of its leader in that list.
+  /// each process; for each rank the place of its leader in that list; and by place, those ranks.
   std::span<const std::size_t> leaders;
   std::span<const std::size_t> processes;
+  std::span<const std::vector<std::size_t>> followers;
+
+  /// How many ranks it is worth sharing the elements among.
+  [[nodiscard]] std::size_t slices() const noexcept {
+    return std::clamp<std::size_t>(static_cast<std::size_t>(count / least_slice), 1, ranks);
+  }
 };
 
 /// The three arrays that each rank has. `partial` holds unfinished reductions, in a dtype wide
@@ -43,7 +69,8 @@ struct Step {
     copy,
     /// The peer's `source`, combined with this rank's input, goes to this rank's `target`.
     fold,
-    /// Every rank's input, combined in the algorithm's order, goes to every rank's output.
+    /// Every rank's input, combined in the algorithm's order, goes to every rank's output. That
+    /// order starts at the peer, which is rank 0 unless `Algorithm::at_once` says otherwise.
     fold_all,
     /// The same, but only to this rank's.
     fold_all_here,
@@ -84,12 +111,22 @@ struct Algorithm {
   /// then take all rounds at once.
   bool only_copies_inputs = false;
   Order order = Order::serial;
+  /// Visits each rank whose step of that round, if it has one, reads from `rank`. A process then
+  /// plans from its own ranks' steps and their readers' alone. Null stands for every rank.
+  void (*readers)(const Layout& layout, std::size_t rank, std::int64_t round,
+                  FunctionRef<void(std::size_t)> visit) = nullptr;
+  /// Whether elements keep their places, and each step that waits takes just those that its peer
+  /// wrote in the round before. One thread can then follow them from rank to rank by `readers`.
+  bool hands_on = false;
+  /// What gives the same bits in one round, for a process that was sent all the inputs. Its steps
+  /// are for the host's memory only. Null if the algorithm's own steps serve.
+  const Algorithm* at_once = nullptr;
 };
 
 // For N ranks and B bytes, on the busiest rank:
 //
 //   algorithm               steps                bytes read from peers
-//   ring_all_reduce         2(N-1)               2B(N-1)/N, all from one neighbour
+//   ring_all_reduce         2(N-1) a lap         2B(N-1)/N, all from one neighbour
 //   direct_all_reduce       1                    B(N-1)/N, and it writes as many to them
 //   pairwise_all_reduce     1                    the same
 //   tree_broadcast          B/segment + log2 N   B, all from its parent

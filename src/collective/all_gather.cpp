@@ -17,9 +17,14 @@ Step step(const Layout& layout, std::size_t rank, std::int64_t index) {
       .peer = peer, .from = 0, .to = layout.places[peer] * layout.row, .count = rows * layout.row};
 }
 
+void readers(const Layout& layout, std::size_t rank, std::int64_t round,
+             FunctionRef<void(std::size_t)> visit) {
+  visit((rank + layout.ranks - static_cast<std::size_t>(round)) % layout.ranks);
+}
+
 }  // namespace
 
 const Algorithm direct_all_gather{
-    .step_count = step_count, .step = step, .only_copies_inputs = true};
+    .step_count = step_count, .step = step, .only_copies_inputs = true, .readers = readers};
 
 }  // namespace rondo

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "core/fail.hpp"
@@ -78,7 +79,7 @@ std::int64_t row_length(const Shape& shape) {
 }  // namespace
 
 void Arrangement::arrange(std::span<Member* const> members, const CollectiveTuning& tuning,
-                          const Span* span) {
+                          const Span* span, bool is_offered) {
   for (const Member* member : members) {
     check_member(*member, members.size());
     check_pieces(*members[0], *member);
@@ -102,8 +103,12 @@ void Arrangement::arrange(std::span<Member* const> members, const CollectiveTuni
     layout_.segment = in_elements(tuning.network_segment_bytes);
     layout_.leaders = span->leaders;
     layout_.processes = span->places;
+    layout_.followers = span->followers;
+    halving_ = tuning.halving;
   }
   algorithm_ = choose(members, tuning);
+  if (is_offered && algorithm_ != nullptr && algorithm_->at_once != nullptr)
+    algorithm_ = algorithm_->at_once;
   overlaps_.check(members, layout_.places, layout_.row);
 }
 
@@ -154,32 +159,59 @@ void Arrangement::arrange_all_gather(std::span<Member* const> members) {
   for (Member* member : members) give_output(*member, places_.back());
 }
 
+// An input that is cut evenly takes a constant time, so that the ranks of other processes do not
+// cost the square of their number.
+void Arrangement::cut_inputs(std::span<Member* const> members) {
+  const std::size_t ranks = members.size();
+  const auto uneven = std::ranges::count_if(
+      members, [](const Member* member) { return static_cast<bool>(member->lengths); });
+  cuts_.resize(static_cast<std::size_t>(uneven) * (ranks + 1));
+  parts_.clear();
+  // At first, how many more rows each rank receives than the rank before it.
+  received_rows_.assign(ranks + 1, 0);
+  std::int64_t* cut = cuts_.data();
+  for (const Member* member : members) {
+    const std::int64_t rows = member->input.shape()[0];
+    parts_.push_back({.rows = rows, .cuts = member->lengths ? cut : nullptr});
+    if (!member->lengths) {
+      received_rows_[0] += rows / std::ssize(members) + 1;
+      --received_rows_[static_cast<std::size_t>(rows % std::ssize(members))];
+      continue;
+    }
+    const auto lengths = member->lengths.elements<std::int64_t>();
+    cut[0] = 0;
+    for (std::size_t to = 0; to < ranks; ++to) {
+      cut[to + 1] = cut[to] + lengths[to];
+      received_rows_[to] += lengths[to];
+      received_rows_[to + 1] -= lengths[to];
+    }
+    cut += ranks + 1;
+  }
+  std::partial_sum(received_rows_.begin(), received_rows_.end(), received_rows_.begin());
+}
+
 void Arrangement::arrange_all_to_all(std::span<Member* const> members) {
   const std::size_t ranks = members.size();
-  cuts_.clear();
-  for (const Member* member : members) {
-    cuts_.push_back(0);
-    for (std::size_t to = 0; to < ranks; ++to) {
-      cuts_.push_back(cuts_.back() + (member->lengths
-                                          ? member->lengths.elements<std::int64_t>()[to]
-                                          : part_of(member->input.shape()[0], ranks, to).count));
-    }
-  }
-  places_.clear();
+  cut_inputs(members);
+  const auto here = std::ranges::count(members, false, &Member::is_proxy);
+  places_.resize(static_cast<std::size_t>(here) * (ranks + 1));
+  std::int64_t* place = places_.data();
   for (Member* member : members) {
-    const bool is_uneven = static_cast<bool>(member->lengths);
-    member->lengths = member->allocate_on_host({DType::i64, {static_cast<std::int64_t>(ranks)}});
-    places_.push_back(0);
-    std::size_t cut = member->seat;
-    for (std::int64_t& received : member->lengths.mutable_elements<std::int64_t>()) {
-      received = cuts_[cut + 1] - cuts_[cut];
-      places_.push_back(places_.back() + received);
-      cut += ranks + 1;
+    const std::size_t rank = member->seat;
+    if (!member->is_proxy) {
+      member->lengths = member->allocate_on_host({DType::i64, {std::ssize(members)}});
+      const auto received = member->lengths.mutable_elements<std::int64_t>();
+      place[0] = 0;
+      for (std::size_t from = 0; from < ranks; ++from) {
+        received[from] = parts_[from].part_for(rank, ranks).count;
+        place[from + 1] = place[from] + received[from];
+      }
+      parts_[rank].places = place;
+      place += ranks + 1;
     }
-    give_output(*member, places_.back(), is_uneven);
+    give_output(*member, received_rows_[rank], parts_[rank].cuts != nullptr);
   }
-  layout_.cuts = cuts_;
-  layout_.places = places_;
+  layout_.parts = parts_;
 }
 
 }  // namespace rondo

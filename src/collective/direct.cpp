@@ -2,8 +2,6 @@
 // of every input, combines them, and writes the result to every output. No two touch the same
 // elements, so none waits for another. A small tensor has one owner.
 
-#include <algorithm>
-
 #include "collective/algorithm.hpp"
 #include "core/split.hpp"
 
@@ -13,8 +11,7 @@ namespace {
 std::size_t owners(const Layout& layout) {
   // The first few would all be in one process, whose link would carry everything.
   if (!layout.leaders.empty() && layout.count > layout.least_slice) return layout.ranks;
-  return std::clamp<std::size_t>(static_cast<std::size_t>(layout.count / layout.least_slice), 1,
-                                 layout.ranks);
+  return layout.slices();
 }
 
 std::int64_t step_count(const Layout& layout, std::size_t rank) {

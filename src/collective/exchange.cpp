@@ -13,6 +13,9 @@
 namespace rondo {
 namespace {
 
+// Handing the work to other threads and hearing back takes as long as a pass over this many least
+// slices of the members' memory.
+constexpr std::size_t slices_worth_a_thread = 4;
 constexpr std::size_t most_ranks_on_one_thread = 16;
 // Past this, it pays to wake the pool's threads where there are more of them than members.
 constexpr std::size_t most_bytes_for_few_threads = std::size_t{2} << 20;
@@ -34,6 +37,12 @@ void Exchange::prepare(std::span<Member* const> members, const CollectiveTuning&
   const Algorithm* const algorithm = arrangement_.algorithm();
   if (algorithm != nullptr) choose_access(*algorithm);
   const bool ranks_take_steps = algorithm != nullptr && access_ != nullptr;
+  is_sliced_ = ranks_take_steps && !queued_ && algorithm->hands_on;
+  if (is_sliced_) sliced_.open(*algorithm, arrangement_.layout(), local_);
+  const auto steps_of = [&](std::size_t rank) -> std::int64_t {
+    if (is_sliced_) return rank < sliced_.slices() ? 1 : 0;
+    return ranks_take_steps ? algorithm->step_count(arrangement_.layout(), rank) : 0;
+  };
 
   std::size_t bytes = 0;
   for (std::size_t rank = 0; rank < members.size(); ++rank) {
@@ -41,10 +50,11 @@ void Exchange::prepare(std::span<Member* const> members, const CollectiveTuning&
     Rank& each = ranks_[rank];
     each.exchange = this;
     each.rank = rank;
-    each.steps = ranks_take_steps ? algorithm->step_count(arrangement_.layout(), rank) : 0;
+    each.steps = steps_of(rank);
     each.ended_steps = 0;
   }
-  is_small_ = bytes <= tuning.least_slice_bytes && members.size() <= most_ranks_on_one_thread;
+  is_small_ = bytes < slices_worth_a_thread * tuning.least_slice_bytes &&
+              members.size() <= most_ranks_on_one_thread;
   idle_work_ = queued_ || is_small_ ? nullptr : idle_work_for(members, bytes);
   idle_work_ != nullptr ? local_.use(*idle_work_) : local_.use(scheduler_);
 }
@@ -124,6 +134,10 @@ void Exchange::resume(Task& task) noexcept {
 }
 
 void Exchange::advance(Rank& self) noexcept {
+  if (is_sliced_) {
+    sliced_.perform(self.rank);
+    return leave(self.rank);
+  }
   std::size_t turn = scheduler_.next_turn().steps;
   for (std::int64_t index = self.ended_steps; index < self.steps; ++index) {
     const Step step = arrangement_.algorithm()->step(arrangement_.layout(), self.rank, index);

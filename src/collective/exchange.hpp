@@ -1,5 +1,6 @@
 // The moving of data for an instance whose members are all there and agree. Each rank goes through
 // its steps as a task; one that must wait for a peer leaves its thread, and the peer restarts it.
+// In the host's memory, the tasks of a ring or a tree each take a slice instead, and none waits.
 #pragma once
 
 #include <atomic>
@@ -11,6 +12,7 @@
 #include "collective/arrangement.hpp"
 #include "collective/local_access.hpp"
 #include "collective/member.hpp"
+#include "collective/sliced_steps.hpp"
 #include "core/recycler.hpp"
 #include "core/spin_lock.hpp"
 
@@ -67,6 +69,9 @@ class Exchange : private Task {
   /// As many as the largest group that this object has served.
   std::vector<Rank> ranks_;
   Arrangement arrangement_;
+  /// Whether a rank's task performs the slice of its number, in place of its own steps.
+  bool is_sliced_ = false;
+  SlicedSteps sliced_;
   /// Whether it is done sooner than another thread could be woken for it.
   bool is_small_ = false;
   /// Set if the members' own threads take the ranks, in place of the pool.

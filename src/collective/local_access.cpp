@@ -10,9 +10,9 @@ namespace rondo {
 namespace {
 
 constexpr double nanoseconds_a_byte = 0.03;
-// A range is as short as its cost allows. With more ranks than this in the cost, it would take so
-// little of each input that the processor could not fetch ahead.
-constexpr std::int64_t most_ranks_in_cost = 96;
+// A range's length falls with its cost. Counting no more buffers than this keeps it at 8 KiB or
+// more of each; shorter runs spend their time on misses of the TLB, and are never prefetched.
+constexpr std::size_t most_counted_buffers = 96;
 
 }  // namespace
 
@@ -33,10 +33,14 @@ void LocalAccess::perform(std::size_t rank, std::int64_t /*index*/, const Step& 
       perform_run(rank, step, begin, end - begin);
     });
   };
-  if (threads_ == nullptr) return perform_range(0, step.count);
-  const std::size_t bytes = combiner_.bytes_of(
-      step.reads_all() ? std::min(std::ssize(members_), most_ranks_in_cost) : 1, true);
-  shard(*threads_, step.count, nanoseconds_a_byte * static_cast<double>(bytes), perform_range);
+  share(step.count, step.reads_all() ? members_.size() : 1, perform_range);
+}
+
+void LocalAccess::share(std::int64_t count, std::size_t buffers,
+                        FunctionRef<void(std::int64_t, std::int64_t)> body) const {
+  if (threads_ == nullptr) return body(0, count);
+  const std::size_t bytes = std::min(buffers, most_counted_buffers) * combiner_.bytes_of(1, true);
+  shard(*threads_, count, nanoseconds_a_byte * static_cast<double>(bytes), body);
 }
 
 void LocalAccess::perform_run(std::size_t rank, const Step& step, std::int64_t done,
@@ -63,8 +67,10 @@ void LocalAccess::perform_run(std::size_t rank, const Step& step, std::int64_t d
 void LocalAccess::fold_all(std::size_t rank, const Step& step, std::int64_t done,
                            std::int64_t count) {
   const std::size_t ranks = members_.size();
-  const auto term = [&](std::size_t peer) {
-    return Combiner::Term{address(peer, Area::input, step.from + done)};
+  const auto term = [&](std::size_t index) {
+    const std::size_t peer = step.peer + index;
+    return Combiner::Term{
+        address(peer < ranks ? peer : peer - ranks, Area::input, step.from + done)};
   };
   const std::size_t bytes = combiner_.bytes_of(count, false);
   // With this much, the first ranks' lines have left the caches by the time that they are written.

@@ -19,6 +19,10 @@ class LocalAccess final : public PeerAccess {
   void open(std::span<Member* const> members, const Algorithm& algorithm);
 
   void perform(std::size_t rank, std::int64_t index, const Step& step) override;
+  /// Calls `body` on ranges that cover `count` elements, side by side if that pays. The work on an
+  /// element touches that many buffers.
+  void share(std::int64_t count, std::size_t buffers,
+             FunctionRef<void(std::int64_t, std::int64_t)> body) const;
 
   [[nodiscard]] std::byte* address(std::size_t rank, Area area, std::int64_t element) const {
     return members_[rank]->address(area, element);

@@ -16,8 +16,18 @@ Step step(const Layout& layout, std::size_t rank, std::int64_t /*index*/) {
           .count = layout.count};
 }
 
+void readers(const Layout& layout, std::size_t rank, std::int64_t /*round*/,
+             FunctionRef<void(std::size_t)> visit) {
+  const auto ranks = static_cast<std::int64_t>(layout.ranks);
+  const auto place = static_cast<std::int64_t>(rank);
+  const bool is_past_an_end = layout.offset >= ranks - place || layout.offset < -place;
+  if (layout.wrap || !is_past_an_end)
+    visit(static_cast<std::size_t>((place + ranks + layout.offset % ranks) % ranks));
+}
+
 }  // namespace
 
-const Algorithm direct_shift{.step_count = step_count, .step = step, .only_copies_inputs = true};
+const Algorithm direct_shift{
+    .step_count = step_count, .step = step, .only_copies_inputs = true, .readers = readers};
 
 }  // namespace rondo

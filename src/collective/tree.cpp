@@ -13,9 +13,17 @@
 namespace rondo {
 namespace {
 
-// Where all copy from the root there is no pipeline, and one long step can be shared by threads.
 std::int64_t segment_of(const Layout& layout) {
-  return layout.ranks <= 3 ? std::max(layout.count, layout.segment) : layout.segment;
+  // Where all copy from the root, nothing is handed on. A lone reader in another process still
+  // gains by segments, since it copies one out while the root copies the next in.
+  if (layout.ranks == 3 || (layout.ranks < 3 && layout.leaders.empty()))
+    return std::max(layout.count, layout.segment);
+  if (layout.leaders.empty()) return layout.segment;
+  // Each segment costs as much time as a least slice, and each hop waits for a whole segment. The
+  // sum of the two is least near the geometric mean of that slice and the tensor.
+  const auto bits = std::bit_width(static_cast<std::uint64_t>(layout.count)) +
+                    std::bit_width(static_cast<std::uint64_t>(layout.least_slice));
+  return std::min(std::int64_t{1} << ((bits - 1) / 2), layout.segment);
 }
 
 struct Parent {
@@ -24,27 +32,58 @@ struct Parent {
   std::int64_t depth;
 };
 
-Parent parent_of(const Layout& layout, std::size_t rank) {
-  const bool is_flat = layout.leaders.empty();
-  const std::size_t nodes = is_flat ? layout.ranks : layout.leaders.size();
-  const std::size_t top = is_flat ? layout.root : layout.processes[layout.root];
-  const auto at = [&](std::size_t place) -> Parent {
-    const std::size_t node = (top + place) % nodes;
-    if (place == 0) return {layout.root, 0};
-    return {is_flat ? node : layout.leaders[node],
-            static_cast<std::int64_t>(std::bit_width(place + 1)) - 1};
-  };
-  const std::size_t place = ((is_flat ? rank : layout.processes[rank]) + nodes - top) % nodes;
-  return at(place).rank != rank ? at(place) : at((place - 1) / 2);
-}
+class Tree {
+ public:
+  explicit Tree(const Layout& layout)
+      : layout_(layout),
+        is_flat_(layout.leaders.empty()),
+        nodes_(is_flat_ ? layout.ranks : layout.leaders.size()),
+        top_(node_of(layout.root)) {}
+
+  [[nodiscard]] Parent parent_of(std::size_t rank) const {
+    std::size_t place = place_of(rank);
+    if (rank_at(place) == rank) place = (place - 1) / 2;
+    return {rank_at(place), static_cast<std::int64_t>(std::bit_width(place + 1)) - 1};
+  }
+
+  void for_each_child(std::size_t rank, FunctionRef<void(std::size_t)> visit) const {
+    const std::size_t place = place_of(rank);
+    if (rank_at(place) != rank) return;
+    for (const std::size_t child : {2 * place + 1, 2 * place + 2}) {
+      if (child < nodes_) visit(rank_at(child));
+    }
+    if (is_flat_) return;
+    for (const std::size_t follower : layout_.followers[node_of(rank)]) {
+      if (follower != rank) visit(follower);
+    }
+  }
+
+ private:
+  [[nodiscard]] std::size_t node_of(std::size_t rank) const {
+    return is_flat_ ? rank : layout_.processes[rank];
+  }
+  [[nodiscard]] std::size_t place_of(std::size_t rank) const {
+    return (node_of(rank) + nodes_ - top_) % nodes_;
+  }
+  [[nodiscard]] std::size_t rank_at(std::size_t place) const {
+    if (place == 0) return layout_.root;
+    const std::size_t node = (top_ + place) % nodes_;
+    return is_flat_ ? node : layout_.leaders[node];
+  }
+
+  const Layout& layout_;
+  bool is_flat_;
+  std::size_t nodes_;
+  std::size_t top_;
+};
 
 std::int64_t step_count(const Layout& layout, std::size_t rank) {
   if (rank == layout.root) return 0;
-  return parent_of(layout, rank).depth + block_count(layout.count, segment_of(layout));
+  return Tree(layout).parent_of(rank).depth + block_count(layout.count, segment_of(layout));
 }
 
 Step step(const Layout& layout, std::size_t rank, std::int64_t index) {
-  const Parent parent = parent_of(layout, rank);
+  const Parent parent = Tree(layout).parent_of(rank);
   if (index < parent.depth) return {};
   const bool from_root = parent.depth == 0;
   const std::int64_t begin = (index - parent.depth) * segment_of(layout);
@@ -57,8 +96,14 @@ Step step(const Layout& layout, std::size_t rank, std::int64_t index) {
           .count = std::min(segment_of(layout), layout.count - begin)};
 }
 
+void readers(const Layout& layout, std::size_t rank, std::int64_t /*round*/,
+             FunctionRef<void(std::size_t)> visit) {
+  Tree(layout).for_each_child(rank, visit);
+}
+
 }  // namespace
 
-const Algorithm tree_broadcast{step_count, step};
+const Algorithm tree_broadcast{
+    .step_count = step_count, .step = step, .readers = readers, .hands_on = true};
 
 }  // namespace rondo

@@ -40,6 +40,19 @@ Tensor serial_sum(const Tensors& inputs) {
   return total;
 }
 
+// Chunk c is summed from rank c on, round the ring.
+Tensor ring_sum(Tensors inputs) {
+  Tensor total(DType::f32, inputs[0].shape());
+  for (std::size_t chunk = 0; chunk < inputs.size(); ++chunk) {
+    const Part part = part_of(total.count(), inputs.size(), chunk);
+    const Tensor sum = serial_sum(inputs);
+    std::copy_n(sum.elements<float>().begin() + part.begin, part.count,
+                total.mutable_elements<float>().begin() + part.begin);
+    std::ranges::rotate(inputs, inputs.begin() + 1);
+  }
+  return total;
+}
+
 // Large values cancel, so that even a sum that is rounded to bf16 shows the order of its terms.
 Tensors rough_inputs(Random& random, DType dtype, std::size_t ranks, std::int64_t count) {
   Tensors inputs;
@@ -166,6 +179,40 @@ TEST_CASE("ring, direct and a broadcast give across processes what they give in 
   }
 }
 
+TEST_CASE("no algorithm's bits depend on which side of a threshold a tensor is") {
+  const Counts counts = GENERATE(Counts{2}, Counts{5}, Counts{1, 1}, Counts{1, 1, 1}, Counts{4, 3});
+  const std::size_t ranks = std::reduce(counts.begin(), counts.end());
+  // The real thresholds at a sixteenth of their size keep the test quick.
+  CollectiveTuning tuning;
+  for (std::size_t* bytes : {&tuning.segment_bytes, &tuning.least_slice_bytes,
+                             &tuning.offered_bytes, &tuning.network_segment_bytes})
+    *bytes /= 16;
+  const World world = world_with(counts, tuning);
+  const Group all = Group::of_cpus(ranks);
+  Random random(ranks + counts.size());
+  for (const std::size_t bytes :
+       {tuning.least_slice_bytes / ranks, tuning.least_slice_bytes, 2 * tuning.least_slice_bytes,
+        ranks * tuning.least_slice_bytes, tuning.offered_bytes / counts[0], tuning.segment_bytes,
+        counts.size() * tuning.network_segment_bytes, ranks * tuning.network_segment_bytes}) {
+    const DType dtype = random.integer(0, 1) == 0 ? DType::f32 : DType::bf16;
+    for (const std::int64_t beyond : {-1, 0, 1}) {
+      const auto count = static_cast<std::int64_t>(bytes / size_of(dtype)) + beyond;
+      CAPTURE(counts, count, size_of(dtype));
+      const Tensors inputs = rough_inputs(random, dtype, ranks, count);
+      for (const auto& [name, sum] :
+           {std::pair("auto", pairwise_sum(inputs)), std::pair("direct", serial_sum(inputs)),
+            std::pair("ring", ring_sum(inputs))}) {
+        CAPTURE(name);
+        CHECK(all_get(world, collective(all, all, "AllReduce", inputs, {{"algorithm", name}}),
+                      cast_to(dtype, sum)));
+      }
+      const std::int64_t root = random.integer(0, std::ssize(inputs) - 1);
+      CHECK(all_get(world, collective(all, all, "Broadcast", inputs, {{"root", root}}),
+                    inputs[root]));
+    }
+  }
+}
+
 // A chain from the last rank down to rank 0, whose result all the others then copy in two halves.
 Step chain_step(const Layout& layout, std::size_t rank, std::int64_t index) {
   const auto folds = static_cast<std::int64_t>(layout.ranks) - 1;
@@ -226,10 +273,11 @@ TEST_CASE("a process fetches a range once, however many of its ranks read it") {
 
 using Hosts = std::vector<std::uint32_t>;
 
-World world_on(const Hosts& hosts, const Counts& counts, std::uint64_t seed) {
+World world_on(const Hosts& hosts, const Counts& counts, std::uint64_t seed,
+               const CollectiveTuning& tuning = routed) {
   const RuntimeOptions options{.cpus = std::reduce(counts.begin(), counts.end()),
                                .devices_per_process = counts};
-  return {seed, make_pool(2), std::vector(counts.size(), options), routed, {}, hosts};
+  return {seed, make_pool(2), std::vector(counts.size(), options), tuning, {}, hosts};
 }
 
 // Checks each component against one process's, and gives the bytes that crossed between hosts.
@@ -257,6 +305,48 @@ TEST_CASE("an all-reduce between two hosts of four processes sends its tensor on
   Sketch sketch(all);
   const Graph graph = sketch.finish({sketch.op("AllReduce", {sketch.constants(all, inputs)})});
   CHECK(bytes_crossing(world, graph) == 2 * inputs[0].bytes());
+}
+
+TEST_CASE("halving and doubling has the pairwise tree's bits on any layout, with any radix") {
+  for (std::uint64_t seed = 0; seed < 30; ++seed) {
+    Random random(seed);
+    stress::Random placing(seed);
+    const auto processes = static_cast<std::size_t>(random.integer(2, seed % 2 == 0 ? 6 : 19));
+    // Processes have equal numbers of ranks, or differ; the last often has fewer.
+    Counts counts(processes, static_cast<std::size_t>(random.integer(1, 4)));
+    for (std::size_t& count : std::span(counts).last(seed % 3 == 0 ? processes : 1))
+      count = static_cast<std::size_t>(random.integer(1, 5));
+    const Hosts hosts = stress::random_hosts(processes, placing);
+    CollectiveTuning tuning = routed;
+    tuning.halving = {.radix = std::size_t{1} << random.integer(1, 3), .is_chosen = true};
+    CAPTURE(seed, counts, hosts, tuning.halving.radix);
+    const World world = world_on(hosts, counts, seed, tuning);
+    const Group all = world[0].devices();
+    const Group group = seed % 5 == 0 ? shuffled(all, random) : all;
+    for (const DType dtype : {DType::f32, DType::bf16}) {
+      const std::int64_t count = random.integer(1, random.integer(0, 2) == 0 ? 9 : 90);
+      const Tensors inputs = rough_inputs(random, dtype, all.size(), count);
+      REQUIRE(all_get(world, collective(all, group, "AllReduce", inputs),
+                      cast_to(dtype, pairwise_sum(inputs))));
+      if (seed % 4 == 0)
+        bytes_crossing(world, collective(all, group, "AllReduce", inputs, {{"reduce", "mean"}}));
+    }
+  }
+}
+
+TEST_CASE("halving and doubling reduces within a host first") {
+  CollectiveTuning tuning = routed;
+  tuning.halving = {.radix = GENERATE(as<std::size_t>{}, 2, 8), .is_chosen = true};
+  Hosts hosts;
+  for (std::uint32_t process = 0; process < 16; ++process) hosts.push_back(process / 4 * 4);
+  const World world = world_on(hosts, Counts(16, 1), 1, tuning);
+  const Group all = Group::of_cpus(16);
+  Random random(1);
+  const Tensors inputs = rough_inputs(random, DType::f32, 16, 100);
+  Sketch sketch(all);
+  const Graph graph = sketch.finish({sketch.op("AllReduce", {sketch.constants(all, inputs)})});
+  // As among four processes: each element's three other sums go to one host, and its result back.
+  CHECK(bytes_crossing(world, graph) == 6 * inputs[0].bytes());
 }
 
 TEST_CASE("hosts with several processes send each other what they would with one each") {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <random>
 #include <set>
 #include <vector>
 
@@ -87,6 +88,96 @@ TEST_CASE("across processes only leaders read from another process, and the root
   for (const std::size_t rank : {0, 1, 2, 4, 5, 6, 7})
     parents.push_back(steps_of(tree_broadcast, layout, rank).back().peer);
   CHECK(parents == std::vector<std::size_t>{5, 0, 3, 3, 3, 3, 6});
+}
+
+// Ranks in up to four processes, which need not be consecutive, or else all in one.
+struct RandomLayout {
+  explicit RandomLayout(std::uint64_t seed) {
+    std::mt19937_64 random(seed);
+    const auto below = [&](std::uint64_t end) { return static_cast<std::int64_t>(random() % end); };
+    const std::size_t ranks = 2 + random() % 12;
+    const std::size_t leader_count = std::min<std::size_t>(random() % 5, ranks);
+    followers.resize(leader_count);
+    leaders.resize(leader_count);
+    for (std::size_t rank = 0; rank < ranks; ++rank) {
+      places.push_back(places.back() + below(3));
+      parts.push_back({.rows = below(30)});
+      if (leader_count == 0) continue;
+      processes.push_back(rank < leader_count ? rank : random() % leader_count);
+      followers[processes.back()].push_back(rank);
+      leaders[processes.back()] = rank;
+    }
+    layout = {.ranks = ranks,
+              .count = below(200),
+              .root = random() % ranks,
+              .offset = below(41) - 20,
+              .wrap = below(2) == 0,
+              .segment = 1 + below(9),
+              .places = places,
+              .parts = parts,
+              .leaders = leaders,
+              .processes = processes,
+              .followers = followers};
+  }
+
+  std::vector<std::int64_t> places{0};
+  std::vector<Layout::Parts> parts;
+  std::vector<std::size_t> leaders;
+  std::vector<std::size_t> processes;
+  std::vector<std::vector<std::size_t>> followers;
+  Layout layout;
+};
+
+TEST_CASE("an algorithm names each rank that reads from another once, and no other rank") {
+  const Algorithm& algorithm = *GENERATE(&ring_all_reduce, &tree_broadcast, &direct_all_gather,
+                                         &direct_all_to_all, &direct_shift);
+  for (std::uint64_t seed = 0; seed < 200; ++seed) {
+    const RandomLayout random(seed);
+    const Layout& layout = random.layout;
+    std::size_t faults = 0;
+    for (std::size_t reader = 0; reader < layout.ranks; ++reader) {
+      std::int64_t round = 0;
+      for (const Step& step : steps_of(algorithm, layout, reader)) {
+        std::vector<std::size_t> peers;
+        for (std::size_t rank = 0; rank < layout.ranks; ++rank) {
+          algorithm.readers(layout, rank, round, [&](std::size_t named) {
+            if (named == reader) peers.push_back(rank);
+          });
+        }
+        const std::vector expected(step.action == Step::Action::zero ? 0 : 1, step.peer);
+        if (step.count > 0 && peers != expected) ++faults;
+        ++round;
+      }
+    }
+    CAPTURE(seed);
+    REQUIRE(faults == 0);
+  }
+}
+
+TEST_CASE("between processes the ring goes in laps, which move each element as one lap would") {
+  for (std::uint64_t seed = 0; seed < 100; ++seed) {
+    const RandomLayout random(seed);
+    const Layout& layout = random.layout;
+    if (layout.leaders.empty()) continue;
+    CAPTURE(seed);
+    for (std::size_t rank = 0; rank < layout.ranks; ++rank) {
+      std::vector<Step> left =
+          steps_of(ring_all_reduce, {.ranks = layout.ranks, .count = layout.count}, rank);
+      std::size_t index = 0;
+      std::size_t faults = 0;
+      for (const Step& step : steps_of(ring_all_reduce, layout, rank)) {
+        Step& whole = left[index++ % left.size()];
+        if (step.count > 4 * layout.segment || step.action != whole.action ||
+            step.source != whole.source || step.target != whole.target ||
+            (step.count > 0 && step.from != whole.from))
+          ++faults;
+        whole.from += step.count;
+        whole.count -= step.count;
+      }
+      REQUIRE(faults == 0);
+      REQUIRE(std::ranges::count(left, 0, &Step::count) == std::ssize(left));
+    }
+  }
 }
 
 TEST_CASE("a step waits only for an earlier round") {

@@ -51,8 +51,10 @@ Status RemoteExchange::open(std::shared_ptr<const Span> span, Votes& offers,
       arrangement_.arrange(participants_.members(), tuning_);
       return {};
     }
-    if (!is_point_to_point())
-      arrangement_.arrange(participants_.members(), fitted_tuning(), span_.get());
+    if (!is_point_to_point()) {
+      arrangement_.arrange(participants_.members(), fitted_tuning(), span_.get(),
+                           participants_.has_elements());
+    }
     if (has_steps() && participants_.has_elements()) prepare_offered_steps();
     if (is_point_to_point() && !parcel_)
       local_[0]->output =

@@ -20,11 +20,13 @@ void find_hosts(Span& span, const Spread& spread) {
 void choose_leaders(Span& span) {
   const bool is_by_host = span.neighbours.size() > 1;
   span.leaders.resize(is_by_host ? span.neighbours.size() : span.processes.size());
+  span.followers.resize(span.leaders.size());
   for (std::size_t seat = 0; seat < span.owners.size(); ++seat) {
     const auto process = std::ranges::lower_bound(span.processes, span.owners[seat]);
     span.places.push_back(is_by_host ? span.hosts[seat]
                                      : static_cast<std::size_t>(process - span.processes.begin()));
     span.leaders[span.places.back()] = seat;
+    span.followers[span.places.back()].push_back(seat);
   }
 }
 

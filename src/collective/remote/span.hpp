@@ -28,10 +28,11 @@ struct Span {
   /// Those of `processes` that are on each host, and by seat the place of its host in that list.
   std::vector<Processes> neighbours;
   std::vector<std::size_t> hosts;
-  /// A seat of each host, or of each process if all are on one host, and by seat the place of its
-  /// leader in that list.
+  /// A seat of each host, or of each process if all are on one host; by seat the place of its
+  /// leader in that list; and by place, those seats.
   std::vector<std::size_t> leaders;
   std::vector<std::size_t> places;
+  std::vector<std::vector<std::size_t>> followers;
   /// There may be none.
   std::vector<std::size_t> local_seats;
 };
