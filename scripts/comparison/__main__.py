@@ -9,6 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from .algorithms import ALGORITHMS_SUITE, algorithm_contenders, algorithm_tables
 from .contenders import SUITES, BenchmarkError, Contender, Figures, Setting, contenders
 from .models import MODEL_SUITES, model_contenders, model_tables
 from .pytorch import PYTORCH_SUITE, pytorch_contenders, pytorch_tables
@@ -17,7 +18,7 @@ from .ratios import markdown, tables
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
-    known = (*SUITES, PYTORCH_SUITE, *MODEL_SUITES)
+    known = (*SUITES, ALGORITHMS_SUITE, PYTORCH_SUITE, *MODEL_SUITES)
     parser.add_argument(
         "suites",
         nargs="*",
@@ -47,7 +48,7 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("--rounds must be at least 1, and --time at least 0.001")
     if not 2 <= arguments.cores <= len(os.sched_getaffinity(0)):
         parser.error("--cores must be at least 2, and at most the number that there are")
-    arguments.suites = arguments.suites or list(SUITES)
+    arguments.suites = arguments.suites or [*SUITES, ALGORITHMS_SUITE]
     return arguments
 
 
@@ -72,6 +73,8 @@ def main() -> None:
                 players += model_contenders(setting, suite, arguments.models)
             elif suite == PYTORCH_SUITE:
                 players += pytorch_contenders(setting)
+            elif suite == ALGORITHMS_SUITE:
+                players += algorithm_contenders(setting)
             else:
                 players += contenders(setting, suite)
         rounds = play(players, arguments.rounds)
@@ -79,6 +82,7 @@ def main() -> None:
         sys.exit(f"scripts/benchmark: {error}")
     for table in (*tables(arguments.cores), *pytorch_tables(), *model_tables()):
         print(markdown(table, rounds), end="")
+    print(*algorithm_tables(arguments.cores, rounds), sep="", end="")
     if arguments.plots:
         # Only this needs matplotlib, which a machine that runs a bundle may lack.
         from .plots import draw

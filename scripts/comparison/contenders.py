@@ -40,12 +40,12 @@ def read_schedule(output: str) -> Figures:
     return {(row["shape"], "Rondo"): row["ns_per_node"] for row in json.loads(output)["rows"]}
 
 
-def read_collective(workload: str) -> Callable[[str], Figures]:
+def read_collective(workload: str, contender: str = "Rondo") -> Callable[[str], Figures]:
     def read(output: str) -> Figures:
         rows = json.loads(output)["rows"]
         if any(row["wrong"] for row in rows):
             raise BenchmarkError(f"{workload} gave wrong elements")
-        return {(f"{workload} {row['bytes']}", "Rondo"): row["in_place_us"] for row in rows}
+        return {(f"{workload} {row['bytes']}", contender): row["in_place_us"] for row in rows}
 
     return read
 

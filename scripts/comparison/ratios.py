@@ -123,6 +123,10 @@ def number(value: float) -> str:
     return f"{float(f'{value:.3g}'):,g}"
 
 
+def spread(ratios: list[float]) -> str:
+    return f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+
+
 def markdown(table: Table, rounds: list[Figures]) -> str:
     """Empty if none of its rows was measured."""
     lines = []
@@ -135,7 +139,7 @@ def markdown(table: Table, rounds: list[Figures]) -> str:
         if row.target is not None and median(ratios) > row.target:
             target += ", **missed**"
         cells = [row.title, *(number(median(side)) for side in zip(*costs, strict=True))]
-        cells += [f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})", target]
+        cells += [spread(ratios), target]
         lines.append(f"| {' | '.join(cells)} |\n")
     head = f"| {table.title}, {table.unit} | {' | '.join(table.sides)} | Ratio | Target |\n"
     return f"{head}|---|---|---|---|---|\n{''.join(lines)}\n" if lines else ""
