@@ -5,6 +5,7 @@
 #include <mutex>
 #include <tuple>
 
+#include "actor/float_mode.hpp"
 #include "core/buffer.hpp"
 #include "core/fail.hpp"
 #include "rondo/operand.hpp"
@@ -55,7 +56,7 @@ Tensor scalar_of(long double number, DType dtype) {
 // A trace must have the same inputs whether or not two of its numbers happen to be equal.
 std::shared_ptr<const ValueData> RecentNumbers::value_of(long double number,
                                                          const ValueData& like) {
-  if (Tracer::current() == nullptr) {
+  if (Tracer::current() == nullptr && has_default_float_mode()) {
     const std::lock_guard lock(lock_);
     for (const Entry& entry : entries_) {
       if (entry.number == number && std::signbit(entry.number) == std::signbit(number) &&
@@ -79,7 +80,8 @@ std::shared_ptr<const ValueData> RecentNumbers::add(long double number, const Va
   }
   Entry& entry = entries_[added_++ % entries_.size()];
   dropped = std::exchange(entry.value, ValueData::literal(*engine, form_, std::move(scalar)));
-  entry.number = number;
+  // A number that was rounded in another mode must match no later one.
+  entry.number = has_default_float_mode() ? number : std::numeric_limits<long double>::quiet_NaN();
   return entry.value;
 }
 

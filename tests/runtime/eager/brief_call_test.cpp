@@ -218,6 +218,15 @@ TEST_CASE("a brief call rounds to nearest, whatever its caller does") {
   }
 }
 
+TEST_CASE("a number keeps nothing of an earlier call's rounding mode") {
+  Runtime runtime({.cpus = 1});
+  const Value one = floats(runtime, {1});
+  std::fesetround(FE_DOWNWARD);
+  std::ignore = one * 0.1;
+  std::fesetround(FE_TONEAREST);
+  CHECK(floats_of(one * 0.1) == Floats{0.1F});
+}
+
 TEST_CASE("a brief call fails in its value at the memory limit, and frees what it took") {
   Runtime runtime({.cpus = 1, .memory_limit = 4 * 64});
   const Value x = floats(runtime, {1});
