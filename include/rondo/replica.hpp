@@ -41,14 +41,14 @@ struct CallOptions {
 
 /// From `Runtime::replicate` or `Runtime::attach`.
 ///
-/// Each call returns at once. A member's n-th call with a key meets the others' n-th with that key,
-/// so many may be in flight, in any order. Every failure comes through the future, misuse too, and
-/// reaches all the members.
+/// Each call returns within microseconds. A member's n-th call with a key meets the others' n-th
+/// with that key, so many may be in flight, in any order. Every failure comes through the future,
+/// misuse too, and reaches all the members.
 ///
-/// Nothing is copied: leave the memory alone until the future has settled. That happens only when
-/// no peer can still touch it, and dropping the future cancels the call and waits for that. After
-/// a failure the elements of an output are unspecified. A call is refused if it would write what
-/// another call in flight reads or writes, or read what another writes.
+/// Rondo works in place: leave the memory alone until the future has settled. That happens only
+/// when no peer can still touch it, and dropping the future cancels the call and waits for that.
+/// After a failure the elements of an output are unspecified. A call is refused if it would write
+/// what another call in flight reads or writes, or read what another writes.
 ///
 /// The calls are for the replica's own code, and for callbacks on the futures that they give.
 class RONDO_API Replica {

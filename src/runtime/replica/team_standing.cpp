@@ -46,6 +46,9 @@ std::optional<Future<void>> Team::try_standing(std::size_t rank, std::string_vie
                                                const CallOptions& options, const ConstView& input,
                                                const ConstView& output) {
   if (std::cmp_greater(input.type().shape.count(), most_standing_bytes)) return std::nullopt;
+  // The next callback of a chain would run inside this one, and a loop of them would use up the
+  // stack.
+  if (locals().waits_refused) return std::nullopt;
   const Group& group = options.group ? *options.group : group_;
   const std::shared_ptr<Channel> known = known_channel(rank, key, &group, {}, {});
   StandingChannel* const standing = known ? known->standing() : nullptr;

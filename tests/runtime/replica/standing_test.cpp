@@ -232,6 +232,30 @@ TEST_CASE("a thread that attaches again after an abort does not meet a call that
   }
 }
 
+// Gives the deepest that its callbacks have nested.
+Future<int> sum_in_callbacks(Replica& self, Numbers& data, int left, int deepest = 0) {
+  return self.all_reduce("sum", data, Reduce::max).then([&self, &data, left, deepest] {
+    thread_local int depth = 0;
+    const int here = std::max(deepest, ++depth);
+    Promise<int> last;
+    Future<int> rest = left > 0 ? sum_in_callbacks(self, data, left - 1, here) : last.future();
+    last.set_value(here);
+    --depth;
+    return rest;
+  });
+}
+
+TEST_CASE("a chain of callbacks on a warm key does not nest") {
+  Runtime runtime = runtime_with_polls(2, 1 << 14);
+  const auto body = [](Replica& self) {
+    sum_numbers(self, 5);
+    Numbers data = numbers(self.rank(), 3);
+    const int steps = 300;
+    expect(sum_in_callbacks(self, data, steps).get() < steps / 3);
+  };
+  check_all(on_attached_threads(runtime, body), Code::ok, {});
+}
+
 TEST_CASE("a thread's rounding mode does not reach a standing channel") {
   Runtime runtime = runtime_with_polls(2, 1 << 14);
   const auto body = [](Replica& self) {
