@@ -1,6 +1,6 @@
 // An f32 sum all-reduce, in place, between the processes of `mpirun`. A replica in each makes it,
 // over MPI and over Rondo's shared memory, and MPI_Allreduce on the same processes comes straight
-// after.
+// after. Small sizes are also broadcast.
 
 #include "rondo/mpi.hpp"
 
@@ -16,13 +16,23 @@ namespace {
 
 using namespace rondo::benchmarks;
 
+constexpr std::size_t most_broadcast_bytes = 1024;
+
 void compare(rondo::Replica& self, const Round& round, std::string_view way) {
   const auto sum = static_cast<int>(self.ranks() * (self.ranks() + 1) / 2);
   for (const std::size_t bytes : round.sizes) {
     const double ours = time_over_processes(
         round, bytes, sum, [&](std::vector<float>& data) { self.all_reduce("sum", data).get(); });
     const double theirs = time_over_processes(round, bytes, sum, mpi_sum_in_place);
+    const double broadcast =
+        bytes > most_broadcast_bytes
+            ? 0
+            : time_over_processes(round, bytes, 1, [&](std::vector<float>& data) {
+                self.broadcast("spread", data, 0).get();
+              });
     if (self.rank() != 0) continue;
+    if (broadcast > 0)
+      report(fmt::format("{}_broadcast {} {}", way, self.ranks(), bytes), "Rondo", broadcast);
     const std::string workload = fmt::format("{} {} {}", way, self.ranks(), bytes);
     report(workload, "Rondo", ours);
     report(workload, "Open MPI", theirs);

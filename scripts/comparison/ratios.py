@@ -58,7 +58,7 @@ def scheduling() -> Table:
         Comparison(f"{shape}, to TBB's lightweight policy", shape, ("TBB, lightweight",))
         for shape in ("chain", "fan", "wavefront")
     ]
-    for shape, target in (("scalar_adds", 3), ("eager_adds", None)):
+    for shape, target in (("scalar_adds", 3), ("eager_adds", 10)):
         title = f"{shape.replace('_', ' ')}, to the best chain"
         rows.append(Comparison(title, shape, SCHEDULERS, target, peers_workload="chain"))
     return Table("Scheduling", "ns a node", rows)
@@ -74,7 +74,7 @@ def by_size(title: str, workload: str, targets: tuple[float | None, ...]) -> Tab
 
 def collectives(cores: int) -> Iterator[Table]:
     third = 1 / 3
-    reduction = by_size(f"All-reduce, {cores} ranks", f"all_reduce {cores}", (2, 1, *[third] * 4))
+    reduction = by_size(f"All-reduce, {cores} ranks", f"all_reduce {cores}", (1.5, 1, *[third] * 4))
     reduction.rows.extend(
         Comparison(f"{size_name(size)}, to the limit", f"all_reduce {cores} {size}", ("limit",), 2)
         for size in SIZES
@@ -84,10 +84,25 @@ def collectives(cores: int) -> Iterator[Table]:
     yield by_size(f"All-reduce, {2 * cores} ranks", f"all_reduce {2 * cores}", (third,) * 6)
     yield by_size(f"Broadcast, {cores} ranks", f"broadcast {cores}", (None,) * 3 + (0.5,) * 3)
     between = f"All-reduce, {cores} processes"
-    yield by_size(f"{between} over MPI", f"processes {cores}", (5, None, None, 1.25, 1.25, 1.25))
-    shared = (None, None, 1, 0.5, 0.5, 0.5)
+    yield by_size(f"{between} over MPI", f"processes {cores}", (1.5, 1, None, 1.25, 1.25, 1.25))
+    shared = (1.5, 1, 1, 0.5, 0.5, 0.5)
     yield by_size(f"{between} over shared memory", f"shared_memory {cores}", shared)
     yield by_size(f"{between}, attached threads", f"shared_memory_attached {cores}", shared)
+    small = [
+        Comparison(
+            f"{size_name(size)}, {where}",
+            f"{broadcast} {cores} {size}",
+            ("Rondo",),
+            1,
+            peers_workload=f"{all_reduce} {cores} {size}",
+        )
+        for where, broadcast, all_reduce in (
+            ("in a process", "broadcast", "all_reduce"),
+            ("between processes", "shared_memory_broadcast", "shared_memory"),
+        )
+        for size in SIZES[:2]
+    ]
+    yield Table(f"Small calls, {cores} ranks", "µs", small, ("Broadcast", "All-reduce"))
 
 
 def tables(cores: int) -> Iterator[Table]:
