@@ -95,6 +95,7 @@ if(RONDO_BUILD_APPS)
   endif()
 
   rondo_test(cluster rondo_stress_harness)
+  target_compile_definitions(test_cluster PRIVATE RONDO_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
   add_test(NAME cluster_long COMMAND test_cluster "[long]")
   set_tests_properties(cluster_long PROPERTIES TIMEOUT 1200 LABELS long)
   rondo_test(sharding rondo_stress_harness)

@@ -16,8 +16,10 @@ constexpr int most_depth = 4;
 
 class Simulator final : public Scheduler {
  public:
-  Simulator(std::uint64_t seed, Submitters submitters)
-      : random_(seed), preempts_(submitters == Submitters::host && random_.one_in(2)) {}
+  Simulator(std::uint64_t seed, Submitters submitters, bool tasks_take_time)
+      : random_(seed),
+        tasks_take_time_(tasks_take_time),
+        preempts_(submitters == Submitters::host && random_.one_in(2)) {}
 
   void spawn(Task& task) noexcept override {
     tasks_.push_back(&task);
@@ -92,7 +94,7 @@ class Simulator final : public Scheduler {
                                                        : 0;
     Task& task = *tasks_[chosen];
     tasks_.erase(tasks_.begin() + static_cast<std::ptrdiff_t>(chosen));
-    now_ += std::chrono::nanoseconds(random_.between(1, 4000));
+    if (tasks_take_time_) now_ += std::chrono::nanoseconds(random_.between(1, 4000));
     const NoWaiting no_waiting;
     ++depth_;
     task.run(task);
@@ -100,6 +102,7 @@ class Simulator final : public Scheduler {
   }
 
   Random random_;
+  bool tasks_take_time_;
   bool preempts_;
   Bias bias_ = random_.pick({Bias::none, Bias::none, Bias::newest, Bias::oldest});
   /// Of every four turns, how many are as long as the pool's.
@@ -116,7 +119,11 @@ class Simulator final : public Scheduler {
 }  // namespace
 
 std::shared_ptr<Scheduler> make_simulator(std::uint64_t seed, Submitters submitters) {
-  return std::make_shared<Simulator>(seed, submitters);
+  return std::make_shared<Simulator>(seed, submitters, true);
+}
+
+std::shared_ptr<Scheduler> make_instant_simulator(std::uint64_t seed) {
+  return std::make_shared<Simulator>(seed, Submitters::host, false);
 }
 
 }  // namespace rondo::stress

@@ -16,5 +16,7 @@ enum class Submitters : std::uint8_t { host, callbacks };
 /// would on another thread. A wait that nothing ends, or that lasts ten virtual seconds, returns
 /// with its future unsettled.
 std::shared_ptr<Scheduler> make_simulator(std::uint64_t seed, Submitters submitters);
+/// A simulator whose tasks take no time, so that only timers move its clock.
+std::shared_ptr<Scheduler> make_instant_simulator(std::uint64_t seed);
 
 }  // namespace rondo::stress

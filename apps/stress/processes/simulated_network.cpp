@@ -138,6 +138,7 @@ class SimulatedNetwork::End final : public Network {
 SimulatedNetwork::SimulatedNetwork(std::uint64_t seed, std::size_t processes,
                                    std::size_t segment_bytes, std::vector<std::uint32_t> hosts)
     : hosts_(std::move(hosts)),
+      segment_bytes_(segment_bytes),
       random_(seed),
       chunk_bytes_(std::max<std::size_t>(segment_bytes / random_.pick<std::size_t>({1, 2, 7}), 11)),
       processes_(processes) {
@@ -181,6 +182,7 @@ void SimulatedNetwork::sever(std::size_t from, std::size_t to) {
 void SimulatedNetwork::go_in_rounds(Duration length) {
   const std::lock_guard lock(mutex_);
   round_length_ = length;
+  chunk_bytes_ = segment_bytes_;
 }
 
 Traffic SimulatedNetwork::take_traffic() {
@@ -270,7 +272,7 @@ void* SimulatedNetwork::deliver(Lane& lane, std::size_t from, std::size_t to) {
     std::ranges::copy(sent.data, received.data.begin());
   }
   processes_[to].round = std::max(processes_[to].round, sent.round);
-  post(from, {.from = to, .owner = sent.owner});
+  post(from, {.from = to, .owner = sent.owner, .round = sent.round});
   return received.owner;
 }
 

@@ -64,6 +64,7 @@ class SimulatedNetwork : public std::enable_shared_from_this<SimulatedNetwork> {
 
   /// From now on, all that is sent arrives at the next multiple of `length`, and nothing else takes
   /// time. With random times, a message that came early would lengthen `Traffic::rounds`.
+  /// A segment then goes as one chunk. Call it while no data is on its way.
   void go_in_rounds(Duration length);
   /// Since the last call.
   [[nodiscard]] Traffic take_traffic();
@@ -140,11 +141,12 @@ class SimulatedNetwork : public std::enable_shared_from_this<SimulatedNetwork> {
   const std::vector<std::uint32_t> hosts_;
   std::atomic<std::size_t> bytes_between_hosts_ = 0;
   std::atomic<std::size_t> chunks_sent_ = 0;
+  const std::size_t segment_bytes_;
   /// Guards the rest.
   std::mutex mutex_;
   Random random_;
   std::int64_t slowness_ = random_.pick({100, 5'000, 200'000});
-  const std::size_t chunk_bytes_;
+  std::atomic<std::size_t> chunk_bytes_;
   std::vector<Process> processes_;
   /// As sender and receiver.
   std::set<std::pair<std::size_t, std::size_t>> severed_;
