@@ -63,26 +63,26 @@ void CorePlacement::assign(Scheduler& pool, const Demand& demand) {
   demand_ = demand;
   most_running_ = demand.threads * demand.processes + background;
   const Topology all = read_topology(cores, root_);
-  const Share own = share_out(all, demand.processes)[demand.process];
+  const CoreShare own = share_out(all, demand.processes)[demand.process];
   Topology topology = all;
   std::erase_if(topology, [&](const Processor& each) { return !own.cores.has(each.number); });
   shares_ = share_out(topology, count);
   if (!own.node) queues_.emplace(pool, all);
 }
 
-const Share* CorePlacement::share_of(std::size_t device) const noexcept {
+const CoreShare* CorePlacement::share_of(std::size_t device) const noexcept {
   const std::size_t first = demand_.first_device;
   if (device < first || device - first >= demand_.devices) return nullptr;
   return &shares_[(device - first) % shares_.size()];
 }
 
 std::optional<std::size_t> CorePlacement::node_of(std::size_t device) const noexcept {
-  const Share* const share = share_of(device);
+  const CoreShare* const share = share_of(device);
   return share != nullptr && queues_ ? share->node : std::nullopt;
 }
 
 bool CorePlacement::bring_thread_to(std::size_t device, Backoff& backoff) const noexcept {
-  const Share* const share = share_of(device);
+  const CoreShare* const share = share_of(device);
   if (share == nullptr || share->cores.has(static_cast<std::size_t>(sched_getcpu()))) return false;
   const Instant now = std::chrono::steady_clock::now();
   if (now < backoff.next_try) return false;

@@ -42,7 +42,7 @@ class CorePlacement {
   void assign(Scheduler& pool, const Demand& demand);
 
   /// Null for a device that has none.
-  [[nodiscard]] const Share* share_of(std::size_t device) const noexcept;
+  [[nodiscard]] const CoreShare* share_of(std::size_t device) const noexcept;
   /// Set only if the device has one node, and the process several.
   [[nodiscard]] std::optional<std::size_t> node_of(std::size_t device) const noexcept;
   /// For the devices that have a node.
@@ -58,7 +58,7 @@ class CorePlacement {
   std::size_t running_at_start_;
   std::size_t most_running_ = 0;
   Demand demand_;
-  std::vector<Share> shares_;
+  std::vector<CoreShare> shares_;
   std::optional<NodeQueues> queues_;
 };
 

@@ -37,14 +37,14 @@ std::vector<ProcessorRun> runs_of(ProcessorRun processors, std::size_t Processor
 
 // Each new share is some of the units, or one that it has with others if there are too few.
 void add_shares(const std::vector<ProcessorRun>& units, std::size_t count,
-                std::vector<Share>& shares) {
+                std::vector<CoreShare>& shares) {
   for (std::size_t index = 0; index < count; ++index) {
     const Part part = count <= units.size()
                           ? part_of(std::ssize(units), count, index)
                           : Part{static_cast<std::int64_t>(index * units.size() / count), 1};
     const auto own = std::span(units).subspan(static_cast<std::size_t>(part.begin),
                                               static_cast<std::size_t>(part.count));
-    Share& share = shares.emplace_back();
+    CoreShare& share = shares.emplace_back();
     for (const ProcessorRun unit : own) {
       for (const Processor& processor : unit) share.cores.add(processor.number);
     }
@@ -86,12 +86,12 @@ Topology read_topology(const CoreSet& allowed, const std::string& root) {
   return topology;
 }
 
-std::vector<Share> share_out(Topology topology, std::size_t count) {
+std::vector<CoreShare> share_out(Topology topology, std::size_t count) {
   std::ranges::sort(topology, {}, [](const Processor& processor) {
     return std::tuple(processor.node, processor.core, processor.number);
   });
   const std::vector<ProcessorRun> nodes = runs_of(topology, &Processor::node);
-  std::vector<Share> shares;
+  std::vector<CoreShare> shares;
   if (nodes.empty()) return shares;
   if (count <= nodes.size()) {
     add_shares(nodes, count, shares);
@@ -108,7 +108,7 @@ std::vector<Share> share_out(Topology topology, std::size_t count) {
   return shares;
 }
 
-CoreSet bounds_for(const Share& share, const Topology& topology, std::size_t threads) {
+CoreSet bounds_for(const CoreShare& share, const Topology& topology, std::size_t threads) {
   CoreSet node;
   CoreSet all;
   for (const Processor& processor : topology) {

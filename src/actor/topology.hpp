@@ -24,7 +24,7 @@ using Topology = std::vector<Processor>;
 /// its own on node 0.
 [[nodiscard]] Topology read_topology(const CoreSet& allowed, const std::string& root = {});
 
-struct Share {
+struct CoreShare {
   CoreSet cores;
   /// Set if all the cores are on one node.
   std::optional<std::size_t> node;
@@ -33,10 +33,11 @@ struct Share {
 /// Gives `count` shares, which use every processor of a topology that has some. Consecutive shares
 /// are on one node. A share has whole nodes if there are enough, or else whole cores of one node,
 /// or else hyperthreads; only when those run out too do shares overlap.
-[[nodiscard]] std::vector<Share> share_out(Topology topology, std::size_t count);
+[[nodiscard]] std::vector<CoreShare> share_out(Topology topology, std::size_t count);
 
 /// The cores to which a process with that share and `threads` may be bound. Those are the share's
 /// own if it has two or more and one for each thread, or else its node's if that has, or else all.
-[[nodiscard]] CoreSet bounds_for(const Share& share, const Topology& topology, std::size_t threads);
+[[nodiscard]] CoreSet bounds_for(const CoreShare& share, const Topology& topology,
+                                 std::size_t threads);
 
 }  // namespace rondo

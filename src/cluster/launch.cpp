@@ -25,7 +25,7 @@
 namespace rondo {
 namespace {
 
-[[noreturn]] void refuse_launcher(const Launch& launch) {
+[[noreturn]] void refuse_launcher(const LaunchedJob& launch) {
   fail(Code::failed_precondition,
        "a launcher has started this process among others ({}), but Rondo cannot join it, so each "
        "would run the whole job; {}, or keep each process to itself with --alone (in C and C++, "
@@ -72,7 +72,8 @@ int hash_own_notes(dl_phdr_info* file, std::size_t /*size*/, void* result) {
   return is_own ? 1 : 0;
 }
 
-std::unique_ptr<Network> join_mpi(const int* communicator, const Launch& launch, double seconds) {
+std::unique_ptr<Network> join_mpi(const int* communicator, const LaunchedJob& launch,
+                                  double seconds) {
   const auto& module = load_module<MpiModule>("librondo_mpi.so", "rondo_mpi_module", "MPI");
   std::unique_ptr<Network> network =
       module.join({.communicator = communicator,
@@ -84,7 +85,7 @@ std::unique_ptr<Network> join_mpi(const int* communicator, const Launch& launch,
   return network;
 }
 
-std::unique_ptr<Network> join_launch(const Launch& launch, double seconds) {
+std::unique_ptr<Network> join_launch(const LaunchedJob& launch, double seconds) {
   if (!launch.is_for_mpi && !launch.meets_in_store()) refuse_launcher(launch);
   check_one_starting_thread();
   if (launch.is_for_mpi) return join_mpi(nullptr, launch, seconds);
@@ -106,7 +107,7 @@ std::unique_ptr<Network> join_launch(const Launch& launch, double seconds) {
 // A process that joins through a store of the host's is still its launcher's. Its children inherit
 // that launcher's variables, and must not wait for a job that they cannot join.
 void claim_place_if_launched() noexcept try {
-  if (const std::optional<Launch> launch = find_launch(); launch && launch->meets_in_store())
+  if (const std::optional<LaunchedJob> launch = find_launch(); launch && launch->meets_in_store())
     std::ignore = claim_place(*launch);
 } catch (...) {
   // The failure is ignored: this runtime does not go by the environment.
@@ -129,12 +130,12 @@ std::unique_ptr<Network> join_network(const RuntimeOptions& options) {
     claim_place_if_launched();
     return join_job(*options.membership, seconds);
   }
-  const std::optional<Launch> launch = find_launch();
+  const std::optional<LaunchedJob> launch = find_launch();
   return launch ? join_launch(*launch, seconds) : nullptr;
 }
 
 std::optional<std::string> detail::launcher_sign() {
-  const std::optional<Launch> launch = find_launch();
+  const std::optional<LaunchedJob> launch = find_launch();
   return launch ? std::optional(launch->sign) : std::nullopt;
 }
 
@@ -144,7 +145,7 @@ void detail::take_own_cores(std::size_t process, std::size_t processes, std::siz
   const Topology topology = read_topology(CoreSet::of_thread());
   // Where threads outnumber cores, only the kernel can keep them all busy.
   if (process >= processes || threads > topology.size() / processes) return;
-  const Share share = share_out(topology, processes)[process];
+  const CoreShare share = share_out(topology, processes)[process];
   bounds_for(share, topology, threads).bind_this_thread();
   std::ignore = share.cores.move_this_thread();
 }

@@ -6,12 +6,27 @@ import unittest
 from support import ROOT
 
 ADAPTERS = {"asio.hpp": "boost/", "cuda.hpp": "cuda", "mpi.hpp": "mpi.h"}
+DEFINITION = re.compile(
+    r"(?:struct|class|enum class) (?:RONDO_API |alignas\S+ |\[\S+ )*(\w+) [^;]*$"
+)
 
 
 def includes(folder, opening='"'):
     for file in sorted(folder.rglob("*.[ch]*")):
         for path in re.findall(f'^#include {opening}(.*)[">]', file.read_text(), re.MULTILINE):
             yield file, path
+
+
+def type_names(file):
+    """Those that the file defines in a named namespace, with that namespace."""
+    spaces = []
+    for line in file.read_text().splitlines():
+        if opening := re.match(r"namespace ?([\w:]*) ?\{", line):
+            spaces.append(opening[1])
+        elif line.startswith("}  // namespace"):
+            spaces.pop()
+        elif all(spaces) and (found := DEFINITION.match(line)):
+            yield "::".join([*spaces, found[1]])
 
 
 class Layers(unittest.TestCase):
@@ -36,6 +51,15 @@ class Layers(unittest.TestCase):
             is_outside = name.startswith("program/") or name in allowed
             if is_outside and path.startswith(("runtime/", "collective/")):
                 self.assertIn(path, allowed, file)
+
+    def test_no_two_types_have_one_name(self):
+        # The linker would silently give both the same inline functions.
+        files = {}
+        for folder in ("include", "src"):
+            for file in sorted((ROOT / folder).rglob("*.[ch]pp")):
+                for name in type_names(file):
+                    self.assertEqual(files.setdefault(name, file), file, name)
+        self.assertIn("rondo::Rendezvous", files)
 
     def test_the_command_and_the_examples_use_only_the_api(self):
         for folder in ("apps/rondo", "apps/examples"):

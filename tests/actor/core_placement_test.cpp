@@ -101,7 +101,7 @@ TEST_CASE("the processes of a host get different cores, if there is one for ever
   const auto cores_of = [&](std::size_t process, std::size_t threads) {
     CorePlacement placement(machine.root());
     placement.assign(*pool, {process, 1, threads, process, 2});
-    const Share* const share = placement.share_of(process);
+    const CoreShare* const share = placement.share_of(process);
     return share != nullptr ? share->cores : CoreSet();
   };
   const CoreSet all = CoreSet::of_thread();

@@ -33,7 +33,7 @@ std::string listed(const CoreSet& cores) {
 // Each share as its cores, and then `@` and its node if it has one.
 std::string shared_out(const Topology& topology, std::size_t count) {
   std::vector<std::string> words;
-  for (const Share& share : share_out(topology, count))
+  for (const CoreShare& share : share_out(topology, count))
     words.push_back(listed(share.cores) + (share.node ? fmt::format("@{}", *share.node) : ""));
   return fmt::format("{}", fmt::join(words, " "));
 }
@@ -73,7 +73,7 @@ TEST_CASE("the shares of any machine under any mask use all of it, and overlap o
     if (trial % 2 == 0) topology.resize(1 + random() % topology.size());
     const std::size_t count = 1 + random() % (trial % 3 == 0 ? 2 * topology.size() : 8);
     INFO("trial " << trial << ": " << shared_out(topology, count));
-    const std::vector<Share> shares = share_out(topology, count);
+    const std::vector<CoreShare> shares = share_out(topology, count);
     REQUIRE(shares.size() == count);
 
     // The shares that have each processor, core and node.
@@ -103,7 +103,8 @@ TEST_CASE("the shares of any machine under any mask use all of it, and overlap o
       REQUIRE(std::ranges::all_of(*owners, has_one) == (count <= owners->size()));
     }
     if (count >= of_node.size())
-      REQUIRE(std::ranges::all_of(shares, [](const Share& each) { return each.node.has_value(); }));
+      REQUIRE(
+          std::ranges::all_of(shares, [](const CoreShare& each) { return each.node.has_value(); }));
   }
 }
 

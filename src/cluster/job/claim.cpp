@@ -29,7 +29,7 @@ void replace_claim(int socket, std::uint64_t place) {
 
 }  // namespace
 
-bool claim_place(const Launch& launch) {
+bool claim_place(const LaunchedJob& launch) {
   [[maybe_unused]] static const int registered =
       pthread_atfork(nullptr, nullptr, [] { replace_claim(-1, 0); });
   const std::string place = fmt::format("process {} of {}", *launch.process, launch.job);

@@ -36,14 +36,14 @@ std::size_t exact_number_in(const char* name) {
 
 std::string sign_of(const char* name) { return fmt::format("{}={}", name, text_in(name)); }
 
-Launch mpi_launch(const char* sign, std::size_t least_processes) {
+LaunchedJob mpi_launch(const char* sign, std::size_t least_processes) {
   return {.sign = sign_of(sign), .processes = least_processes, .is_for_mpi = true};
 }
 
 // `names` are the variables that tell one job of this launcher from another, alike on every host.
-Launch store_launch(const char* rank, const char* size, std::initializer_list<const char*> names,
-                    bool is_on_one_host) {
-  Launch launch{.sign = sign_of(size), .processes = number_in(size)};
+LaunchedJob store_launch(const char* rank, const char* size,
+                         std::initializer_list<const char*> names, bool is_on_one_host) {
+  LaunchedJob launch{.sign = sign_of(size), .processes = number_in(size)};
   if (!environment_has(rank) || !environment_has(size)) return launch;
   launch.process = exact_number_in(rank);
   launch.processes = exact_number_in(size);
@@ -59,28 +59,28 @@ Launch store_launch(const char* rank, const char* size, std::initializer_list<co
   return launch;
 }
 
-std::optional<Launch> own_launch() {
+std::optional<LaunchedJob> own_launch() {
   if (!environment_has("RONDO_PROCESS") || !environment_has("RONDO_PROCESSES"))
     refuse("set both of the variables RONDO_PROCESS and RONDO_PROCESSES, or neither");
-  Launch launch = store_launch("RONDO_PROCESS", "RONDO_PROCESSES", {}, true);
+  LaunchedJob launch = store_launch("RONDO_PROCESS", "RONDO_PROCESSES", {}, true);
   return launch.processes > 1 ? std::optional(std::move(launch)) : std::nullopt;
 }
 
-Launch torch_launch() {
+LaunchedJob torch_launch() {
   // Scripts that set the variables themselves seldom give the size of the host's part.
   const std::string_view master = text_in("MASTER_ADDR");
   const bool is_on_one_host =
       environment_has("LOCAL_WORLD_SIZE")
           ? text_in("LOCAL_WORLD_SIZE") == text_in("WORLD_SIZE")
           : master == "localhost" || master == "::1" || master.starts_with("127.");
-  Launch launch =
+  LaunchedJob launch =
       store_launch("RANK", "WORLD_SIZE", {"TORCHELASTIC_RUN_ID", "MASTER_PORT"}, is_on_one_host);
   // Each host counts its own restarts, so the count cannot be part of a shared folder's name.
   launch.job += ' ' + sign_of("TORCHELASTIC_RESTART_COUNT");
   return launch;
 }
 
-Launch slurm_launch() {
+LaunchedJob slurm_launch() {
   return store_launch("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", {"SLURM_JOB_ID", "SLURM_STEP_ID"},
                       number_in("SLURM_STEP_NUM_NODES") == 1);
 }
@@ -93,7 +93,7 @@ std::string secret_in_environment() { return std::string(text_in("RONDO_SECRET")
 
 // Launchers nest, and each passes on the variables of those around it, so the innermost comes
 // first.
-std::optional<Launch> find_launch() {
+std::optional<LaunchedJob> find_launch() {
   if (environment_has("RONDO_PROCESSES") || environment_has("RONDO_PROCESS")) return own_launch();
   const bool has_torch = environment_has("RANK") && number_in("WORLD_SIZE") > 1;
   if (has_torch && environment_has("TORCHELASTIC_RUN_ID")) return torch_launch();
@@ -119,7 +119,7 @@ std::optional<Launch> find_launch() {
   if (has_torch) return torch_launch();
   if (has_mpi_size) return std::nullopt;
   if (has_slurm) return slurm_launch();
-  if (number_in("SLURM_PROCID") > 0) return Launch{.sign = sign_of("SLURM_PROCID")};
+  if (number_in("SLURM_PROCID") > 0) return LaunchedJob{.sign = sign_of("SLURM_PROCID")};
   return std::nullopt;
 }
 

@@ -8,7 +8,7 @@
 
 namespace rondo {
 
-struct Launch {
+struct LaunchedJob {
   /// The variable that says so, as `NAME=value`.
   std::string sign;
   /// MPI may find that there are more.
@@ -30,7 +30,7 @@ struct Launch {
 };
 
 /// Nothing for a process that is alone. Throws `invalid_argument` for a number that is none.
-std::optional<Launch> find_launch();
+std::optional<LaunchedJob> find_launch();
 
 bool environment_has(const char* name);
 
