@@ -310,6 +310,8 @@ class Assembly {
   [[nodiscard]] Status departure_of(std::size_t process) const;
   /// Gives whether others can hear a topic's outcome only from here, and asks those topics to end.
   [[nodiscard]] bool abort_relayed_topics() noexcept;
+  /// A neighbour that heard only the farewell would blame this process, and not the first cause.
+  void pass_on_refusals() noexcept;
   void go_on_closing();
   void close_by_clock();
 

@@ -74,6 +74,16 @@ bool Assembly::abort_relayed_topics() noexcept {
   return is_needed;
 }
 
+void Assembly::pass_on_refusals() noexcept {
+  for (const auto& [id, topic] : topics_) {
+    if (!topic->is_refused || topic->is_direct()) continue;
+    begin_message(*topic, Kind::refusal).put_status(topic->trouble);
+    for (const VoteEdge& edge : topic->edges) {
+      if (!edge.has_told) send_along(*topic, edge);
+    }
+  }
+}
+
 void Assembly::go_on_closing() {
   if (!is_closing_ || is_closed_) return;
   const Duration waited = scheduler_->now() - waiting_since_;
@@ -96,6 +106,7 @@ void Assembly::go_on_closing() {
           spread_.process(), to_seconds(patience_),
           counted(static_cast<std::size_t>(owed), "value"));
     }
+    pass_on_refusals();
     link_.leave();
     waiting_since_ = scheduler_->now();
     loss_ = {Code::cancelled, "the runtime is shutting down"};
