@@ -58,6 +58,8 @@ class Rendezvous {
   /// until then, so that a late member hears the cause and does not wait.
   void arrive(Member& member) noexcept;
 
+  void warn_of_unreceived(const Meeting& meeting, std::size_t values) const;
+
   [[nodiscard]] const Boards& boards() const noexcept { return boards_; }
   /// Null if that meeting can have none.
   [[nodiscard]] std::shared_ptr<Board> board_for(const Meeting& meeting, const Span* span) noexcept;

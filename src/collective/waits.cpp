@@ -99,6 +99,11 @@ std::string Rendezvous::describe() const {
                         : text + "the last collectives of each device, oldest first\n" + latest;
 }
 
+void Rendezvous::warn_of_unreceived(const Meeting& meeting, std::size_t values) const {
+  logger_.write(LogLevel::warning, "{}: {} sent and never received", to_string(meeting),
+                counted(values, "value"));
+}
+
 void Rendezvous::warn_of_unreceived(FunctionRef<bool(const Meeting&)> matches) const {
   const std::vector<Instance*> unreceived = sorted_instances(
       [&](const Instance& instance) { return instance.parcel && matches(*instance.meeting); });
@@ -106,9 +111,7 @@ void Rendezvous::warn_of_unreceived(FunctionRef<bool(const Meeting&)> matches) c
     const auto end = std::find_if(first, unreceived.end(), [&](const Instance* each) {
       return each->meeting != (*first)->meeting;
     });
-    logger_.write(LogLevel::warning, "{}: {} sent and never received",
-                  to_string(*(*first)->meeting),
-                  counted(static_cast<std::size_t>(end - first), "value"));
+    warn_of_unreceived(*(*first)->meeting, static_cast<std::size_t>(end - first));
     first = end;
   }
 }

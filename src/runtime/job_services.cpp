@@ -60,13 +60,19 @@ Future<Outputs> JobServices::run_apart(const Graph& graph, std::vector<Tensor> f
   return engine_.run_apart(graph, std::move(feeds));
 }
 
-void JobServices::reset_keys(std::unordered_set<Meeting, Meeting::Hash> keys, Status cause,
-                             bool warns) const {
+void JobServices::reset_keys(std::unordered_set<Meeting, Meeting::Hash> keys, Status cause) const {
   if (keys.empty()) return;
   std::uint64_t name = 0;
   for (const Meeting& key : keys) name += digest_of(key);
   engine_.reset([keys = std::move(keys)](const Meeting& key) { return keys.contains(key); }, name,
-                std::move(cause), warns);
+                std::move(cause), false);
+}
+
+void JobServices::warn_of_unreceived(const std::vector<Backlog>& backlogs) const {
+  for (const Backlog& backlog : backlogs) {
+    if (engine_.spread().is_local(backlog.meeting.from))
+      engine_.rendezvous().warn_of_unreceived(backlog.meeting, backlog.unreceived);
+  }
 }
 
 Future<std::vector<Tensors>> JobServices::unreceived(std::vector<Backlog> backlogs) const {

@@ -51,7 +51,10 @@ class JobServices {
   void note_lane_end() const;
 
   /// Fails what is pending under the keys, drops what was sent, and starts their counts afresh.
-  void reset_keys(std::unordered_set<Meeting, Meeting::Hash> keys, Status cause, bool warns) const;
+  void reset_keys(std::unordered_set<Meeting, Meeting::Hash> keys, Status cause) const;
+  /// Logs those that were sent from this process. The rendezvous cannot say which they are, since
+  /// word of a receive in another process may still be on its way.
+  void warn_of_unreceived(const std::vector<Backlog>& backlogs) const;
   /// The waiting values of each backlog, which stay where they are. Those that another process has
   /// sent are left empty. No run that uses the keys may be in flight.
   [[nodiscard]] Future<std::vector<Tensors>> unreceived(std::vector<Backlog> backlogs) const;

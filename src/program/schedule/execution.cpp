@@ -367,14 +367,14 @@ class Execution : public std::enable_shared_from_this<Execution> {
 
   // Lanes that were stopped have got unequally far, and values may be unreceived. A later program
   // must meet neither.
-  void reset_keys(bool warns) {
+  void reset_keys() {
     std::unordered_set<Meeting, Meeting::Hash> keys;
     for (const ProgramGraph& graph : program_->graphs) {
       const std::vector<Meeting>& meetings = GraphData::of(graph.graph)->waits.meetings;
       keys.insert(meetings.begin(), meetings.end());
     }
     services_.reset_keys(std::move(keys),
-                         {Code::cancelled, "the program that uses this key has ended"}, warns);
+                         {Code::cancelled, "the program that uses this key has ended"});
   }
 
   void settle() noexcept {
@@ -415,7 +415,8 @@ class Execution : public std::enable_shared_from_this<Execution> {
 
   void publish_result(const Future<ProgramResult>& agreed, const Status& outcome) noexcept try {
     if (checkpointer_) checkpointer_->unlock();
-    reset_keys(outcome.ok());
+    if (outcome.ok()) services_.warn_of_unreceived(balance_of(graphs_.runners()).backlogs());
+    reset_keys();
     outcome.ok() ? promise_.set_value(agreed.get()) : promise_.set_error(outcome);
   } catch (...) {
     promise_.set_error(caught_status());
