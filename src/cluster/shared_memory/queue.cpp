@@ -6,8 +6,12 @@
 #include <cstring>
 #include <utility>
 
+#include "core/shared.hpp"
+
 namespace rondo {
 namespace {
+
+constexpr std::size_t lines_ahead = 4;
 
 enum class Form : std::uint8_t {
   unwritten,
@@ -72,6 +76,11 @@ void QueueWriter::write(const QueueRecord& record) {
     next_ += room_for(bytes);
     rest.remove_prefix(bytes);
   } while (!rest.empty());
+  // The reader is looking at the next line. Those after it are still in its cache from the block's
+  // last use, and can leave that now, in place of while it waits for the next record.
+  fetch_for_writing(
+      next_ + cache_line_bytes,
+      std::min(lines_ahead * cache_line_bytes, static_cast<std::size_t>(last_line_ - next_)));
 }
 
 QueueReader::QueueReader(SharedFile& file, std::uint64_t start)

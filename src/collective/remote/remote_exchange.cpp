@@ -13,6 +13,8 @@ namespace {
 
 // With more ranks than this to compute, small steps are too long for the rendezvous's thread.
 constexpr std::size_t most_ranks_in_actor = 16;
+// With more, planning a route twice is a small part of following it.
+constexpr std::int64_t most_likely_scratch = std::int64_t{256} << 10;
 
 // A key's uses are numbered as runs start, which threads and skipped calls can put out of order.
 void check_one_call(std::span<Member* const> members) {
@@ -200,7 +202,10 @@ std::optional<Future<void>> RemoteExchange::prepare_route() {
   if (std::ranges::any_of(local_, needs_stand_in)) staged = fetch_inputs();
   try {
     access_.open(participants_.members(), *arrangement_.algorithm());
-    route_ = make_route(*span_, arrangement_, access_, *local_[0], staging_ ? &*staging_ : nullptr);
+    route_ = make_route(*span_, arrangement_, access_, *local_[0], staging_ ? &*staging_ : nullptr,
+                        likely_scratch_);
+    const std::int64_t scratch = route_.scratch ? route_.scratch.count() : 0;
+    likely_scratch_ = scratch <= most_likely_scratch ? scratch : 0;
   } catch (...) {
     failure = caught_status();
   }

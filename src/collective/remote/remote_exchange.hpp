@@ -73,6 +73,8 @@ class RemoteExchange final : Flow, Voter {
   /// For the copies of results from the stand-ins, while there are any.
   std::shared_ptr<Tally> delivered_;
   Route route_;
+  /// That of the last route, if it was short. Calls tend to repeat.
+  std::int64_t likely_scratch_ = 0;
   std::size_t next_stage_ = 0;
   /// By process. Empty unless this one has taken its own.
   std::vector<std::uint32_t> tags_;

@@ -370,15 +370,15 @@ class Router {
 }  // namespace
 
 Route make_route(const Span& span, const Arrangement& arrangement, LocalAccess& access,
-                 const Member& first, Staging* staging) {
+                 const Member& first, Staging* staging, std::int64_t likely_scratch) {
   RouteBuilder route(access, staging);
   if (arrangement.algorithm() == &pairwise_all_reduce) {
     const std::optional<Halving> halving = Halving::choose(
         span, arrangement.layout(), size_of(first.input.dtype()), arrangement.halving());
-    if (halving) return route.build(first, [&] { halving->add_stages(route); });
+    if (halving) return route.build(first, likely_scratch, [&] { halving->add_stages(route); });
   }
   Router router(span, arrangement, route);
-  return route.build(first, [&] { router.add_rounds(); });
+  return route.build(first, likely_scratch, [&] { router.add_rounds(); });
 }
 
 }  // namespace rondo

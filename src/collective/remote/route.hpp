@@ -26,8 +26,9 @@ struct Route {
 
 /// The members of this process have their inputs and outputs whole, in the host's memory, and
 /// `access` is open on them. `first` is one of them. The operations tell `staging`, unless it is
-/// null, of the results that are final. Throws if there is no memory.
+/// null, of the results that are final. Planning takes half as long if `likely_scratch` is the
+/// length of the route's scratch. Throws if there is no memory.
 Route make_route(const Span& span, const Arrangement& arrangement, LocalAccess& access,
-                 const Member& first, Staging* staging);
+                 const Member& first, Staging* staging, std::int64_t likely_scratch = 0);
 
 }  // namespace rondo

@@ -6,15 +6,23 @@
 
 namespace rondo {
 
-Route RouteBuilder::build(const Member& first, FunctionRef<void()> add_stages) {
+Route RouteBuilder::build(const Member& first, std::int64_t likely_scratch,
+                          FunctionRef<void()> add_stages) {
   const auto walk = [&] {
     route_.stages.assign(1, {});
     free_scratch();
     add_stages();
     end_stage();
   };
-  // The first walk, whose addresses in scratch are void, finds how much of that is needed.
+  try {
+    if (likely_scratch > 0) route_.scratch = first.allocate_on_host({DType::u8, {likely_scratch}});
+  } catch (const Error&) {
+    likely_scratch = 0;
+  }
+  // Unless that guess is right, the first walk only finds how much scratch is needed.
   walk();
+  if (most_scratch_ == likely_scratch) return std::move(route_);
+  route_.scratch.reset();
   if (most_scratch_ == 0) return std::move(route_);
   route_.scratch = first.allocate_on_host({DType::u8, {most_scratch_}});
   walk();
@@ -22,7 +30,8 @@ Route RouteBuilder::build(const Member& first, FunctionRef<void()> add_stages) {
 }
 
 std::byte* RouteBuilder::take_scratch(std::int64_t count, bool is_partial) {
-  std::byte* const data = route_.scratch ? route_.scratch.mutable_data() + used_scratch_ : nullptr;
+  const bool has_room = route_.scratch && used_scratch_ <= route_.scratch.count();
+  std::byte* const data = has_room ? route_.scratch.mutable_data() + used_scratch_ : nullptr;
   const auto bytes = static_cast<std::int64_t>(combiner_.bytes_of(count, is_partial));
   used_scratch_ += block_count(bytes, Buffer::alignment) * std::int64_t{Buffer::alignment};
   most_scratch_ = std::max(most_scratch_, used_scratch_);

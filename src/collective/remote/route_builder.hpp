@@ -26,7 +26,7 @@ class RouteBuilder {
 
   /// `add_stages` may be called twice, and must add the same each time. The builder is then
   /// spent.
-  Route build(const Member& first, FunctionRef<void()> add_stages);
+  Route build(const Member& first, std::int64_t likely_scratch, FunctionRef<void()> add_stages);
 
   [[nodiscard]] std::byte* address(std::size_t rank, Area area, std::int64_t element) const {
     return access_.address(rank, area, element);

@@ -30,6 +30,7 @@ std::uint64_t board_rounds(const Runtime& runtime) {
 std::vector<Status> on_attached_threads(Runtime& runtime, FunctionRef<void(Replica&)> body) {
   std::vector<Status> thrown(runtime.devices().size());
   std::vector<std::jthread> threads;
+  threads.reserve(thrown.size());
   for (std::size_t rank = 0; rank < thrown.size(); ++rank) {
     threads.emplace_back([&, rank] {
       thrown[rank] = status_of([&] {
