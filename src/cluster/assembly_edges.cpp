@@ -56,7 +56,8 @@ void Assembly::pack_processes(Topic& topic) const {
   if (all.size() == spread_.processes()) return;
   for (std::size_t place = 0; place < all.size();) {
     Stride stride{all[place], place + 1 < all.size() ? all[place + 1] - all[place] : 0, 1};
-    while (++place < all.size() && all[place] - all[place - 1] == stride.step) ++stride.count;
+    for (++place; place < all.size() && all[place] - all[place - 1] == stride.step; ++place)
+      ++stride.count;
     WireWriter(topic.packed_processes).put(stride);
   }
 }

@@ -70,7 +70,7 @@ TEST_CASE("a count of processes that is no power of two at most doubles what one
     CAPTURE(processes, process);
     const Planned planned = plan_of(process - 1, processes, mebibyte);
     CHECK(planned.rounds <= 8);
-    CHECK(planned.messages <= 2 * 42);
+    CHECK(planned.messages <= std::size_t{2} * 42);
     CHECK(planned.bytes <= 4 * mebibyte);
   }
 }
@@ -79,7 +79,7 @@ TEST_CASE("auto goes directly where halving would send more than its messages ar
   CHECK(plan_of(0, 48, mebibyte / 16).rounds == 4);
   const Planned large = plan_of(0, 48, 12 * mebibyte);
   CHECK(large.rounds == 2);
-  CHECK(large.messages == 2 * 47);
+  CHECK(large.messages == std::size_t{2} * 47);
 }
 
 std::size_t ring_steps_asked_for = 0;
@@ -92,7 +92,7 @@ TEST_CASE("a process plans a ring from its own steps and its neighbour's") {
   };
   ring_steps_asked_for = 0;
   const Planned planned = plan_of(5, 1024, mebibyte, {.automatic = &counted});
-  CHECK(planned.messages == 2 * 1023);
+  CHECK(planned.messages == std::size_t{2} * 1023);
   // For two ranks, in each of two walks.
   CHECK(ring_steps_asked_for <= 4 * planned.messages);
 }

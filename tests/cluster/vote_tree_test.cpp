@@ -277,6 +277,7 @@ TEST_CASE("a vote that a relay holds up is not taken for a deadlock") {
   const CallOptions options{.deadlock_after = 50ms};
   team.world.stall(0, 3s);
   std::vector<Future<void>> calls;
+  calls.reserve(4);
   for (std::size_t rank = 0; rank < 4; ++rank) calls.push_back(team[rank].barrier("all", options));
   for (const Status& outcome : outcomes_of(calls)) check_error(outcome, Code::ok);
 }

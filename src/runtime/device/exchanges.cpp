@@ -124,10 +124,11 @@ bool Exchanges::join(const Job& job) noexcept {
 bool Exchanges::try_standing(RunMember& member) noexcept try {
   if (member.channel || member.gpu != nullptr || !member.status.ok()) return false;
   Rendezvous& rendezvous = run_.engine.rendezvous();
-  if (member.arrivals < 2 && ++member.arrivals == 2) {
+  if (member.arrivals == 1) {
     member.board = rendezvous.board_for(*member.meeting,
                                         member.span != nullptr ? member.span->get() : nullptr);
   }
+  if (member.arrivals < 2) ++member.arrivals;
   if (!member.board || member.input.card()) return false;
   const std::uint64_t ticket =
       mix(member.span != nullptr ? member.topic.scope : ~member.key.scope, member.key.number);

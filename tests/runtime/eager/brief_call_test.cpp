@@ -171,6 +171,7 @@ TEST_CASE("threads share a brief call's plan and numbers") {
   Values sums(3, start);
   {
     std::vector<std::jthread> threads;
+    threads.reserve(3);
     for (int thread = 0; thread < 3; ++thread) {
       threads.emplace_back([&, thread] {
         Value& sum = sums[static_cast<std::size_t>(thread)];
@@ -228,7 +229,7 @@ TEST_CASE("a number keeps nothing of an earlier call's rounding mode") {
 }
 
 TEST_CASE("a brief call fails in its value at the memory limit, and frees what it took") {
-  Runtime runtime({.cpus = 1, .memory_limit = 4 * 64});
+  Runtime runtime({.cpus = 1, .memory_limit = std::size_t{4} * 64});
   const Value x = floats(runtime, {1});
   Values kept;
   while (kept.size() < 5) kept.push_back(neg(x));
