@@ -1,9 +1,9 @@
 // The replicas of one `replicate`, or the threads that are attached to one group. team.cpp takes
 // their calls to the rendezvous and stops them, team_standing.cpp takes warm ones past it,
-// parking.cpp makes their fibers wait,
-// team_deadlock.cpp finds the fibers' waits that can never end, team_ballot.cpp deals with members
-// in other processes, team_attached.cpp knows what attached threads are blocked on, and
-// team_reports.cpp finds deadlocks among those threads, and across processes.
+// parking.cpp makes their fibers wait, and team_deadlock.cpp finds the fibers' waits that can
+// never end. team_ballot.cpp deals with members in other processes, team_attached.cpp knows what
+// attached threads are blocked on, and team_reports.cpp finds deadlocks among those threads, and
+// across processes.
 //
 // A team of fibers is *closed*: a key whose parties are all in it is private to it, so a member
 // that has returned will never come. Attached threads share their keys with everything else.
