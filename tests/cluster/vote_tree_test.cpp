@@ -224,18 +224,21 @@ TEST_CASE("a process that has ended its runtime fails a call at once, though no 
 }
 
 TEST_CASE("processes that leave as soon as a call has failed are not blamed for it") {
-  Attached team(GENERATE(1, 2, 3), 13, 13, silent, CollectiveTuning{});
+  const RuntimeOptions options{.log_level = LogLevel::error, .peer_timeout = 5s};
+  Attached team(GENERATE(1, 2, 3), 13, 13, options, CollectiveTuning{});
   team.world.end(5);
   // Process 8 can hear of the cause only from process 0, which a child keeps from passing votes on.
   team.world.network().sever(4, 8);
-  team.world.stall(1, 20s);
+  team.world.stall(1, 3s);
   std::vector<Future<void>> calls;
   for (const std::size_t rank : {4, 0, 8}) calls.push_back(team[rank].barrier("k"));
   std::ignore = calls[1].wait();
   Engine::of(team.world[0]).begin_shut_down();
-  team.pause(3s);
+  team.pause(2s);
   for (const Future<void>& call : calls)
     check_error(outcome_of(call), Code::unavailable, {"process 5 (cpu:5) has ended its runtime"});
+  // The broken route must be found before the runtimes can end.
+  for (int second = 0; second < 10; ++second) team.pause(1s);
 }
 
 Future<std::vector<Vote>> vote_of(Runtime& runtime, const std::string& name) {
