@@ -278,7 +278,7 @@ void check_counts(CountedJob& job, const std::string& call, std::int64_t count,
   CHECK(counted.bytes >= (call == "small all-gather to B" ? stated.bytes / 2 : stated.bytes));
 }
 
-TEST_CASE("the manual's rounds, messages and bytes are those that the simulator counts") {
+TEST_CASE("the manual's rounds, messages and bytes are those that the simulator counts", "[long]") {
   const std::size_t processes = GENERATE(2, 3, 6, 7, 8, 16, 25, 32, 64);
   const CollectiveTuning shrunk = shrunk_tuning(true);
   CountedJob small(processes, {});
