@@ -14,10 +14,11 @@ namespace {
 
 constexpr std::array level_names{"trace", "debug", "info", "warning", "error", "off"};
 constexpr const char* expected_verb =
-    "expected run FILE, check FILE, graph FILE, generate FOLDER, ops, schema, bench WHAT or "
-    "devices";
+    "expected run FILE, check FILE, graph FILE, generate FOLDER, export CHECKPOINT FILE, ops, "
+    "schema, bench WHAT or devices";
 constexpr std::size_t max_threads = 4096;
 constexpr std::size_t max_processes = 256;
+constexpr std::size_t max_job_processes = 65'536;
 constexpr std::size_t max_steps = 1'000'000'000'000;
 constexpr std::size_t max_bench_nodes = 1'000'000;
 
@@ -122,7 +123,16 @@ CLI::App* add_run(CLI::App& app, Arguments& arguments, CheckpointOptions& checkp
   add_value(run, "--devices-per-process", "N,N,...",
             "How many devices each process has (even shares)",
             [&](const auto& text) { arguments.runtime.devices_per_process = parse_shares(text); });
-  add_value(run, "--peer-timeout", "TIME", "Fail if a process is silent for this long (60 s)",
+  add_value(run, "--min-processes", "N", "End the job if losses leave it fewer processes (1)",
+            [&](const auto& text) {
+              arguments.min_processes = parse_count("--min-processes", text, max_job_processes);
+            });
+  add_value(run, "--replacements", "N",
+            "With --processes, replace up to this many that are lost (0)", [&](const auto& text) {
+              arguments.replacements = parse_count("--replacements", text, max_job_processes, 0);
+            });
+  run->add_flag("--join", arguments.joins, "Join the running job in RONDO_STORE, as a replacement");
+  add_value(run, "--peer-timeout", "TIME", "Count a process as lost after this silence (60 s)",
             [&](const auto& text) {
               arguments.runtime.peer_timeout = parse_time("--peer-timeout", text);
             });
@@ -158,6 +168,11 @@ void settle_run(const CLI::App& run, const CheckpointOptions& checkpoint, Argume
   } else if (checkpoint.resumes || checkpoint.every > 0) {
     refuse_usage("--resume and --checkpoint-every need --checkpoint PATH");
   }
+  if (arguments.replacements > 0 && !arguments.processes)
+    refuse_usage(
+        "--replacements needs --processes N; under another launcher, start one with --join");
+  if (arguments.joins && (arguments.processes || arguments.runtime.is_alone))
+    refuse_usage("--join adds this one process to a job, so it takes no --processes or --alone");
   if (arguments.profiles) arguments.runtime.profiling = Profiling::summary;
   if (arguments.trace_file) arguments.runtime.profiling = Profiling::timeline;
 }
@@ -270,6 +285,10 @@ Arguments parse_arguments(std::span<const char* const> words) {
   CLI::App* bench = add_bench(app, arguments.bench);
   CLI::App* generate = add_generate(app, arguments);
   CLI::App* devices = app.add_subcommand("devices", "List the machine's cores and cards");
+  CLI::App* exporting =
+      app.add_subcommand("export", "Make one file of a checkpoint and its shards");
+  exporting->add_option("checkpoint", arguments.file, "The checkpoint")->required();
+  exporting->add_option("file", arguments.destination, "The safetensors file to write")->required();
   for (CLI::App* verb : {run, check, graph}) {
     verb->add_option("file", arguments.file, "The program, in YAML or JSON, or a .onnx model")
         ->required();
@@ -300,7 +319,8 @@ Arguments parse_arguments(std::span<const char* const> words) {
         ->transform(CLI::IsMember({"gpu"}, CLI::ignore_case))
         ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
   }
-  for (CLI::App* place : {&app, run, check, graph, ops, schema, bench, generate, devices}) {
+  for (CLI::App* place :
+       {&app, run, check, graph, ops, schema, bench, generate, devices, exporting}) {
     place->add_flag_callback(
         "--json", [&] { arguments.json = true; }, "Print one JSON document, for errors too");
     place->add_option("--log-level", level, "What to log; error and off hide progress too")
@@ -323,13 +343,14 @@ Arguments parse_arguments(std::span<const char* const> words) {
   if (app.get_subcommands().empty()) refuse_usage(expected_verb);
 
   // In the order of Action.
-  const std::array verbs{run, check, graph, bench, generate, devices, ops, schema};
+  const std::array verbs{run, check, graph, bench, generate, devices, ops, schema, exporting};
   arguments.action = static_cast<Arguments::Action>(
       std::ranges::find(verbs, app.get_subcommands()[0]) - verbs.begin());
   if (bench->parsed()) settle_bench(*bench, arguments.bench);
   if (generate->parsed()) settle_generate(*generate, arguments.generate);
   settle_run(*run, checkpoint, arguments);
-  if (arguments.processes && (devices->parsed() || ops->parsed() || schema->parsed()))
+  if (arguments.processes &&
+      (devices->parsed() || ops->parsed() || schema->parsed() || exporting->parsed()))
     refuse_usage("--processes is not for " + app.get_subcommands()[0]->get_name());
   arguments.places_on_gpu = kind == "gpu";
   for (const std::string& setting : settings) arguments.params.push_back(parse_setting(setting));

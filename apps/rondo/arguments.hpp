@@ -26,6 +26,7 @@ struct Arguments {
     list_devices,
     list_ops,
     show_schema,
+    export_checkpoint,
     show_text
   };
 
@@ -33,12 +34,18 @@ struct Arguments {
   /// The help or the version, for `show_text`.
   std::string text;
   std::string file;
+  /// For `export_checkpoint`.
+  std::string destination;
   std::vector<std::pair<std::string, std::string>> params;
   std::vector<std::string> plugins;
   /// Without the devices and the log's sink.
   RuntimeOptions runtime;
   /// How many to start.
   std::optional<std::size_t> processes;
+  std::size_t min_processes = 1;
+  /// How many more to start in all, each in place of one that is lost.
+  std::size_t replacements = 0;
+  bool joins = false;
   std::optional<std::chrono::duration<double>> timeout;
   std::optional<CheckpointOptions> checkpoint;
   /// As they were written.

@@ -9,10 +9,12 @@
 #include <algorithm>
 #include <cerrno>
 #include <csignal>
+#include <cstring>
 #include <ctime>
 #include <filesystem>
 #include <string_view>
 #include <system_error>
+#include <utility>
 
 #include "rondo/status.hpp"
 
@@ -43,14 +45,16 @@ std::vector<const char*> environment_with(const std::vector<std::string>& variab
 }
 
 // The parent has other threads, so between fork and exec nothing may lock or allocate.
-[[noreturn]] void become_child(pid_t parent, bool has_input, const char* program,
-                               const char* const* words, const char* const* environment) {
+[[noreturn]] void become_child(pid_t parent, bool has_input, std::span<const int> files,
+                               const char* program, const char* const* words,
+                               const char* const* environment) {
   // The parent may have died before it could be watched.
   if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent) _exit(cannot_execute);
   if (!has_input) {
     close(STDIN_FILENO);
     open("/dev/null", O_RDONLY);
   }
+  for (const int file : files) fcntl(file, F_SETFD, 0);
   const sigset_t inherited = child_signal();
   pthread_sigmask(SIG_UNBLOCK, &inherited, nullptr);
   execve(program, const_cast<char* const*>(words), const_cast<char* const*>(environment));
@@ -58,6 +62,16 @@ std::vector<const char*> environment_with(const std::vector<std::string>& variab
 }
 
 }  // namespace
+
+std::string Children::Ending::fate() const {
+  if (signal == 0) return fmt::format("has exited with status {}", status);
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): one thread asks
+  return fmt::format("was killed by signal {} ({})", signal, strsignal(signal));
+}
+
+std::string Children::Ending::account() const {
+  return fmt::format("process {} {}", process, fate());
+}
 
 Children::Children() {
   // Children of a process that ignores the signal cannot be waited for.
@@ -71,10 +85,11 @@ Children::~Children() {
   for (const pid_t id : ids_) {
     if (id != 0) waitpid(id, nullptr, 0);
   }
+  for (const pid_t id : dismissed_) waitpid(id, nullptr, 0);
 }
 
-void Children::start(std::span<const char* const> words,
-                     const std::vector<std::string>& variables) {
+void Children::start(std::span<const char* const> words, const std::vector<std::string>& variables,
+                     const std::vector<int>& files) {
   // Run by the link's own name, the children would be listed as "exe".
   const std::filesystem::path program = std::filesystem::read_symlink("/proc/self/exe");
   std::vector<const char*> arguments(words.begin(), words.end());
@@ -84,7 +99,8 @@ void Children::start(std::span<const char* const> words,
   const pid_t parent = getpid();
   const pid_t id = fork();
   if (id == 0)
-    become_child(parent, ids_.empty(), program.c_str(), arguments.data(), environment.data());
+    become_child(parent, ids_.empty(), files, program.c_str(), arguments.data(),
+                 environment.data());
   if (id < 0) {
     throw Error(Code::resource_exhausted, fmt::format("process {} cannot start: {}", ids_.size(),
                                                       std::generic_category().message(errno)));
@@ -100,6 +116,11 @@ void Children::send_to_all(int signal) const {
   for (const pid_t id : ids_) {
     if (id != 0) kill(id, signal);
   }
+}
+
+void Children::dismiss(std::size_t process) {
+  dismissed_.push_back(std::exchange(ids_[process], 0));
+  kill(dismissed_.back(), SIGKILL);
 }
 
 std::optional<Children::Ending> Children::wait(

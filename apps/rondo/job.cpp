@@ -16,9 +16,8 @@
 namespace rondo::command {
 namespace {
 
-// Nothing interrupts the wait for a process that does not come, and there is no work to save yet.
-// So a request to stop ends this process, unless the others come soon enough to be told.
-void exit_when_stopped(const std::stop_token& have_met, const std::stop_token& stop, bool as_json) {
+void exit_when_stopped(const std::stop_token& have_met, const std::stop_token& stop, bool speaks,
+                       bool as_json) {
   constexpr std::chrono::seconds time_to_meet{2};
   std::mutex mutex;
   std::unique_lock lock(mutex);
@@ -29,9 +28,7 @@ void exit_when_stopped(const std::stop_token& have_met, const std::stop_token& s
   never_notified.wait(lock, either.get_token(), [] { return false; });
   never_notified.wait_for(lock, have_met, time_to_meet, [] { return false; });
   if (have_met.stop_requested()) return;
-  const Status cause(Code::cancelled, "stopped while waiting for the other processes to start");
-  Console().print_line("rondo: cancelled: " + cause.message());
-  if (as_json) std::ignore = status_of([&] { print_json(cause); });
+  if (speaks) print_failure({Code::cancelled, stopped_while_waiting}, as_json);
   std::_Exit(static_cast<int>(Exit::failed));
 }
 
@@ -46,15 +43,32 @@ Status status_of(const std::function<void()>& step) {
   }
 }
 
-// A process that has no program has no devices either, so the news needs a runtime of its own.
+void print_failure(const Status& failure, bool as_json) {
+  Console().print_line(fmt::format("rondo: {}: {}", name_of(failure.code()), failure.message()));
+  // A second failure is ignored: the first is on standard error already.
+  if (as_json) std::ignore = status_of([&] { print_json(failure); });
+}
+
+int exit_status_for(const Status& failure, Exit on_error) {
+  return static_cast<int>(failure.code() == Code::cancelled ? Exit::failed : on_error);
+}
+
+RuntimeOptions lobby_setting(const Arguments& arguments) {
+  const RuntimeOptions& given = arguments.runtime;
+  return {.cpus = 1, .threads = 1, .is_alone = given.is_alone, .peer_timeout = given.peer_timeout};
+}
+
+std::jthread exit_if_stopped(const Arguments& arguments, const std::stop_token& stop, bool speaks) {
+  const bool has_others = arguments.processes || arguments.joins ||
+                          (!arguments.runtime.is_alone && detail::launcher_sign());
+  if (!has_others || !stop.stop_possible()) return {};
+  return std::jthread(exit_when_stopped, stop, speaks, arguments.json);
+}
+
 void meet_other_processes(const Status& outcome, const Arguments& arguments, Standing& standing,
                           const std::stop_token& stop) {
-  const RuntimeOptions& given = arguments.runtime;
-  std::jthread watch;
-  if (!given.is_alone && stop.stop_possible() && detail::launcher_sign())
-    watch = std::jthread(exit_when_stopped, stop, arguments.json);
-  Runtime lobby(
-      {.cpus = 1, .threads = 1, .is_alone = given.is_alone, .peer_timeout = given.peer_timeout});
+  std::jthread watch = exit_if_stopped(arguments, stop);
+  Runtime lobby(lobby_setting(arguments));
   watch = {};
   standing.speaks = lobby.process() == 0;
   standing.processes = lobby.processes();

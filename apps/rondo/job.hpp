@@ -3,11 +3,15 @@
 
 #include <functional>
 #include <stop_token>
+#include <thread>
 
 #include "arguments.hpp"
 #include "console.hpp"
 
 namespace rondo::command {
+
+inline constexpr const char* stopped_while_waiting =
+    "stopped while waiting for the other processes to start";
 
 enum class Exit { done = 0, failed = 1, refused = 2 };
 
@@ -16,12 +20,26 @@ struct Standing {
   Exit on_error = Exit::refused;
   /// Under a launcher, process 0 speaks for all.
   bool speaks = true;
+  /// Whether the command's own launcher speaks for the job instead.
+  bool has_launcher = false;
   std::size_t processes = 1;
   /// Whether standard output has its one JSON document already.
   bool has_printed = false;
 };
 
 Status status_of(const std::function<void()>& step);
+
+/// To standard error, and as JSON to standard output.
+void print_failure(const Status& failure, bool as_json);
+int exit_status_for(const Status& failure, Exit on_error);
+
+/// For a runtime in which processes that may have no program, and so no devices, tell each other
+/// so.
+RuntimeOptions lobby_setting(const Arguments& arguments);
+/// While the result lives, a request on `stop` ends this process, unless the others come soon.
+/// Nothing interrupts the wait for a process that does not come.
+[[nodiscard]] std::jthread exit_if_stopped(const Arguments& arguments, const std::stop_token& stop,
+                                           bool speaks = true);
 
 /// Throws the first failure that any process has had so far. If `stop` is requested and the
 /// others do not come, it ends this process.

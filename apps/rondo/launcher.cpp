@@ -1,5 +1,6 @@
 #include "launcher.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <unistd.h>
 
@@ -8,86 +9,93 @@
 #include <chrono>
 #include <csignal>
 #include <cstdlib>
-#include <cstring>
 #include <memory>
 #include <optional>
 #include <random>
+#include <sstream>
 #include <stop_token>
 #include <string>
 #include <utility>
 
 #include "children.hpp"
+#include "healing_supervisor.hpp"
 #include "machine.hpp"
 #include "output.hpp"
-#include "rondo/launcher.hpp"
 #include "signals.hpp"
 
 namespace rondo::command {
 namespace {
-
-// After one has failed, the others get this long to say why, and to end by themselves.
-constexpr std::chrono::seconds time_to_follow{3};
 
 std::string random_digits() {
   std::random_device random;
   return fmt::format("{:08x}{:08x}{:08x}{:08x}", random(), random(), random(), random());
 }
 
-std::string account_of(const Children::Ending& ending) {
-  if (ending.signal == 0)
-    return fmt::format("process {} has exited with status {}", ending.process, ending.status);
-  return fmt::format("process {} was killed by signal {} ({})", ending.process, ending.signal,
-                     strsignal(ending.signal));  // NOLINT(concurrency-mt-unsafe): one thread asks
+std::string variable_of_launcher(const char* name) {
+  const char* const text = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing sets any
+  return text != nullptr ? text : "";
 }
 
-void start_children(Children& children, std::span<const char* const> words, std::size_t count,
-                    bool is_idle) {
-  const std::string job = random_digits();
-  const std::string secret = random_digits();
-  for (std::size_t process = 0; process < count; ++process) {
-    children.start(
-        words, {fmt::format("RONDO_PROCESS={}", process), fmt::format("RONDO_PROCESSES={}", count),
-                "RONDO_JOB=" + job, "RONDO_SECRET=" + secret,
-                "RONDO_STORE=", fmt::format("RONDO_LAUNCHER={}", getpid()),
-                "RONDO_SHARE=" + (is_idle ? std::to_string(process) : "")});
-  }
-}
-
-// What the children's endings add up to.
-class Outcome {
+// For a job that ends with the first of its processes to fail.
+class StrictSupervisor final : public Supervisor {
  public:
-  void note(const Children::Ending& ending) {
-    if (ending.process == 0) has_first_spoken_ = ending.signal == 0 && ending.status <= 2;
-    if (ending.signal != 0) Console().print_line("rondo: " + account_of(ending));
-    if (ending.status == 0 && ending.signal == 0) return;
-    if (!limit_) limit_ = std::chrono::steady_clock::now() + time_to_follow;
-    // Those that have only noticed a death may be waited for before the one that has died.
-    if (!cause_ || (cause_->signal == 0 && ending.signal != 0)) cause_ = ending;
+  StrictSupervisor(const Arguments& arguments, HealingSupervisor::StartChild start_child)
+      : arguments_(arguments), start_child_(std::move(start_child)) {}
+
+  void start_children() override {
+    for (std::size_t process = 0; process < *arguments_.processes; ++process) start_child_({}, {});
   }
 
-  [[nodiscard]] std::optional<std::chrono::steady_clock::time_point> limit() const {
-    return limit_;
+  void note(const std::optional<Children::Ending>& ending) override {
+    if (!ending) return;
+    if (ending->process == 0) has_first_spoken_ = ending->signal == 0 && ending->status <= 2;
+    if (ending->signal != 0) Console().print_line("rondo: " + ending->account());
+    if (ending->status == 0 && ending->signal == 0) return;
+    end_within(time_to_follow);
+    // Those that have only noticed a death may be waited for before the one that has died.
+    if (!cause_ || (cause_->signal == 0 && ending->signal != 0)) cause_ = ending;
   }
 
   // Process 0 speaks for the job. If it could not, a reader of JSON is still owed a document.
-  [[nodiscard]] int conclude(bool as_json) const {
+  [[nodiscard]] int conclude() override {
     if (!cause_) return 0;
     if (!has_first_spoken_ && cause_->signal == 0)
-      Console().print_line("rondo: " + account_of(*cause_));
-    if (!has_first_spoken_ && as_json) print_json(Status(Code::unavailable, account_of(*cause_)));
+      Console().print_line("rondo: " + cause_->account());
+    if (!has_first_spoken_ && arguments_.json)
+      print_json(Status(Code::unavailable, cause_->account()));
     return cause_->signal != 0 ? static_cast<int>(Exit::failed) : cause_->status;
   }
 
  private:
+  const Arguments& arguments_;
+  HealingSupervisor::StartChild start_child_;
   std::optional<Children::Ending> cause_;
-  std::optional<std::chrono::steady_clock::time_point> limit_;
   bool has_first_spoken_ = false;
 };
 
-Outcome run_children(std::span<const char* const> words, const Arguments& arguments) {
+HealingSupervisor::StartChild child_starter(Children& children, std::span<const char* const> words,
+                                            std::size_t count) {
   // Asked once, before anything of the job's own is running.
   const bool is_idle = detail::has_machine_to_itself();
+  const std::string job = random_digits();
+  const std::string secret = random_digits();
+  return [=, &children](std::vector<std::string> variables, const std::vector<int>& files) {
+    const std::size_t process = children.size();
+    variables.insert(
+        variables.end(),
+        {fmt::format("RONDO_PROCESS={}", process),
+         fmt::format("RONDO_PROCESSES={}", std::max(count, process + 1)), "RONDO_JOB=" + job,
+         "RONDO_SECRET=" + secret, "RONDO_STORE=", fmt::format("RONDO_LAUNCHER={}", getpid()),
+         fmt::format("RONDO_SHARE={}", is_idle ? "1" : "")});
+    children.start(words, variables, files);
+  };
+}
+
+// The children are gone when it returns, and the supervisor can only conclude.
+std::unique_ptr<Supervisor> run_children(std::span<const char* const> words,
+                                         const Arguments& arguments) {
   Children children;
+  HealingSupervisor::StartChild start_child = child_starter(children, words, *arguments.processes);
   std::atomic<bool> is_asked = false;
   // A benchmark has nothing to save, so a signal ends this process, and with it the children.
   std::optional<Signals> signals;
@@ -100,22 +108,27 @@ Outcome run_children(std::span<const char* const> words, const Arguments& argume
   }
   const std::stop_token stop = signals ? signals->token() : std::stop_token();
   const std::stop_callback waking(stop, Children::wake);
+  std::unique_ptr<Supervisor> supervisor;
+  if (arguments.action == Arguments::Action::run) {
+    supervisor =
+        std::make_unique<HealingSupervisor>(arguments, children, std::move(start_child), stop);
+  } else {
+    supervisor = std::make_unique<StrictSupervisor>(arguments, std::move(start_child));
+  }
   // They inherit the mask, so a signal that comes while one starts is kept for it.
-  start_children(children, words, *arguments.processes, is_idle);
+  supervisor->start_children();
 
-  Outcome outcome;
   bool has_passed_stop_on = false;
   while (!children.are_all_gone()) {
     if (stop.stop_requested() && !std::exchange(has_passed_stop_on, true))
       children.send_to_all(Signals::stop_request());
     if (is_asked.exchange(false)) children.send_to_all(SIGQUIT);
-    if (const std::optional<Children::Ending> ending = children.wait(outcome.limit())) {
-      outcome.note(*ending);
-    } else if (outcome.limit() && std::chrono::steady_clock::now() >= *outcome.limit()) {
+    const std::optional<Children::Ending> ending = children.wait(supervisor->limit());
+    supervisor->note(ending);
+    if (!ending && supervisor->limit() && std::chrono::steady_clock::now() >= *supervisor->limit())
       break;
-    }
   }
-  return outcome;
+  return supervisor;
 }
 
 }  // namespace
@@ -128,24 +141,37 @@ int launch(std::span<const char* const> words, const Arguments& arguments, Stand
                             "--alone if it is what you want",
                             *sign));
   }
-  const Outcome outcome = run_children(words, arguments);
+  const std::unique_ptr<Supervisor> supervisor = run_children(words, arguments);
   standing.on_error = Exit::failed;
   standing.has_printed = true;
-  return outcome.conclude(arguments.json);
+  return supervisor->conclude();
 }
 
 // A grandchild inherits the variable too, but has another parent.
 bool is_launched_child() {
-  const char* const launcher = std::getenv("RONDO_LAUNCHER");  // NOLINT(concurrency-mt-unsafe)
-  return launcher != nullptr && launcher == std::to_string(getppid());
+  return variable_of_launcher("RONDO_LAUNCHER") == std::to_string(getppid());
 }
 
-void take_share_of_host(std::size_t processes, RuntimeOptions& options) {
+std::size_t id_of_child() {
+  return std::strtoul(variable_of_launcher("RONDO_PROCESS").c_str(), nullptr, 10);
+}
+
+LauncherFiles take_launcher_files() {
+  LauncherFiles files;
+  std::istringstream(variable_of_launcher("RONDO_LAUNCHER_FILES")) >> files.store >> files.report;
+  for (const int file : {files.store, files.report}) fcntl(file, F_SETFD, FD_CLOEXEC);
+  return files;
+}
+
+void wake_launcher() { kill(getppid(), SIGCHLD); }
+
+void take_share_of_host(std::size_t process, std::size_t processes, RuntimeOptions& options) {
+  // They are counted before this process keeps to a share of them.
+  static const std::size_t cores = count_cores();
   options.is_alone = false;
-  if (options.threads == 0) options.threads = std::max<std::size_t>(count_cores() / processes, 1);
-  const char* const share = std::getenv("RONDO_SHARE");  // NOLINT(concurrency-mt-unsafe)
-  if (share != nullptr && *share != '\0')
-    detail::take_own_cores(std::strtoul(share, nullptr, 10), processes, options.threads);
+  if (options.threads == 0) options.threads = std::max<std::size_t>(cores / processes, 1);
+  if (!variable_of_launcher("RONDO_SHARE").empty())
+    detail::take_own_cores(process, processes, options.threads);
 }
 
 }  // namespace rondo::command

@@ -15,7 +15,20 @@ int launch(std::span<const char* const> words, const Arguments& arguments, Stand
 /// Whether this process is one of those children, which get the same words.
 bool is_launched_child();
 
+/// Its number at the job's start, or for a replacement the next that was free.
+std::size_t id_of_child();
+
+/// What a child that runs a program inherits: the job's store, and its `ReportFile`.
+struct LauncherFiles {
+  int store = -1;
+  int report = -1;
+};
+
+/// The child's own children then do not inherit them.
+LauncherFiles take_launcher_files();
+void wake_launcher();
+
 /// Has a child join its siblings, and divide the host's cores with them.
-void take_share_of_host(std::size_t processes, RuntimeOptions& options);
+void take_share_of_host(std::size_t process, std::size_t processes, RuntimeOptions& options);
 
 }  // namespace rondo::command

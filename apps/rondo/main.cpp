@@ -10,6 +10,7 @@
 #include "option_values.hpp"
 #include "output.hpp"
 #include "reference/reference.hpp"
+#include "rondo/checkpoint.hpp"
 #include "rondo/plugin.hpp"
 #include "run.hpp"
 
@@ -47,27 +48,29 @@ std::string reference_for(const Arguments& arguments) {
   return describe_ops(registry, arguments.op, arguments.json ? Layout::json : for_people);
 }
 
+LoadedProgram load_program(const Arguments& arguments, const std::stop_token& stop) {
+  if (is_onnx_file(arguments.file)) {
+    NamedTensors inputs = load_inputs(arguments.inputs);
+    Program program = load_onnx_program(arguments, inputs, stop);
+    return {std::move(program), std::move(inputs)};
+  }
+  if (arguments.action != Action::run && !arguments.inputs.empty())
+    refuse_usage("only run takes --input for a program; check and graph take it for a model");
+  return {Program::load(arguments.file, {arguments.params, registry_for(arguments), stop}), {}};
+}
+
 // `parsed` is how the command line was taken, which the other processes must hear.
 void use_program(const Arguments& arguments, const Status& parsed, Standing& standing) {
   Signals signals;
   report_truncated_files();
-  std::optional<Program> program;
-  std::optional<NamedTensors> inputs;
   const auto load = [&] {
-    if (is_onnx_file(arguments.file)) {
-      inputs = load_inputs(arguments.inputs);
-      program = load_onnx_program(arguments, *inputs, signals.token());
-      return;
-    }
-    if (arguments.action != Action::run && !arguments.inputs.empty())
-      refuse_usage("only run takes --input for a program; check and graph take it for a model");
-    program =
-        Program::load(arguments.file, {arguments.params, registry_for(arguments), signals.token()});
+    if (!parsed.ok()) throw Error(parsed);
+    return load_program(arguments, signals.token());
   };
-  meet_other_processes(parsed.ok() ? status_of(load) : parsed, arguments, standing,
+  if (arguments.action == Action::run) return run_program(load, arguments, signals, standing);
+  std::optional<Program> program;
+  meet_other_processes(status_of([&] { program = load().program; }), arguments, standing,
                        signals.token());
-  if (arguments.action == Action::run)
-    return run_program(*program, arguments, std::move(inputs), signals, standing);
   standing.on_error = Exit::failed;
   if (!standing.speaks) return;
   if (arguments.action == Action::check)
@@ -86,6 +89,9 @@ void do_action(const Arguments& arguments, const Status& parsed, Standing& stand
     case Action::list_ops:
     case Action::show_schema:
       return print_text(reference_for(arguments));
+    case Action::export_checkpoint:
+      export_checkpoint(arguments.file, arguments.destination);
+      return print_text(arguments.json ? "{\"ok\": true}\n" : "");
     case Action::bench:
       meet_other_processes(parsed, arguments, standing);
       return run_bench(arguments, standing);
@@ -106,7 +112,9 @@ int carry_out(std::span<const char* const> words, Standing& standing) {
   Arguments arguments;
   const Status parsed = status_of([&] { arguments = parse_arguments(words); });
   if (arguments.processes && !is_launched_child()) return launch(words, arguments, standing);
-  if (arguments.processes) take_share_of_host(*arguments.processes, arguments.runtime);
+  // A job that heals shares the host out afresh after each loss.
+  if (arguments.processes && arguments.action != Action::run)
+    take_share_of_host(id_of_child(), *arguments.processes, arguments.runtime);
   do_action(arguments, parsed, standing);
   return static_cast<int>(Exit::done);
 }
@@ -122,14 +130,9 @@ int main(std::span<const char* const> words) {
   // The process that is lost may be the one that speaks.
   const bool is_first_lost = status.code() == Code::unavailable &&
                              status.message().find("process 0 ") != std::string::npos;
-  if (standing.speaks || is_first_lost)
-    Console().print_line(fmt::format("rondo: {}: {}", name_of(status.code()), status.message()));
-  try {
-    if (standing.speaks && !standing.has_printed && asks_for_json(words)) print_json(status);
-  } catch (const Error&) {
-    // A second failure is ignored: the first is on standard error already.
-  }
-  return static_cast<int>(status.code() == Code::cancelled ? Exit::failed : standing.on_error);
+  if (standing.speaks || (is_first_lost && !standing.has_launcher))
+    print_failure(status, standing.speaks && !standing.has_printed && asks_for_json(words));
+  return exit_status_for(status, standing.on_error);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
-// `rondo run`, once the program is loaded.
+// `rondo run`.
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "files.hpp"
@@ -9,8 +10,14 @@
 
 namespace rondo::command {
 
-/// Without `inputs`, it reads the files that `arguments` names.
-void run_program(const Program& program, const Arguments& arguments,
-                 std::optional<NamedTensors> inputs, Signals& signals, Standing& standing);
+struct LoadedProgram {
+  Program program;
+  /// Without them, the run reads the files that the arguments name.
+  std::optional<NamedTensors> inputs;
+};
+
+/// What `load` throws is the failure of all the job's processes.
+void run_program(const std::function<LoadedProgram()>& load, const Arguments& arguments,
+                 Signals& signals, Standing& standing);
 
 }  // namespace rondo::command

@@ -61,6 +61,7 @@ class JitteryPool final : public Scheduler {
   }
   void stop_clock() noexcept override { pool_->stop_clock(); }
   void when_idle(std::function<void()> callback) override { pool_->when_idle(std::move(callback)); }
+  void run_blocking(std::function<void()> work) override { pool_->run_blocking(std::move(work)); }
   void finish() override { pool_->finish(); }
 
  private:

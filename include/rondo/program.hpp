@@ -60,7 +60,7 @@ struct Progress {
 /// A program saves its variables and its place when it ends, when it is stopped, and on the way.
 struct CheckpointOptions {
   std::filesystem::path path{};
-  /// Steps between the saves on the way; 0 gives none.
+  /// Steps between the saves on the way, which are written in the background; 0 gives none.
   std::int64_t every = 0;
   /// Whether to go on from the file, if there is one. Without this, there must be none.
   bool resumes = false;

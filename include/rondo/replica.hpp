@@ -106,6 +106,12 @@ class RONDO_API Replica {
 
   Future<void> barrier(std::string_view key, const CallOptions& options = {});
 
+  /// Lets members leave, as when they have run out of data. All call it. Those that stay get the
+  /// group of those that stay, for the `CallOptions` of their further calls. One that leaves gets
+  /// nothing, and may then return, detach or end its runtime.
+  Future<std::optional<Group>> stay_if(std::string_view key, bool stays,
+                                       const CallOptions& options = {});
+
   /// A send settles once it has been received, so two members that exchange must each start both
   /// calls before they wait.
   Future<void> send(std::string_view key, const ConstView& data, std::size_t to,

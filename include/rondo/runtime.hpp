@@ -113,9 +113,9 @@ class RONDO_API Runtime {
   explicit Runtime(const RuntimeOptions& options = {});
   Runtime(const Runtime&) = delete;
   Runtime& operator=(const Runtime&) = delete;
-  /// Cancels what is pending, and returns when every future has settled. It must not run in a
-  /// kernel, a callback or a replica. It waits at most `peer_timeout` for other processes to
-  /// receive what it has sent.
+  /// Finishes a checkpoint that is being written, cancels all else that is pending, and returns
+  /// when every future has settled. It must not run in a kernel, a callback or a replica. It waits
+  /// at most `peer_timeout` for other processes to receive what it has sent.
   ~Runtime();
 
   [[nodiscard]] const Group& devices() const noexcept;
@@ -133,6 +133,15 @@ class RONDO_API Runtime {
   /// Every process calls it. All then fail with the first failure that any of them gave. The
   /// thread counts its calls afresh from here, so processes that a throw has put out of step go on.
   Future<void> agree(const Status& outcome);
+
+  /// A new runtime of the processes that are left, after some have died, frozen or ended their
+  /// runtimes. Each keeps its devices and their names; ranks and processes are numbered afresh.
+  /// One thread of each process calls it within `peer_timeout` of the others, and it blocks.
+  ///
+  /// No further call on this runtime can cross processes, but its local variables and values can
+  /// still be read. Throws `unavailable` in a process that is cut off in the minority or comes too
+  /// late, and `unimplemented` under MPI.
+  [[nodiscard]] std::unique_ptr<Runtime> shrink();
 
   /// Starts a run, which may overlap others, and returns at once; one that needs only a few
   /// microseconds may have ended by then. Every failure comes through the future. The graph is

@@ -1,8 +1,10 @@
 // How Rondo reports failure: as a Status where it is a value, as an Error where it is thrown.
 #pragma once
 
+#include <cstddef>
 #include <exception>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -40,6 +42,9 @@ class RONDO_API Status {
   [[nodiscard]] bool ok() const noexcept { return code_ == Code::ok; }
   [[nodiscard]] Code code() const noexcept { return code_; }
   [[nodiscard]] const std::string& message() const noexcept;
+  /// If a process has died, frozen or ended its runtime: the ranks, in `Runtime::devices`, of the
+  /// devices that it had. Others may be lost too; `Runtime::shrink` finds all that are left.
+  [[nodiscard]] std::span<const std::size_t> lost_ranks() const noexcept;
 
  private:
   friend struct detail::Failure;

@@ -12,14 +12,15 @@
 
 namespace rondo {
 
-/// Small values by key, which all the processes of a job can reach. A runtime uses it only while it
-/// starts, on the thread that makes the runtime. Whoever can read it can join the job, unless the
-/// job has a secret of its own.
+/// Small values by key, which all the processes of a job can reach. A runtime uses it only in its
+/// constructor and in `Runtime::shrink`, on the caller's thread. Whoever can read it can join the
+/// job, unless the job has a secret of its own.
 class RONDO_API Store {
  public:
   virtual ~Store() = default;
 
-  /// Each key is set once, by one process. A value is any bytes.
+  /// A key keeps the first value that any process gives it, and later calls change nothing. That is
+  /// how survivors agree on who is left. A value is any bytes.
   virtual void set(const std::string& key, const std::string& value) = 0;
   /// Waits until the key has been set. Gives nothing if that takes longer than `timeout`.
   virtual std::optional<std::string> get(const std::string& key,

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,16 @@ enum class VariableCopies : std::uint8_t {
   per_rank,
 };
 
+/// Where the copies of a split variable lie in the one tensor that they are parts of.
+struct VariableShares {
+  Shape whole{};
+  /// For each member, the index of its copy's first element. Two copies have the same elements, or
+  /// none in common.
+  std::vector<std::vector<std::int64_t>> starts{};
+
+  bool operator==(const VariableShares&) const = default;
+};
+
 struct VariableOptions {
   std::string name{};
   /// On a group, each member has a copy of its own.
@@ -38,6 +49,8 @@ struct VariableOptions {
   /// Whether `Assign` may give it another shape. What reads it is then checked as it runs.
   bool is_reshapable = false;
   VariableCopies copies = VariableCopies::undeclared;
+  /// A checkpoint of a variable that has this loads under any other split. A `Partitioner` sets it.
+  std::optional<VariableShares> shares{};
 };
 
 /// Copies name the same variable. A runtime makes the storage when it first meets a graph that

@@ -20,6 +20,7 @@
 #include <limits>
 #include <utility>
 
+#include "actor/blocking_threads.hpp"
 #include "actor/caller_slot.hpp"
 #include "actor/cores.hpp"
 #include "actor/inside_tbb.hpp"
@@ -118,6 +119,15 @@ class Pool final : public Scheduler {
     return !is_forked() && timers_.call_when_readable(descriptor, callback);
   }
   void stop_clock() noexcept override { timers_.stop(); }
+  void run_blocking(std::function<void()> work) override {
+    jobs_.reserve();
+    try {
+      blocking_threads_.start(std::move(work), [this] { jobs_.release(); });
+    } catch (...) {
+      jobs_.release();
+      throw;
+    }
+  }
   void when_idle(std::function<void()> callback) override { on_idle_ = std::move(callback); }
 
   void finish() override {
@@ -128,6 +138,7 @@ class Pool final : public Scheduler {
     // A thread that ends takes itself off TBB's lists.
     const InsideTbb inside;
     finish();
+    blocking_threads_.join();
     stop_workers();
   }
 
@@ -257,6 +268,7 @@ class Pool final : public Scheduler {
   CallerSlot caller_slot_;
   std::function<void()> on_idle_;
   Timers timers_;
+  BlockingThreads blocking_threads_;
   std::deque<OwnThread> workers_;
 };
 

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <utility>
 
 #include "core/time.hpp"
 #include "core/waiter.hpp"
@@ -65,6 +66,10 @@ class Scheduler : public detail::Waiter, public Splitter {
   }
   /// Returns once no callback of the two above is running, or ever will.
   virtual void stop_clock() noexcept = 0;
+
+  /// For work that waits for a disk, and must not throw. It takes none of the threads that run
+  /// tasks, and `finish` waits for it. Throws `resource_exhausted` if no thread can start.
+  virtual void run_blocking(std::function<void()> work) { call_at(now(), std::move(work)); }
 
   /// The callback is called each time that the last task has ended. Set it before the first task.
   virtual void when_idle(std::function<void()> callback) = 0;

@@ -19,7 +19,7 @@ constexpr Duration time_for_votes = 1s;
 }  // namespace
 
 Status Assembly::departure_of(std::size_t process) const {
-  return {Code::unavailable, spread_.name_of(process) + " has ended its runtime"};
+  return spread_.loss_of(process, "has ended its runtime");
 }
 
 Status Assembly::absence_of(std::size_t process) const {

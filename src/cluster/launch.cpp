@@ -85,10 +85,10 @@ std::unique_ptr<Network> join_mpi(const int* communicator, const LaunchedJob& la
   return network;
 }
 
-std::unique_ptr<Network> join_launch(const LaunchedJob& launch, double seconds) {
+Joined join_launch(const LaunchedJob& launch, double seconds) {
   if (!launch.is_for_mpi && !launch.meets_in_store()) refuse_launcher(launch);
   check_one_starting_thread();
-  if (launch.is_for_mpi) return join_mpi(nullptr, launch, seconds);
+  if (launch.is_for_mpi) return {join_mpi(nullptr, launch, seconds)};
   if (!claim_place(launch)) {
     fail(Code::failed_precondition,
          "the environment ({}) makes this process {} of a job, but another process is that "
@@ -97,11 +97,12 @@ std::unique_ptr<Network> join_launch(const LaunchedJob& launch, double seconds) 
          launch.sign, *launch.process);
   }
   const std::size_t process = *launch.process;
-  return join_job({.store = launch.folder.empty() ? host_store(launch.job, process == 0)
-                                                  : folder_store(launch.folder),
-                   .process = process,
-                   .processes = launch.processes},
-                  seconds);
+  if (!launch.folder.empty())
+    return join_job({folder_store(launch.folder), process, launch.processes}, seconds);
+  const auto store = std::make_shared<HostStore>(launch.job, process == 0);
+  Joined joined = join_job({store, process, launch.processes}, seconds);
+  store->stop_serving();
+  return joined;
 }
 
 // A process that joins through a store of the host's is still its launcher's. Its children inherit
@@ -115,7 +116,7 @@ void claim_place_if_launched() noexcept try {
 
 }  // namespace
 
-std::unique_ptr<Network> join_network(const RuntimeOptions& options) {
+Joined join_network(const RuntimeOptions& options) {
   const double seconds = std::min(options.peer_timeout.count(), 1e9);
   if (!(seconds >= 0.001)) refuse("peer_timeout must be at least 0.001 s, not {}", seconds);
   if (options.is_alone && options.communicator)
@@ -124,14 +125,14 @@ std::unique_ptr<Network> join_network(const RuntimeOptions& options) {
     refuse("give a runtime either a membership or {}, not both",
            options.is_alone ? "is_alone" : "a communicator");
   }
-  if (options.is_alone) return nullptr;
-  if (options.communicator) return join_mpi(&*options.communicator, {}, seconds);
+  if (options.is_alone) return {};
+  if (options.communicator) return {join_mpi(&*options.communicator, {}, seconds)};
   if (options.membership) {
     claim_place_if_launched();
     return join_job(*options.membership, seconds);
   }
   const std::optional<LaunchedJob> launch = find_launch();
-  return launch ? join_launch(*launch, seconds) : nullptr;
+  return launch ? join_launch(*launch, seconds) : Joined();
 }
 
 std::optional<std::string> detail::launcher_sign() {
@@ -142,7 +143,9 @@ std::optional<std::string> detail::launcher_sign() {
 bool detail::has_machine_to_itself() { return is_machine_idle(); }
 
 void detail::take_own_cores(std::size_t process, std::size_t processes, std::size_t threads) {
-  const Topology topology = read_topology(CoreSet::of_thread());
+  static const CoreSet first_cores = CoreSet::of_thread();
+  first_cores.bind_this_thread();
+  const Topology topology = read_topology(first_cores);
   // Where threads outnumber cores, only the kernel can keep them all busy.
   if (process >= processes || threads > topology.size() / processes) return;
   const CoreShare share = share_out(topology, processes)[process];

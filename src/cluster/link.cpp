@@ -128,6 +128,8 @@ std::optional<std::size_t> Link::most_borrowed(const Processes& processes) const
 
 void Link::on_message(std::size_t from, std::string_view message) noexcept {
   heartbeats_.note_heard(from);
+  if (message == farewell) peers_[from].news.has_departed = true;
+  if (message.starts_with(loss_mark)) peers_[from].news.has_answered = true;
   if (is_lost_) return;
   if (Heartbeats::is_heartbeat(message)) return take_heartbeat(from, message);
   if (message[0] == loss_mark) return lose(WireReader(message.substr(1)).take_status());
@@ -140,6 +142,7 @@ void Link::on_message(std::size_t from, std::string_view message) noexcept {
 }
 
 void Link::on_carried(void* owner) noexcept try {
+  if (has_wound_up_) return;
   auto& slot = *static_cast<Pipeline::Slot*>(owner);
   note_activity();
   const std::lock_guard lock(mutex_);
@@ -152,8 +155,8 @@ void Link::on_carried(void* owner) noexcept try {
 }
 
 void Link::on_lost(std::size_t process, std::string_view how) noexcept {
-  if (!heartbeats_.has_left(process))
-    lose({Code::unavailable, fmt::format("{} {}", spread_.name_of(process), how)});
+  peers_[process].news.is_disconnected = true;
+  if (!heartbeats_.has_left(process)) lose(spread_.loss_of(process, how));
 }
 
 void Link::poll(bool may_compute) noexcept {
@@ -325,8 +328,8 @@ void Link::beat() noexcept try {
   const std::optional<std::size_t> silent = heartbeats_.beat(
       [this](std::size_t to, std::string_view message) { send_unless_parted(to, message); });
   if (!silent) return;
-  lose({Code::unavailable, fmt::format("{} has not answered for {} s; it is frozen or gone",
-                                       spread_.name_of(*silent), to_seconds(peer_timeout_))});
+  lose(spread_.loss_of(*silent, fmt::format("has not answered for {} s; it is frozen or gone",
+                                            to_seconds(peer_timeout_))));
 } catch (...) {
   lose(with_context("the network has failed", caught_status()));
 }
@@ -341,10 +344,27 @@ void Link::lose(const Status& cause) noexcept {
   {
     const std::lock_guard lock(mutex_);
     if (is_lost_) return;
-    loss_ = cause;
+    loss_ = is_loss(cause) ? cause : loss_of(cause);
     is_lost_ = true;
   }
   ticking_.ring_by(scheduler_.now());
+}
+
+std::optional<std::vector<PeerNews>> Link::poll_for_news() {
+  std::vector<PeerNews> news(peers_.size());
+  // The acquire pairs with the release below, and with that in poll.
+  if (!has_wound_up_ || is_polling_.exchange(true, std::memory_order_acquire)) return std::nullopt;
+  try {
+    network_->poll(*this);
+  } catch (...) {
+    // The failure is ignored: a network that has failed leaves the peers silent.
+  }
+  for (std::size_t peer = 0; peer < peers_.size(); ++peer) {
+    news[peer] = peers_[peer].news;
+    news[peer].has_exited = peer != spread_.process() && network_->has_exited(peer);
+  }
+  is_polling_.store(false, std::memory_order_release);
+  return news;
 }
 
 // Every process tells every other itself. Otherwise one might see this process exit before it had

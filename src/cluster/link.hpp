@@ -20,6 +20,7 @@
 #include "actor/alarm.hpp"
 #include "cluster/heartbeats.hpp"
 #include "cluster/network.hpp"
+#include "cluster/peer_news.hpp"
 #include "cluster/pipeline.hpp"
 #include "cluster/spread.hpp"
 
@@ -79,10 +80,17 @@ class Link final : Network::Listener, Task {
   }
   /// Gives up on all the processes, and fails every flow.
   void lose(const Status& cause) noexcept;
+  /// After `lose`: polls once, and gives what has been heard of each process. Gives nothing until
+  /// the others have been told of the loss, and while another thread is polling.
+  [[nodiscard]] std::optional<std::vector<PeerNews>> poll_for_news();
   /// Stops polling, and looking for lost peers.
   void stop() noexcept { is_stopped_ = true; }
 
   [[nodiscard]] bool is_lost() const noexcept { return is_lost_; }
+  /// Whether that process has said farewell.
+  [[nodiscard]] bool has_left(std::size_t process) const noexcept {
+    return heartbeats_.has_left(process);
+  }
   /// See `Network::window_of`.
   [[nodiscard]] std::byte* window_of(std::size_t process) { return network_->window_of(process); }
   [[nodiscard]] Duration peer_timeout() const noexcept { return peer_timeout_; }
@@ -93,6 +101,8 @@ class Link final : Network::Listener, Task {
     /// Guards the flag below, and is held while a message is sent to it.
     SpinLock lock;
     bool was_told_farewell = false;
+    /// Only whoever is polling touches it.
+    PeerNews news;
   };
 
   struct Signal {

@@ -82,7 +82,11 @@ class Network {
   /// Polling goes on, so peers need not wake this process.
   virtual void disarm() noexcept {}
 
-  /// A peer is lost, so it waits for nobody again. Sends and receives of data cannot be taken back:
+  /// Whether the system has said that the process has ended. The thread that may poll calls it.
+  [[nodiscard]] virtual bool has_exited(std::size_t /*process*/) const noexcept { return false; }
+
+  /// A peer is lost, so it waits for nobody again, though polls still tell of messages and losses.
+  /// Sends and receives of data cannot be taken back:
   /// it keeps `memory`, which owns theirs, for as long as it or a peer may touch that.
   virtual void abandon(std::vector<std::shared_ptr<void>> memory) noexcept = 0;
 };
@@ -104,7 +108,7 @@ struct MpiModule {
   };
 
   /// These stay the first two members for ever.
-  std::uint32_t interface_version = 5;
+  std::uint32_t interface_version = 6;
   const char* rondo_version = nullptr;
   /// Duplicates the communicator, all of whose processes must call this. Gives null if this MPI
   /// cannot join the launcher.

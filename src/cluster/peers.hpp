@@ -25,6 +25,8 @@ struct Peers {
   /// the process does not come in time. Neither outlives the transport's joining.
   std::function<void(const std::string& name, const std::string& value)> tell;
   std::function<std::string(std::size_t process, const std::string& name)> ask;
+  /// Throws if another process has given up. A transport calls it now and then while it waits.
+  std::function<void()> check_others = [] {};
 };
 
 /// For peers on this host. Each of them makes this call too.
@@ -35,7 +37,7 @@ std::unique_ptr<Network> join_ucx(const Peers& peers);
 /// What the module for peers on other hosts exports, as `rondo_ucx_module`.
 struct UcxModule {
   /// These stay the first two members for ever.
-  std::uint32_t interface_version = 2;
+  std::uint32_t interface_version = 3;
   const char* rondo_version = nullptr;
   std::unique_ptr<Network> (*join)(const Peers& peers, MpiModule::Fail fail) = nullptr;
 };

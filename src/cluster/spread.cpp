@@ -1,6 +1,7 @@
 #include "cluster/spread.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "core/fail.hpp"
 #include "core/hash.hpp"
@@ -8,6 +9,13 @@
 #include "core/text.hpp"
 
 namespace rondo {
+
+std::string process_name(std::size_t number, std::span<const Device> devices) {
+  if (devices.empty()) return fmt::format("process {}", number);
+  return fmt::format("process {} ({}{})", number,
+                     devices.size() > 1 ? to_string(devices.front()) + " to " : "",
+                     to_string(devices.back()));
+}
 
 Spread::Spread(Group devices, std::size_t process, std::size_t processes,
                std::span<const std::size_t> counts, std::vector<std::uint32_t> hosts)
@@ -46,13 +54,17 @@ Processes Spread::processes_of(std::span<const Device> devices) const {
   return found;
 }
 
-std::string Spread::name_of(std::size_t process) const {
+std::span<const Device> Spread::devices_of(std::size_t process) const {
   const auto block = std::ranges::equal_range(owners_, process);
-  const auto first = static_cast<std::size_t>(block.begin() - owners_.begin());
-  if (block.empty()) return fmt::format("process {}", process);
-  const std::string last = to_string(devices_[first + block.size() - 1]);
-  return fmt::format("process {} ({}{})", process,
-                     block.size() > 1 ? to_string(devices_[first]) + " to " : "", last);
+  return devices_.devices().subspan(static_cast<std::size_t>(block.begin() - owners_.begin()),
+                                    block.size());
+}
+
+Status Spread::loss_of(std::size_t process, std::string_view how) const {
+  const std::span<const Device> devices = devices_of(process);
+  std::vector<std::size_t> ranks(devices.size());
+  std::iota(ranks.begin(), ranks.end(), devices.data() - devices_.devices().data());
+  return rondo::loss_of({Code::unavailable, fmt::format("{} {}", name_of(process), how)}, ranks);
 }
 
 std::string Spread::summary() const {

@@ -5,14 +5,19 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "rondo/device.hpp"
+#include "rondo/status.hpp"
 
 namespace rondo {
 
 /// In ascending order.
 using Processes = std::vector<std::uint32_t>;
+
+/// As `process 1 (cpu:2 to cpu:3)`.
+std::string process_name(std::size_t number, std::span<const Device> devices);
 
 /// Immutable. Each process has a block of the devices, which may be empty.
 class Spread {
@@ -35,8 +40,14 @@ class Spread {
   [[nodiscard]] bool is_local(Device device) const { return process_of(device) == process_; }
   [[nodiscard]] Processes processes_of(std::span<const Device> devices) const;
 
+  [[nodiscard]] std::span<const Device> devices_of(std::size_t process) const;
+
   /// As `process 1 (cpu:2 to cpu:3)`.
-  [[nodiscard]] std::string name_of(std::size_t process) const;
+  [[nodiscard]] std::string name_of(std::size_t process) const {
+    return process_name(process, devices_of(process));
+  }
+  /// The `unavailable` that names the process and its ranks. `how` is as in "has exited".
+  [[nodiscard]] Status loss_of(std::size_t process, std::string_view how) const;
   /// Equal only for equal ones, and fit for a message.
   [[nodiscard]] std::string summary() const;
 

@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <vector>
 
 #include "core/fail.hpp"
 #include "rondo/status.hpp"
@@ -30,7 +31,15 @@ class WireWriter {
   }
   void put_status(const Status& status) {
     put(status.code());
-    if (!status.ok()) put_text(status.message());
+    if (status.ok()) return;
+    put_text(status.message());
+    put(is_loss(status));
+    if (is_loss(status)) put_list(status.lost_ranks());
+  }
+  template <class List>
+  void put_list(const List& values) {
+    put(values.size());
+    for (const auto& value : values) put(value);
   }
   void put_type(const TensorType& type) {
     put(type.dtype);
@@ -70,7 +79,15 @@ class WireReader {
   }
   Status take_status() {
     const auto code = take<Code>();
-    return code == Code::ok ? Status() : Status(code, std::string(take_text()));
+    if (code == Code::ok) return {};
+    const Status status(code, std::string(take_text()));
+    return take<bool>() ? loss_of(status, take_list<std::size_t>()) : status;
+  }
+  template <class T>
+  std::vector<T> take_list() {
+    std::vector<T> values;
+    for (auto left = take<std::size_t>(); left > 0; --left) values.push_back(take<T>());
+    return values;
   }
   TensorType take_type() {
     TensorType type{take<DType>(), {}};

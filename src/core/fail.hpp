@@ -36,6 +36,14 @@ void check_enum(Enum value, std::size_t count, std::string_view name) {
 /// unread at most once.
 Status reworded(const Status& status, std::string message);
 
+/// A *loss*: a failure which says that the job's processes are no longer all together, so that a
+/// runtime of those that are left could go on. It may name no rank.
+Status loss_of(const Status& cause, std::span<const std::size_t> lost_ranks = {});
+bool is_loss(const Status& status) noexcept;
+
+/// A failure of its own that says the same, and is logged as unread even if `status` has been read.
+Status restated(const Status& status);
+
 /// The same failure, with `context: ` before the message.
 Status with_context(std::string_view context, const Status& status);
 

@@ -5,7 +5,9 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "rondo/status.hpp"
 
@@ -24,8 +26,12 @@ struct detail::Failure {
   /// Makes a new status into another wording of `cause`.
   static void derive(Status& status, const Status& cause) noexcept {
     status.failure_->origin = behind(cause);
-    if (cause.failure_) status.failure_->on_throw = cause.failure_->on_throw;
+    if (!cause.failure_) return;
+    status.failure_->on_throw = cause.failure_->on_throw;
+    status.failure_->lost_ranks = cause.failure_->lost_ranks;
   }
+  /// Null for success.
+  [[nodiscard]] static Failure* of(const Status& status) noexcept { return status.failure_.get(); }
   /// For a failure that has yet to be shared.
   static void call_on_throw(Status& status, std::function<void()> hook) noexcept {
     status.failure_->on_throw = std::move(hook);
@@ -37,6 +43,8 @@ struct detail::Failure {
   const std::string message;
   /// Called as an Error is made of this wording or a later one.
   std::function<void()> on_throw;
+  /// Set if the failure is a loss; see `loss_of`.
+  std::optional<std::vector<std::size_t>> lost_ranks;
   /// The first wording, if this is a later one. Only the first uses the members below.
   std::shared_ptr<Failure> origin;
   std::atomic<Reading> reading = Reading::unread;

@@ -32,6 +32,10 @@ const std::string& Status::message() const noexcept {
   return failure_ ? failure_->message : none;
 }
 
+std::span<const std::size_t> Status::lost_ranks() const noexcept {
+  return is_loss(*this) ? *failure_->lost_ranks : std::span<const std::size_t>();
+}
+
 Error::Error(Status status) noexcept : status_(std::move(status)) {
   detail::Failure::note_throw(status_);
 }
@@ -60,6 +64,22 @@ Status reworded(const Status& status, std::string message) {
   Status result(status.code(), std::move(message));
   detail::Failure::derive(result, status);
   return result;
+}
+
+Status loss_of(const Status& cause, std::span<const std::size_t> lost_ranks) {
+  Status loss(cause.code(), cause.message());
+  detail::Failure::of(loss)->lost_ranks.emplace(lost_ranks.begin(), lost_ranks.end());
+  return loss;
+}
+
+bool is_loss(const Status& status) noexcept {
+  const detail::Failure* const failure = detail::Failure::of(status);
+  return failure != nullptr && failure->lost_ranks;
+}
+
+Status restated(const Status& status) {
+  return is_loss(status) ? loss_of(status, status.lost_ranks())
+                         : Status(status.code(), status.message());
 }
 
 Status with_context(std::string_view context, const Status& status) {

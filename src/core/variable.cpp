@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/box.hpp"
 #include "core/fail.hpp"
 #include "core/holder.hpp"
 #include "core/same_bits.hpp"
@@ -57,6 +58,21 @@ void check_replicas(const VariableOptions& options) {
   }
 }
 
+void check_shares(const Variable& variable) {
+  const VariableOptions& options = variable.options();
+  const auto& [whole, starts] = *options.shares;
+  check_size({options.dtype, whole});
+  if (starts.size() != options.placement.size() || options.is_reshapable ||
+      options.copies == VariableCopies::replicated) {
+    refuse(
+        "to have shares it needs a start for each member, and cannot be reshapable or replicated");
+  }
+  for (std::size_t rank = 0; rank < starts.size(); ++rank) {
+    if (lies_within(starts[rank], variable.shape(rank), whole)) continue;
+    refuse("the share of rank {} does not lie within {}", rank, to_string(whole));
+  }
+}
+
 void check(const Variable& variable) {
   const VariableOptions& options = variable.options();
   const std::size_t members = options.placement.size();
@@ -79,6 +95,7 @@ void check(const Variable& variable) {
     }
   }
   check_replicas(options);
+  if (options.shares) check_shares(variable);
 }
 
 }  // namespace

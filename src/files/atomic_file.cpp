@@ -13,9 +13,9 @@
 
 namespace rondo {
 
-AtomicFile::AtomicFile(std::filesystem::path path)
-    : given_(std::move(path)), target_(link_target(given_)), partial_(target_) {
-  partial_ += ".partial";
+AtomicFile::AtomicFile(std::filesystem::path path, std::filesystem::path partial)
+    : given_(std::move(path)), target_(link_target(given_)), partial_(std::move(partial)) {
+  if (partial_.empty()) (partial_ = target_) += ".partial";
   struct stat old = {};
   const bool exists = stat(target_.c_str(), &old) == 0;
   if (!exists && (errno != ENOENT || !target_.has_filename())) fail_with(errno);
@@ -61,18 +61,24 @@ void AtomicFile::write(std::span<const std::byte> bytes) {
   }
 }
 
-void AtomicFile::commit() {
+void AtomicFile::sync() {
   if (fsync(file_.number()) != 0) fail_with(errno);
+}
+
+void AtomicFile::commit() {
+  sync();
   if (std::rename(partial_.c_str(), target_.c_str()) != 0) fail_with(errno);
   file_ = Descriptor();
   // EINVAL: this file system has no such thing for a folder.
   if (fsync(folder_.number()) != 0 && errno != EINVAL) fail_with(errno);
 }
 
-void AtomicFile::fail_with(int number) const {
+void AtomicFile::fail_with(int number) const { fail_to_write(given_, number); }
+
+void fail_to_write(const std::filesystem::path& path, int number) {
   const bool is_full = number == ENOSPC || number == EDQUOT || number == EFBIG;
   fail(is_full ? Code::resource_exhausted : Code::unavailable, "cannot write \"{}\": {}{}",
-       given_.string(), std::generic_category().message(number),
+       path.string(), std::generic_category().message(number),
        is_full ? "; it is left as it was, and needs room for a second file beside it" : "");
 }
 

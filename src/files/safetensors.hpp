@@ -12,8 +12,11 @@
 #include <string_view>
 #include <vector>
 
+#include "core/fail.hpp"
 #include "core/split.hpp"
+#include "files/atomic_file.hpp"
 #include "files/mapped_files.hpp"
+#include "rondo/function_ref.hpp"
 
 namespace rondo {
 
@@ -31,6 +34,15 @@ struct TensorFile {
   std::map<std::string, std::string> metadata{};
 };
 
+using TakeBytes = FunctionRef<void(std::span<const std::byte>)>;
+/// Gives a tensor's bytes to `take` in order, in any number of pieces. So a file can be written, or
+/// summed, from tensors that only stand in for those of their type.
+using TensorBytes =
+    FunctionRef<void(const std::string& name, const Tensor& tensor, TakeBytes take)>;
+
+/// The `TensorBytes` of tensors that have their elements.
+void own_bytes(const std::string& name, const Tensor& tensor, TakeBytes take);
+
 /// Takes any bytes: what is wrong is an Error that names the file. The whole header is checked
 /// against the file's size before a tensor is allocated.
 class SafetensorsReader {
@@ -45,6 +57,16 @@ class SafetensorsReader {
   /// `rows`, if given, lie within the tensor's first axis.
   [[nodiscard]] Tensor read(const std::string& name, MappedFiles* mapped = nullptr,
                             std::optional<Part> rows = {}) const;
+  /// Needs little memory, however large the tensor is.
+  void read_bytes(const std::string& name, TakeBytes take) const;
+
+  /// Gives what `step` does. What that throws is put down to this file.
+  template <class Step>
+  auto naming_file(const Step& step) const try {
+    return step();
+  } catch (const Error& error) {
+    throw Error(with_context(fmt::format("cannot read \"{}\"", path_.string()), error.status()));
+  }
 
  private:
   struct Entry {
@@ -56,8 +78,6 @@ class SafetensorsReader {
 
   void read_header();
   void read_at(std::uint64_t offset, std::span<std::byte> bytes) const;
-  template <class Step>
-  auto naming_file(const Step& step) const;
 
   std::filesystem::path path_;
   std::stop_token stop_;
@@ -72,6 +92,8 @@ TensorFile read_safetensors(const std::filesystem::path& path, const std::stop_t
 /// Replaces the file as an AtomicFile does. All text must be UTF-8, and no tensor may be called
 /// `__metadata__`.
 void write_safetensors(const std::filesystem::path& path, const TensorFile& contents);
+/// The same, but the caller commits the file.
+void write_safetensors(AtomicFile& file, const TensorFile& contents, TensorBytes bytes_of);
 
 /// Any bytes as a name that the format allows and that has no `@`. Different names stay different,
 /// and most stay as they are: `%`, `@` and what the format forbids become `%` and two hex digits.

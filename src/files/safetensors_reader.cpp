@@ -158,13 +158,6 @@ void check_layout(std::vector<HeaderEntry>& entries, std::uint64_t data_bytes) {
 
 }  // namespace
 
-template <class Step>
-auto SafetensorsReader::naming_file(const Step& step) const try {
-  return step();
-} catch (const Error& error) {
-  throw Error(with_context(fmt::format("cannot read \"{}\"", path_.string()), error.status()));
-}
-
 // Opening a pipe would wait for a writer, but for the flag.
 SafetensorsReader::SafetensorsReader(std::filesystem::path path, std::stop_token stop)
     : path_(std::move(path)),
@@ -254,6 +247,16 @@ Tensor SafetensorsReader::read(const std::string& name, MappedFiles* mapped,
     }
     return tensor;
   });
+}
+
+void SafetensorsReader::read_bytes(const std::string& name, TakeBytes take) const {
+  const std::size_t bytes = checked_bytes(type(name));
+  std::vector<std::byte> block(std::min(bytes, std::size_t{1} << 20));
+  for (std::size_t done = 0; done < bytes; done += block.size()) {
+    const std::span part(block.data(), std::min(block.size(), bytes - done));
+    naming_file([&] { read_at(entries_.at(name).offset + done, part); });
+    take(part);
+  }
 }
 
 TensorFile read_safetensors(const std::filesystem::path& path, const std::stop_token& stop) {

@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "core/fail.hpp"
-#include "files/atomic_file.hpp"
 #include "files/safetensors.hpp"
 
 namespace rondo {
@@ -56,7 +55,18 @@ std::string make_header(const TensorFile& contents, std::span<const NamedTensor*
 
 }  // namespace
 
+void own_bytes(const std::string& /*name*/, const Tensor& tensor, TakeBytes take) {
+  const Tensor on_host = tensor.to_host();
+  take({on_host.data(), on_host.bytes()});
+}
+
 void write_safetensors(const std::filesystem::path& path, const TensorFile& contents) {
+  AtomicFile file(path);
+  write_safetensors(file, contents, [](auto&&... all) { own_bytes(all...); });
+  file.commit();
+}
+
+void write_safetensors(AtomicFile& file, const TensorFile& contents, TensorBytes bytes_of) {
   // With the header padded and the widest elements first, each is aligned for a reader that maps.
   std::vector<const NamedTensor*> order;
   order.reserve(contents.tensors.size());
@@ -67,16 +77,13 @@ void write_safetensors(const std::filesystem::path& path, const TensorFile& cont
   const std::uint64_t length = header.size();
   if (length > max_safetensors_header) {
     fail(Code::resource_exhausted, "cannot write \"{}\": its header is past the limit of {} bytes",
-         path.string(), max_safetensors_header);
+         file.path().string(), max_safetensors_header);
   }
-  AtomicFile file(path);
   file.write(std::as_bytes(std::span(&length, 1)));
   file.write(header);
-  for (const NamedTensor* named : order) {
-    const Tensor tensor = named->second.to_host();
-    file.write({tensor.data(), tensor.bytes()});
-  }
-  file.commit();
+  for (const NamedTensor* named : order)
+    bytes_of(named->first, named->second,
+             [&](std::span<const std::byte> part) { file.write(part); });
 }
 
 std::string escape_tensor_name(std::string_view name) {

@@ -66,7 +66,8 @@ Status runtime_has_ended() {
 Engine::Engine(const RuntimeOptions& options, const std::shared_ptr<Scheduler>& scheduler,
                CollectiveTuning tuning, const GpuSetting& gpus, std::unique_ptr<Network> network,
                const std::string& root)
-    : logger_(options.log, options.log_level),
+    : options_(options),
+      logger_(options.log, options.log_level),
       placement_(root),
       scheduler_(scheduler ? scheduler : make_pool(pool_threads(options.threads))),
       cluster_(scheduler_, std::move(network), options),
@@ -416,6 +417,8 @@ bool Engine::shut_down() {
   scheduler_->finish();
   plans_.clear();
   eager_.close();
+  // The host's handler may hold values, which hold this engine.
+  options_ = {};
   gpus_.close();
   scheduler_->end_threads();
   failures_.close();

@@ -18,6 +18,7 @@
 #include "rondo/runtime.hpp"
 #include "runtime/device/device_actor.hpp"
 #include "runtime/eager/eager.hpp"
+#include "runtime/host_checkpoint.hpp"
 #include "runtime/process/cluster.hpp"
 #include "runtime/replica/teams.hpp"
 #include "runtime/run/run_table.hpp"
@@ -63,8 +64,9 @@ class Engine : public std::enable_shared_from_this<Engine> {
   [[nodiscard]] Recorder* recorder() noexcept { return recorder_ ? &*recorder_ : nullptr; }
   /// The step of the next run that is given none.
   [[nodiscard]] std::atomic<std::uint64_t>& next_step() noexcept { return next_step_; }
-  /// Keeps other jobs off the host's latest checkpoint; see program/checkpoint/lock.hpp.
-  [[nodiscard]] std::shared_ptr<const void>& checkpoint_lock() noexcept { return checkpoint_lock_; }
+  [[nodiscard]] HostCheckpoint& host_checkpoint() noexcept { return host_checkpoint_; }
+  /// As they were given.
+  [[nodiscard]] const RuntimeOptions& options() const noexcept { return options_; }
   /// Call it before the first plan is made.
   void tune(const PlanTuning& tuning) noexcept { compiler_.tuning = tuning; }
   /// Throws `not_found` for a device that it lacks.
@@ -143,6 +145,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   /// Gives the request its ballot, if its graph spans this process and others.
   void number_ballot(RunRequest& request, const CallOutline& call);
 
+  RuntimeOptions options_;
   Logger logger_;
   CorePlacement placement_;
   std::shared_ptr<Scheduler> scheduler_;
@@ -169,7 +172,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   std::atomic<std::uint64_t> next_id_ = 0;
   std::optional<Future<void>> shutting_down_;
   std::atomic<std::uint64_t> next_step_ = 0;
-  std::shared_ptr<const void> checkpoint_lock_;
+  HostCheckpoint host_checkpoint_;
   std::mutex task_graphs_mutex_;
   std::map<Device, Graph> task_graphs_;
 

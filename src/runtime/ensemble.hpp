@@ -26,6 +26,8 @@ struct Ensemble {
   /// With other processes: a request that any of them has had is made of them all as one run ends.
   std::stop_token stop_here;
   std::stop_source stop_everywhere{std::nostopstate};
+  /// Whether a run has failed after it had changed a variable.
+  std::atomic<bool> has_failed_midway = false;
   /// By lane.
   std::vector<std::atomic<bool>> has_ended;
   /// What was in flight when its deadline was first found to have passed. Only the rendezvous

@@ -47,9 +47,12 @@ std::size_t JobServices::memory_limit() const noexcept { return engine_.memory()
 Gpu* JobServices::gpu(Device device) const noexcept { return engine_.gpus().find(device); }
 void JobServices::note_lane_end() const { engine_.watchdog().note_change(); }
 
-std::shared_ptr<const void>& JobServices::checkpoint_lock() const noexcept {
-  return engine_.checkpoint_lock();
+std::string JobServices::job_name() const {
+  return cluster().member() ? cluster().member()->record().name() : "";
 }
+
+HostCheckpoint& JobServices::host_checkpoint() const noexcept { return engine_.host_checkpoint(); }
+std::shared_ptr<detail::Waiter> JobServices::waiter() const noexcept { return engine_.waiter(); }
 
 Future<Outputs> JobServices::run_in_lane(const Graph& graph, std::vector<Tensor> feeds,
                                          const RunOptions& options, EnsembleLane lane) const {

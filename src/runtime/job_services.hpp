@@ -7,6 +7,7 @@
 #include "core/logger.hpp"
 #include "core/meeting.hpp"
 #include "runtime/ensemble.hpp"
+#include "runtime/host_checkpoint.hpp"
 #include "runtime/process/cluster.hpp"
 
 namespace rondo {
@@ -34,13 +35,16 @@ class JobServices {
 
   /// The clock, the timers and the pool's tasks.
   [[nodiscard]] Scheduler& scheduler() const noexcept;
+  /// For a promise whose waiter is to run this runtime's tasks.
+  [[nodiscard]] std::shared_ptr<detail::Waiter> waiter() const noexcept;
   [[nodiscard]] Cluster& cluster() const noexcept;
+  /// That of no other job, and the same after a loss. Empty unless it has met through a store.
+  [[nodiscard]] std::string job_name() const;
   [[nodiscard]] const Logger& logger() const noexcept;
   [[nodiscard]] std::size_t memory_limit() const noexcept;
   /// Null unless the device is a GPU of this process.
   [[nodiscard]] Gpu* gpu(Device device) const noexcept;
-  /// Holds the lock on the host's latest checkpoint until the runtime ends.
-  [[nodiscard]] std::shared_ptr<const void>& checkpoint_lock() const noexcept;
+  [[nodiscard]] HostCheckpoint& host_checkpoint() const noexcept;
 
   // The outputs of these two kinds of run may share memory with variables; see core/holder.hpp.
   [[nodiscard]] Future<Outputs> run_in_lane(const Graph& graph, std::vector<Tensor> feeds,

@@ -10,10 +10,19 @@
 #include "runtime/engine.hpp"
 
 namespace rondo {
+namespace {
 
-Runtime::Runtime(const RuntimeOptions& options)
-    : Runtime(std::make_shared<Engine>(options, nullptr, CollectiveTuning{}, GpuSetting{},
-                                       join_network(options))) {
+std::shared_ptr<Engine> start_engine(const RuntimeOptions& options) {
+  Joined joined = join_network(options);
+  auto engine = std::make_shared<Engine>(options, nullptr, CollectiveTuning{}, GpuSetting{},
+                                         std::move(joined.network));
+  engine->cluster().member() = std::move(joined.member);
+  return engine;
+}
+
+}  // namespace
+
+Runtime::Runtime(const RuntimeOptions& options) : Runtime(start_engine(options)) {
   // Having delegated, a throw here runs the destructor, which takes leave of the others.
   if (processes() == 1) return;
   if (!options.communicator)
@@ -24,6 +33,7 @@ Runtime::Runtime(const RuntimeOptions& options)
 Runtime::Runtime(std::shared_ptr<Engine> engine) noexcept : engine_(std::move(engine)) {}
 
 Runtime::~Runtime() {
+  if (const auto& written = engine_->host_checkpoint().written) std::ignore = written->wait();
   Assembly* const assembly = engine_->rendezvous().assembly();
   // The others hear at once, though a kernel here may take long to end.
   if (assembly != nullptr && !engine_->scheduler().is_forked()) {

@@ -2,9 +2,9 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
+#include "core/box.hpp"
 #include "core/fail.hpp"
 #include "core/text.hpp"
 #include "rondo/sharding.hpp"
@@ -16,27 +16,10 @@ namespace {
 void check_share(const Tensor& whole, const Share& share) {
   if (!whole) refuse("there is no tensor to take a share of");
   if (whole.card()) refuse("the tensor to take a share of is on a card; call to_host on it");
-  const Shape& shape = whole.shape();
-  bool fits = share.shape.is_known() && share.shape.rank() == shape.rank() &&
-              share.starts.size() == shape.rank();
-  for (std::size_t axis = 0; fits && axis < shape.rank(); ++axis)
-    fits = share.starts[axis] >= 0 && share.starts[axis] <= shape[axis] - share.shape[axis];
-  if (!fits) {
+  if (!share.shape.is_known() || !lies_within(share.starts, share.shape, whole.shape())) {
     fail(Code::out_of_range, "a share of the shape {} from [{}] does not fit in {}",
          to_string(share.shape), fmt::join(share.starts, ","), to_string(whole.type()));
   }
-}
-
-// Where element `index` of a share lies in the whole.
-std::int64_t offset_in_whole(const Shape& whole, const Share& share, std::int64_t index) {
-  std::int64_t offset = 0;
-  std::int64_t stride = 1;
-  for (std::size_t axis = whole.rank(); axis-- > 0;) {
-    offset += (share.starts[axis] + index % share.shape[axis]) * stride;
-    index /= share.shape[axis];
-    stride *= whole[axis];
-  }
-  return offset;
 }
 
 }  // namespace
@@ -77,20 +60,19 @@ Tensor take_share(const Tensor& whole, const Share& share) {
   const Shape& shape = whole.shape();
   const std::int64_t count = share.shape.count();
   if (count == 0) return {whole.dtype(), share.shape};
-  // The elements that lie side by side in both.
+  // It is contiguous if it has one index of each axis before the last that it has only a part of.
   std::int64_t run = 1;
-  for (std::size_t axis = shape.rank(); axis-- > 0;) {
-    run *= share.shape[axis];
-    if (share.shape[axis] != shape[axis]) break;
+  std::int64_t offset = 0;
+  std::int64_t stride = 1;
+  bool is_cut = false;
+  for (std::size_t axis = shape.rank(); axis-- > 0; stride *= shape[axis]) {
+    if (!is_cut) run *= share.shape[axis];
+    is_cut = is_cut || share.shape[axis] != shape[axis];
+    offset += share.starts[axis] * stride;
   }
-  if (run == count) return whole.view(offset_in_whole(shape, share, 0), share.shape);
+  if (run == count) return whole.view(offset, share.shape);
   Tensor part(whole.dtype(), share.shape);
-  const auto width = static_cast<std::int64_t>(size_of(whole.dtype()));
-  for (std::int64_t index = 0; index < count; index += run) {
-    std::memcpy(part.mutable_data() + index * width,
-                whole.data() + offset_in_whole(shape, share, index) * width,
-                static_cast<std::size_t>(run * width));
-  }
+  copy_common(whole, {Integers(shape.rank()), shape}, part, {share.starts, share.shape});
   return part;
 }
 

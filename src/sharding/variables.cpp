@@ -50,6 +50,7 @@ MeshVariable split_variable(const Mesh& mesh, const Variable& whole, const Shard
   VariableOptions options = given;
   options.placement = mesh.devices();
   options.copies = VariableCopies::undeclared;
+  options.shares.reset();
 
   if (std::ranges::none_of(layout, &Distribution::is_split)) {
     if (load) options.values = {loaded(load, share_under(mesh, shape, layout, 0), given.dtype)};
@@ -57,10 +58,12 @@ MeshVariable split_variable(const Mesh& mesh, const Variable& whole, const Shard
   }
   options.copies = VariableCopies::per_rank;
   options.shapes.clear();
+  options.shares = {shape};
   std::vector<Share> shares;
   while (shares.size() < mesh.devices().size()) {
     shares.push_back(share_under(mesh, shape, layout, shares.size()));
     options.shapes.push_back(shares.back().shape);
+    options.shares->starts.push_back(shares.back().starts);
   }
   if (load) {
     options.values = first_values(given, shares, load, is_local);

@@ -39,6 +39,7 @@ constexpr unsigned message_handler = 0;
 constexpr std::size_t bytes_a_chunk = std::size_t{256} << 10;
 // How long a process that leaves waits for its last messages to arrive.
 constexpr Seconds time_to_leave{1};
+constexpr Seconds time_between_checks{0.05};
 
 // What a process puts in the store.
 struct Contact {
@@ -269,7 +270,10 @@ class UcxNetwork final : public Network {
         return !peer.loss.empty() ||
                (has_greeted() && std::ranges::count(requests_, process, &Request::process) == 0);
       };
-      if (!progress_until(is_over, limit)) fail_to_reach(process, "it has not answered in time");
+      while (!progress_until(is_over, Clock::now() + time_between_checks)) {
+        if (Clock::now() > limit) fail_to_reach(process, "it has not answered in time");
+        job.check_others();
+      }
       if (!has_greeted()) fail_to_reach(process, peer.loss);
     }
     for (const std::size_t process : job.reached) {

@@ -12,7 +12,7 @@
 
 #include "core/descriptor.hpp"
 #include "jobs.hpp"
-#include "program/checkpoint/file.hpp"
+#include "program/checkpoint/saved_state.hpp"
 
 namespace rondo::test {
 namespace {

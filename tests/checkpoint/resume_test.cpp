@@ -8,7 +8,7 @@
 
 #include "files/safetensors.hpp"
 #include "jobs.hpp"
-#include "program/checkpoint/file.hpp"
+#include "program/checkpoint/saved_state.hpp"
 #include "support/graphs.hpp"
 #include "support/long_step.hpp"
 

@@ -114,8 +114,9 @@ TEST_CASE("runtimes that meet in one store, one after another, each span the pro
       Runtime runtime(
           {.cpus = 3,
            .threads = 1,
-           .membership = Membership{
-               is_folder ? folder_store(scratch.path()) : host_store(job, own == 0), own, 3}});
+           .membership = Membership{is_folder ? folder_store(scratch.path())
+                                              : std::make_shared<HostStore>(job, own == 0),
+                                    own, 3}});
       std::vector<std::size_t> numbers{runtime.process() + turn, runtime.processes()};
       runtime.attach(runtime.devices(), own).all_reduce("sum", numbers).get();
       if (numbers != std::vector<std::size_t>{3 + 3 * turn, 9}) throw Error(Code::internal, "sum");

@@ -5,7 +5,7 @@
 #include <random>
 
 #include "card/simulated_driver.hpp"
-#include "program/checkpoint/file.hpp"
+#include "program/checkpoint/saved_state.hpp"
 #include "program/schedule/execution.hpp"
 #include "rondo/tensor_file.hpp"
 #include "support/catch.hpp"

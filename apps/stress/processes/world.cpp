@@ -21,6 +21,7 @@ class World::Share final : public Scheduler {
   Turn next_turn() noexcept override { return whole_->next_turn(); }
   void wait(detail::FutureCore& future) override { whole_->wait(future); }
   [[nodiscard]] Instant now() const noexcept override { return whole_->now(); }
+  void run_blocking(std::function<void()> work) override { whole_->run_blocking(std::move(work)); }
   void finish() override { whole_->finish(); }
 
   void call_at(Instant when, std::function<void()> callback) override {

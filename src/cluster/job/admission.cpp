@@ -6,6 +6,7 @@
 #include <string_view>
 #include <utility>
 
+#include "cluster/job/numbered_keys.hpp"
 #include "cluster/job/polling.hpp"
 #include "cluster/job/secret.hpp"
 #include "cluster/launch.hpp"
@@ -76,11 +77,15 @@ std::string Admission::ask(std::size_t process, const std::string& name) const {
   const Polling polling(seconds_);
   do {
     if (auto value = own_.store->get(key_of(process, name), polling.interval())) return *value;
-    if (const auto cause = own_.store->get(key_of(process, "withdrawal"), Duration::zero()))
-      throw Error(WireReader(*cause).take_status());
+    check_others();
   } while (!polling.is_over());
   fail(Code::unavailable, "process {} came, but has not connected after {} s; it is frozen or gone",
        process, seconds_);
+}
+
+void Admission::check_others() const {
+  if (const auto cause = own_.store->get(key_of(0, "withdrawal"), Duration::zero()))
+    throw Error(WireReader(*cause).take_status());
 }
 
 void Admission::withdraw(const Status& cause) const noexcept try {
@@ -88,21 +93,9 @@ void Admission::withdraw(const Status& cause) const noexcept try {
   WireWriter(bytes).put_status(cause.message().starts_with("process ")
                                    ? cause
                                    : with_context(fmt::format("process {}", own_.process), cause));
-  tell("withdrawal", bytes);
+  own_.store->set(key_of(0, "withdrawal"), bytes);
 } catch (...) {
   // The failure is ignored: the others then wait until their time is over.
-}
-
-// The numbers have no gaps, so the end of a long list is found by doubling and halving.
-std::size_t Admission::count_invitations() const {
-  std::size_t least = 0;
-  std::size_t most = 0;
-  for (; has(invitation_key(most)); most = 2 * most + 1) least = most + 1;
-  while (least < most) {
-    const std::size_t middle = least + (most - least) / 2;
-    has(invitation_key(middle)) ? least = middle + 1 : most = middle;
-  }
-  return least;
 }
 
 std::string Admission::late(const std::vector<std::size_t>& missing) const {
@@ -122,7 +115,7 @@ void Admission::invite() {
   round_ = token_;
   const std::string drawn = draw_token();
   secret_ = own_.secret.empty() ? drawn : own_.secret;
-  own_.store->set(invitation_key(count_invitations()),
+  own_.store->set(invitation_key(count_keys(*own_.store, invitation_key)),
                   fmt::format("{} {} {}", round_, own_.processes, drawn));
 
   const std::vector<std::optional<Hello>> hellos = collect_hellos();
@@ -189,7 +182,7 @@ Status Admission::judge(const std::vector<std::optional<Hello>>& hellos) const {
 
 void Admission::answer() {
   const Polling polling(seconds_);
-  std::size_t seen = count_invitations();
+  std::size_t seen = count_keys(*own_.store, invitation_key);
   bool has_said_hello = seen > 0 && accept(seen - 1);
   do {
     // The verdict is looked for second, since process 0 gives it before its next invitation.

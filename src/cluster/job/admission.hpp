@@ -27,13 +27,16 @@ class Admission {
 
   /// By process, the first process of its host.
   [[nodiscard]] const std::vector<std::uint32_t>& hosts() const noexcept { return hosts_; }
+  /// Alike in all the processes, and that of no other start.
+  [[nodiscard]] const std::string& round() const noexcept { return round_; }
   /// It is this round's alone, and the job's own secret cannot be had from it.
   [[nodiscard]] std::string transport_secret() const;
 
   /// As in `Peers`.
   void tell(const std::string& name, const std::string& value) const;
   [[nodiscard]] std::string ask(std::size_t process, const std::string& name) const;
-  /// Whoever asks this process for what it has not told then fails with `cause`.
+  void check_others() const;
+  /// The processes that are still waiting to connect then fail with `cause`.
   void withdraw(const Status& cause) const noexcept;
 
  private:
@@ -41,7 +44,6 @@ class Admission {
 
   [[nodiscard]] std::string key_of(std::size_t process, const std::string& name) const;
   [[nodiscard]] bool has(const std::string& key) const;
-  [[nodiscard]] std::size_t count_invitations() const;
   [[nodiscard]] std::string late(const std::vector<std::size_t>& missing) const;
 
   // Process 0's part.

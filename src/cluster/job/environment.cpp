@@ -40,6 +40,12 @@ LaunchedJob mpi_launch(const char* sign, std::size_t least_processes) {
   return {.sign = sign_of(sign), .processes = least_processes, .is_for_mpi = true};
 }
 
+std::filesystem::path folder_of_job(std::string_view name) {
+  const std::filesystem::path store = text_in("RONDO_STORE");
+  if (store.empty() || name.empty()) return store;
+  return store / fmt::format("job-{:016x}", hash_text(name));
+}
+
 // `names` are the variables that tell one job of this launcher from another, alike on every host.
 LaunchedJob store_launch(const char* rank, const char* size,
                          std::initializer_list<const char*> names, bool is_on_one_host) {
@@ -51,9 +57,7 @@ LaunchedJob store_launch(const char* rank, const char* size,
     refuse("{} must be less than {}; processes count from 0", sign_of(rank), launch.sign);
   std::string name(text_in("RONDO_JOB"));
   for (const char* each : names) name += environment_has(each) ? ' ' + sign_of(each) : "";
-  launch.folder = text_in("RONDO_STORE");
-  if (!launch.folder.empty() && !name.empty())
-    launch.folder /= fmt::format("job-{:016x}", hash_text(name));
+  launch.folder = folder_of_job(name);
   launch.job = name + ' ' + launch.folder.string();
   launch.is_on_one_host = is_on_one_host && !name.empty();
   return launch;
@@ -90,6 +94,8 @@ LaunchedJob slurm_launch() {
 bool environment_has(const char* name) { return !text_in(name).empty(); }
 
 std::string secret_in_environment() { return std::string(text_in("RONDO_SECRET")); }
+
+std::filesystem::path folder_in_environment() { return folder_of_job(text_in("RONDO_JOB")); }
 
 // Launchers nest, and each passes on the variables of those around it, so the innermost comes
 // first.

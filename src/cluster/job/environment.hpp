@@ -34,6 +34,9 @@ std::optional<LaunchedJob> find_launch();
 
 bool environment_has(const char* name);
 
+/// The store of the job that `RONDO_STORE` and `RONDO_JOB` name, or else an empty path.
+std::filesystem::path folder_in_environment();
+
 /// `RONDO_SECRET`, or else an empty text.
 std::string secret_in_environment();
 

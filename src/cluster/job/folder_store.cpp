@@ -58,14 +58,12 @@ class FolderStore final : public Store {
     }
     // Closing any copy of it sends the bytes to a file server.
     if (close(dup(draft.file.number())) != 0) fail_with(errno);
-    if (link(draft.path.c_str(), path.c_str()) == 0) return;
+    if (link(draft.path.c_str(), path.c_str()) == 0 || errno == EEXIST) return;
     // Some file systems have no links.
-    if (errno != EEXIST && access(path.c_str(), F_OK) != 0) {
-      if (std::rename(draft.path.c_str(), path.c_str()) != 0) fail_with(errno);
-      return;
+    if (renameat2(AT_FDCWD, draft.path.c_str(), AT_FDCWD, path.c_str(), RENAME_NOREPLACE) != 0 &&
+        errno != EEXIST) {
+      fail_with(errno);
     }
-    fail(Code::failed_precondition, "the key \"{}\" is set already in the store \"{}\"", key,
-         folder_.string());
   }
 
   std::optional<std::string> get(const std::string& key,

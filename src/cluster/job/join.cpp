@@ -45,7 +45,8 @@ std::unique_ptr<Network> connect_transports(const Admission& admission, std::siz
       .seconds = seconds,
       .tell = [&](const std::string& name,
                   const std::string& value) { admission.tell(name, value); },
-      .ask = [&](std::size_t peer, const std::string& name) { return admission.ask(peer, name); }};
+      .ask = [&](std::size_t peer, const std::string& name) { return admission.ask(peer, name); },
+      .check_others = [&] { admission.check_others(); }};
   Peers remote = local;
   std::size_t host_count = 0;
   for (std::size_t peer = 0; peer < routes.hosts.size(); ++peer) {
@@ -63,7 +64,7 @@ std::unique_ptr<Network> connect_transports(const Admission& admission, std::siz
 
 }  // namespace
 
-std::unique_ptr<Network> join_job(Membership membership, double seconds) {
+Joined join_job(Membership membership, double seconds) try {
   if (membership.processes == 0 || membership.processes > max_processes)
     refuse("a job has from 1 to {} processes, not {}", max_processes, membership.processes);
   if (membership.process >= membership.processes) {
@@ -71,15 +72,19 @@ std::unique_ptr<Network> join_job(Membership membership, double seconds) {
            membership.processes);
   }
   if (!membership.store) refuse("the membership has no store");
-  if (membership.processes == 1) return nullptr;
+  if (membership.processes == 1) return {};
   if (membership.secret.empty()) membership.secret = secret_in_environment();
   const Admission admission(membership, host_identity(), seconds);
   try {
-    return connect_transports(admission, membership.process, seconds);
+    return {connect_transports(admission, membership.process, seconds),
+            JobMember(membership, admission.round())};
   } catch (...) {
     admission.withdraw(caught_status());
     throw;
   }
+} catch (const Error& error) {
+  if (error.code() != Code::unavailable && error.code() != Code::deadline_exceeded) throw;
+  throw Error(loss_of(error.status()));
 }
 
 }  // namespace rondo

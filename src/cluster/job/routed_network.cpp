@@ -67,6 +67,10 @@ class RoutedNetwork final : public Network {
     for (Network* transport : transports_) transport->disarm();
   }
 
+  [[nodiscard]] bool has_exited(std::size_t process) const noexcept override {
+    return way_to(process).has_exited(process);
+  }
+
   void abandon(std::vector<std::shared_ptr<void>> memory) noexcept override {
     if (routes_.local) routes_.local->abandon(memory);
     routes_.remote->abandon(std::move(memory));

@@ -190,7 +190,9 @@ class Handshake {
     for (const pollfd& each : sockets) {
       if (each.revents != 0) ready.push_back(each.fd);
     }
-    if (ready.empty()) check_unmet_peers_live();
+    if (!ready.empty()) return ready;
+    check_unmet_peers_live();
+    peers_.check_others();
     return ready;
   }
 

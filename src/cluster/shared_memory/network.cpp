@@ -240,6 +240,10 @@ class SharedMemoryNetwork final : public Network {
     if (forks_ == fork_count()) doorbell_.disarm();
   }
 
+  [[nodiscard]] bool has_exited(std::size_t process) const noexcept override {
+    return std::ranges::count(exits_.ended(), process) > 0;
+  }
+
   // No peer touches any memory but the shared files, so there is none to keep.
   void abandon(std::vector<std::shared_ptr<void>> /*memory*/) noexcept override {
     const std::lock_guard lock(mutex_);

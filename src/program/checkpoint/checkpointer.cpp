@@ -4,322 +4,300 @@
 
 #include "core/fail.hpp"
 #include "core/hash.hpp"
-#include "core/holder.hpp"
+#include "core/outcome.hpp"
 #include "files/atomic_file.hpp"
-#include "files/safetensors.hpp"
-#include "program/checkpoint/gather.hpp"
-#include "program/checkpoint/unreceived.hpp"
+#include "program/checkpoint/save.hpp"
+#include "runtime/process/pooling.hpp"
 
 namespace rondo {
 namespace {
 
-// A snapshot may take a sixteenth of the memory, and snapshots a fiftieth of the time.
-constexpr std::size_t snapshots_in_memory = 16;
-constexpr int work_per_snapshot = 50;
-constexpr std::chrono::milliseconds least_snapshot_interval{200};
+enum class Topics : std::uint8_t { pauses = 1, last_snapshot, handover, saves };
 
-// The first check keeps the copying off a file that is cut short, and the second vouches for the
-// copies, which members share.
-void copy_mapped_tensors(Checkpoint& checkpoint, const MappedFiles& files) {
-  files.check_unchanged();
-  std::map<std::pair<const std::byte*, std::size_t>, Tensor> copies;
-  for (Tensor* tensor : tensors_of(checkpoint)) {
-    if (!Buffer::is_borrowed(*tensor)) continue;
-    Tensor& copy = copies[{tensor->data(), tensor->bytes()}];
-    if (!copy) copy = copy_of(*tensor);
-    *tensor = copy.reshaped(tensor->shape());
+std::uint64_t scope_of(std::uint64_t scope, Topics topics) {
+  return mix(scope, static_cast<std::uint64_t>(topics));
+}
+
+PauseRules pause_rules(const ProgramRunOptions& options, const RunMemory* memory,
+                       const Runtime& runtime) {
+  return {.has_checkpoint = options.checkpoint.has_value(),
+          .every = options.checkpoint ? options.checkpoint->every : 0,
+          .may_heal = memory != nullptr && runtime.processes() > 1,
+          .stop = options.checkpoint ? options.stop : std::stop_token(),
+          .regroup = memory != nullptr ? memory->regroup : std::stop_token()};
+}
+
+// A snapshot that only a signal needs gets a sixteenth of the memory. One that saves or healing
+// need gets a quarter, which the processes of a host share.
+std::size_t most_snapshot_bytes(const JobServices& services, bool is_needed) {
+  const Spread& spread = services.cluster().spread();
+  const std::uint32_t host = spread.host_of(static_cast<std::uint32_t>(spread.process()));
+  const auto neighbours = static_cast<std::size_t>(std::ranges::count_if(
+      spread.everyone(), [&](std::uint32_t process) { return spread.host_of(process) == host; }));
+  return services.memory_limit() / (is_needed ? std::min<std::size_t>(4 * neighbours, 16) : 16);
+}
+
+// An output that a checkpoint has brought may be of devices that are no longer there.
+bool spans_processes(const SavedOutput& output, const Cluster& cluster) {
+  const auto is_there = [&](Device device) {
+    return cluster.devices().rank_of(device).has_value();
+  };
+  return std::ranges::all_of(output.devices, is_there) &&
+         cluster.spread().processes_of(output.devices).size() > 1;
+}
+
+// The outputs and the sent values that no second process has.
+Slots unshared_tensors(SavedProgram& program, const Cluster& cluster) {
+  Slots slots;
+  for (auto& [name, graph] : program.graphs) {
+    for (SavedOutput& output : graph.outputs) {
+      if (output.copies.size() < output.devices.size() && spans_processes(output, cluster))
+        continue;
+      for (Tensor& copy : output.copies) slots.push_back(&copy);
+    }
   }
-  files.check_unchanged();
+  for (SavedBacklog& backlog : program.backlogs) {
+    for (Tensor& value : backlog.values) slots.push_back(&value);
+  }
+  return slots;
 }
 
 }  // namespace
 
 Checkpointer::Checkpointer(const ProgramDefinition& program, std::span<GraphRunner> graphs,
-                           Runtime& runtime, const ProgramRunOptions& options, std::uint64_t scope)
+                           Runtime& runtime, const ProgramRunOptions& options, std::uint64_t scope,
+                           RunMemory* memory, MetricsFile* metrics)
     : program_(program),
-      graphs_(graphs),
-      options_(*options.checkpoint),
+      options_(options.checkpoint),
       runtime_(runtime),
       services_(runtime),
-      stop_(options.stop),
-      exchange_(services_.cluster(), mix(scope, 1)),
-      variables_(runtime),
-      proof_(program),
-      snapshot_(services_.cluster(), mix(scope, 2), services_.memory_limit() / snapshots_in_memory),
-      position_(start_position(program)),
-      is_known_(graphs.size()) {
-  if (options_.every < 0) refuse("a checkpoint cannot be saved every {} steps", options_.every);
-  if (const double grace = options_.grace.count(); !(grace >= 0))
+      stop_(stop_of_loading(options, memory)),
+      scope_(scope),
+      memory_(memory),
+      metrics_(metrics),
+      exchange_(services_.cluster(), scope_of(scope, Topics::pauses)),
+      state_(program, graphs, runtime, options_.has_value()),
+      pauses_(program, state_, exchange_, services_.scheduler(),
+              pause_rules(options, memory, runtime)),
+      snapshot_(services_.scheduler(), state_.written()) {
+  if (!options_) return;
+  if (options_->every < 0) refuse("a checkpoint cannot be saved every {} steps", options_->every);
+  if (const double grace = options_->grace.count(); !(grace >= 0))
     refuse("a checkpoint's grace cannot be {} s", grace);
-  for (const auto& [name, variable] : program.variables) variables_.add(name, variable);
-  if (exchange_.is_first()) {
-    lock_.emplace(options_.path);
-    // Hours of training must not end at a path that was never writable.
-    const AtomicFile trial(options_.path);
-  }
-  if (!std::filesystem::exists(options_.path)) return;
-  if (!options_.resumes) {
-    fail(Code::failed_precondition,
-         "\"{}\" exists already; go on from it with --resume (in C++, resume = true), or remove it",
-         options_.path.string());
-  }
-  load();
+  if (!exchange_.is_first()) return;
+  lock_.emplace(options_->path, services_.job_name());
+  // Hours of training must not end at a path that was never writable.
+  const AtomicFile trial(options_->path);
 }
 
 std::string Checkpointer::summary() const {
-  return fmt::format("{}, saving every {} steps", origin_, options_.every);
+  return (options_ ? fmt::format("saving every {} steps", options_->every) : "no checkpoint") +
+         (memory_ != nullptr ? ", healing" : "");
 }
 
-void Checkpointer::load() {
-  Checkpoint checkpoint = read_checkpoint(options_.path, stop_);
+Future<void> Checkpointer::find_start() {
+  Vote own;
+  HandedState handover;
   try {
-    if (!checkpoint.program)
-      fail(Code::failed_precondition, "save_checkpoint wrote it, so it has no place in a schedule");
-    SavedProgram& saved = *checkpoint.program;
-    variables_.check(checkpoint.variables);
-    position_ = restore_position(program_, saved, graphs_);
-    if (const auto other = first_difference(program_.contents.get(), saved.contents);
-        !other.empty()) {
-      fail(Code::failed_precondition,
-           "it was saved with other data: the first value of {} has changed since; put the old "
-           "one back, or start afresh",
-           other);
+    if (memory_ != nullptr) {
+      const Future<HandedState> handed =
+          hand_over(program_, services_.cluster(), scope_of(scope_, Topics::handover), *memory_);
+      handover = co_await handed;
     }
-    recall_replicas(checkpoint);
-    saved.backlogs = has_ended() ? std::vector<SavedBacklog>()
-                                 : match_unreceived(saved.backlogs, balance_of(graphs_));
-  } catch (const Error& error) {
-    throw Error(with_context(fmt::format("cannot resume from \"{}\"", options_.path.string()),
-                             error.status()));
+    WireWriter(own.payload).put_text(find_own_start(handover));
+    if (metrics_ != nullptr && memory_ != nullptr && exchange_.is_first())
+      own.payload += metrics_->text();
+  } catch (...) {
+    own.status = caught_status();
   }
-  origin_ = "resumed from checksum " + checkpoint.checksum;
-  metrics_mark_ = checkpoint.program->metrics_mark;
-  to_restore_ = std::move(checkpoint);
-  is_saved_ = true;
-  note_kept();
+  const Future<std::vector<Vote>> gathered = exchange_.confer(own);
+  const std::vector<Vote> votes = co_await gathered;
+  const std::vector<WireReader> rests =
+      check_same_texts(votes, {"process {0} has another checkpoint ({2}) than process 0 ({1})"});
+  if (memory_ == nullptr) co_return;
+  if (metrics_ != nullptr) metrics_->follow(rests[0].rest());
+  memory_->begin(services_.cluster().spread(), std::move(handover.holdings));
+  if (!restart_.empty() && exchange_.is_first())
+    services_.logger().write(LogLevel::warning, "going on from {}", restart_);
 }
 
-// The first release stored equal copies once, without saying whether they were replicas or how many
-// there were. The program can prove the one, and the devices of its outputs may show the other.
-void Checkpointer::recall_replicas(Checkpoint& checkpoint) const {
-  ReplicationProof proof(program_);
-  bool has_entry_ended = true;
-  for (std::size_t entry = 0; entry < position_.size(); ++entry) {
-    const auto has_run = [](const LanePosition& lane) { return lane.runs[0] > 0; };
-    if (std::ranges::none_of(position_[entry], has_run)) continue;
-    proof.advance_to(entry);
-    has_entry_ended = std::ranges::all_of(position_[entry], &LanePosition::is_done);
+// Gives what the processes must agree on.
+std::string Checkpointer::find_own_start(HandedState& handover) {
+  if (handover.state) {
+    state_.adopt(*handover.state);
+    to_restore_ = std::move(handover.state);
+    if (metrics_ != nullptr) metrics_->rewrite(handover.metrics);
+    // The loss may have cut a save short.
+    pauses_.ask_for_save();
+    restart_ = state_.describe_position();
+    return "from memory";
   }
-  const bool has_other_ranks = std::ranges::any_of(graphs_, [&](const GraphRunner& graph) {
-    const auto saved = checkpoint.program->graphs.find(escape_tensor_name(graph.graph().name));
-    return saved != checkpoint.program->graphs.end() && graph.has_other_ranks(saved->second);
-  });
-  for (const auto& [name, variable] : program_.variables) {
-    SavedVariable& saved = checkpoint.variables.at(escape_tensor_name(name));
-    if (saved.is_replicated || saved.copies.empty() ||
-        proof.is_replicated(variable, has_entry_ended))
-      continue;
-    if (has_other_ranks) {
-      fail(Code::failed_precondition,
-           "the copies of variable \"{}\" are each their rank's own, so it needs as many members "
-           "as it had",
-           name);
-    }
-    const std::size_t members = variable.options().placement.size();
-    if (members > 1 && exchange_.is_first()) {
-      services_.logger().write(
-          LogLevel::warning,
-          "\"{}\" does not say how many ranks had variable \"{}\", whose copies are each their "
-          "rank's own; the results are right only if that was {}, as it is now",
-          options_.path.string(), name, members);
-    }
-    saved = {Copies(members, saved.copies[0]), false};
+  const bool has_file = options_ && std::filesystem::exists(options_->path);
+  if (!has_file && !handover.lost_variable.empty()) {
+    fail(Code::unavailable,
+         "{} is lost with its process. It is not replicated, and there is no checkpoint to go back "
+         "to; {}",
+         handover.lost_variable,
+         options_ ? "save sooner, with --checkpoint-every STEPS"
+                  : "run the job with --checkpoint PATH --checkpoint-every STEPS");
   }
+  std::string origin = has_file ? start_from_file(handover.has_begun) : "started afresh";
+  if (!has_file && metrics_ != nullptr) metrics_->open_afresh();
+  if (memory_ != nullptr && !handover.has_begun) memory_->was_resumed = has_file;
+  if (handover.has_begun) {
+    restart_ = fmt::format("{}{}, since {}", state_.describe_position(),
+                           has_file ? fmt::format(" in \"{}\"", options_->path.string()) : "",
+                           handover.lost_variable.empty()
+                               ? "the processes that are left have no later state"
+                               : handover.lost_variable + " is not replicated");
+  }
+  return origin;
+}
+
+std::string Checkpointer::start_from_file(bool is_own) {
+  if (!options_->resumes && !is_own) {
+    fail(Code::failed_precondition,
+         "\"{}\" exists already; go on from it with --resume (in C++, resume = true), or remove it",
+         options_->path.string());
+  }
+  to_restore_ = state_.load(options_->path, stop_);
+  if (metrics_ != nullptr) metrics_->open_at(to_restore_->program->metrics_mark);
+  pauses_.note_kept(true);
+  pauses_.note_saved();
+  return "resumed from checksum " + to_restore_->checksum;
 }
 
 std::optional<Future<void>> Checkpointer::restore() {
   if (!to_restore_) return std::nullopt;
-  const Checkpoint saved = *std::exchange(to_restore_, std::nullopt);
-  return variables_.restore(saved.variables).then([this, backlogs = saved.program->backlogs] {
-    return restore_unreceived(runtime_, balance_of(graphs_), backlogs);
-  });
-}
-
-const std::vector<LanePosition>& Checkpointer::open_entry(std::size_t entry) {
-  entry_ = entry;
-  proof_.advance_to(entry);
-  for (std::size_t lane = 0; lane < position_[entry].size(); ++lane) note_next_graph(lane);
-  return position_[entry];
-}
-
-void Checkpointer::open_lanes(Ensemble& ensemble) {
-  const std::scoped_lock lock(mutex_);
-  have_heard_.clear();
-  pause_began_.reset();
-  // A request that has had no pause yet stands.
-  if (std::exchange(is_pausing_, false)) {
-    pause_here_ = {};
-    pause_everywhere_ = {};
-  }
-  if (stop_.stop_requested()) pause_here_.request_stop();
-  ensemble.stop_here = pause_here_.get_token();
-  ensemble.stop_everywhere = pause_everywhere_;
-}
-
-void Checkpointer::ask_for_pause() {
-  const std::scoped_lock lock(mutex_);
-  pause_here_.request_stop();
-}
-
-Instant Checkpointer::check_snapshot_age() {
-  const Instant now = services_.scheduler().now();
-  const std::scoped_lock lock(mutex_);
-  if (now >= next_snapshot_) pause_here_.request_stop();
-  const Instant latest = now + least_snapshot_interval;
-  return now < next_snapshot_ ? std::min(next_snapshot_, latest) : latest;
-}
-
-void Checkpointer::record(std::size_t lane, const LanePosition& position) {
-  LanePosition& known = position_[entry_][lane];
-  if (position.runs == known.runs) return;
-  const bool is_step = position.runs[0] != known.runs[0];
-  known = position;
-  is_saved_ = is_kept_ = false;
-  if (!keeps_snapshots_) can_abandon_step_ = false;
-  note_next_graph(lane);
-  if (options_.every == 0 || !is_step) return;
-  ++unsaved_steps_;
-  is_save_due_ = is_save_due_ || position.runs[0] % options_.every == 0;
-}
-
-void Checkpointer::note_next_graph(std::size_t lane) {
-  const LanePosition& position = position_[entry_][lane];
-  if (position.is_done) return;
-  const std::size_t graph = program_.schedule[entry_].lanes[lane].graphs[position.turn];
-  if (is_known_[graph]) return;
-  is_known_[graph] = true;
-  is_snapshot_due_ = keeps_snapshots_ && !is_kept_;
-}
-
-bool Checkpointer::wants_pause(std::size_t lane, const LanePosition& position) {
-  const std::scoped_lock lock(mutex_);
-  record(lane, position);
-  const bool is_asked = (exchange_.is_alone() ? pause_here_ : pause_everywhere_).stop_requested();
-  const bool is_due =
-      is_asked && (!exchange_.is_alone() || stop_.stop_requested() || is_last_to_hear(lane));
-  if (!(is_due || is_save_due_ || is_snapshot_due_) || std::exchange(is_pausing_, true))
-    return false;
-  pause_began_ = services_.scheduler().now();
-  return true;
-}
-
-// A snapshot waits for the slowest lane to end its run, so that the others need not.
-bool Checkpointer::is_last_to_hear(std::size_t lane) {
-  have_heard_.insert(lane);
-  for (std::size_t other = 0; other < position_[entry_].size(); ++other) {
-    if (!position_[entry_][other].is_done && !have_heard_.contains(other)) return false;
-  }
-  return true;
-}
-
-Future<RunCounts> Checkpointer::agree_on_pause(const RunCounts& started) {
-  Vote own;
-  WireWriter writer(own.payload);
-  writer.put(stop_.stop_requested());
-  for (const std::int64_t runs : started) writer.put(runs);
-  return exchange_.gather(std::move(own)).then([this, started](const std::vector<Vote>& votes) {
-    check_verdict(votes);
-    const std::scoped_lock lock(mutex_);
-    RunCounts most = started;
-    for (const Vote& vote : votes) {
-      WireReader reader(vote.payload);
-      is_stopping_ = reader.take<bool>() || is_stopping_;
-      for (std::int64_t& runs : most) runs = std::max(runs, reader.take<std::int64_t>());
-    }
-    return most;
-  });
-}
-
-bool Checkpointer::has_ended() const {
-  return std::ranges::all_of(std::span(position_).subspan(entry_), [](const auto& lanes) {
-    return std::ranges::all_of(lanes, &LanePosition::is_done);
-  });
-}
-
-Checkpointer::Decision Checkpointer::decide() {
-  is_snapshot_due_ = false;
-  if (has_ended()) return is_saved_ ? Decision::go_on : Decision::save;
-  if (is_stopping_) return is_saved_ ? Decision::stop : Decision::save;
-  // Entries that are shorter than the interval add up.
-  if (is_save_due_ || (options_.every > 0 && unsaved_steps_ >= options_.every &&
-                       std::ranges::all_of(position_[entry_], &LanePosition::is_done)))
-    return Decision::save;
-  return is_pausing_ && keeps_snapshots_ && !is_kept_ ? Decision::take_snapshot : Decision::go_on;
+  if (metrics_ == nullptr) resumed_mark_ = to_restore_->program->metrics_mark;
+  return state_.restore(*std::exchange(to_restore_, std::nullopt));
 }
 
 Future<Checkpoint> Checkpointer::capture() {
-  if (!pause_began_) pause_began_ = services_.scheduler().now();
-  const auto assemble = [this](const std::vector<SavedBacklog>& backlogs,
-                               SavedVariables variables) {
-    Checkpoint own{std::move(variables), save_position(program_, position_, graphs_, proof_)};
-    const bool has_entry_ended =
-        position_.empty() || std::ranges::all_of(position_[entry_], &LanePosition::is_done);
-    for (const auto& [name, variable] : program_.variables) {
-      own.variables.at(escape_tensor_name(name)).is_replicated =
-          proof_.is_replicated(variable, has_entry_ended);
-    }
-    own.program->metrics_mark = metrics_mark_;
-    own.program->backlogs = backlogs;
-    for (SavedBacklog& key : own.program->backlogs) {
-      for (Tensor& value : key.values) value = value ? value.to_host() : value;
-    }
-    copy_mapped_tensors(own, *program_.mapped_files);
+  return state_.capture().then([this](Checkpoint own) {
+    own.program->metrics_mark = metrics_ != nullptr ? metrics_->mark() : resumed_mark_;
+    own.program->metrics_bytes = metrics_ != nullptr ? metrics_->text().size() : 0;
     return own;
-  };
-  return collect_unreceived(runtime_, balance_of(graphs_))
-      .then([this, assemble](const std::vector<SavedBacklog>& backlogs) {
-        return variables_.collect().then([assemble, backlogs](const SavedVariables& saved) {
-          return assemble(backlogs, saved);
-        });
-      });
-}
-
-Future<void> Checkpointer::take_snapshot(const Checkpoint& own) {
-  return snapshot_.replace(own, exchange_).then([this](bool is_kept) {
-    keeps_snapshots_ = is_kept;
-    note_kept();
-    can_abandon_step_ = is_kept;
   });
 }
 
-Future<Checkpoint> Checkpointer::gather(const Checkpoint& own) {
-  return gather_checkpoint(exchange_, own);
+// A process gives up its last snapshot only once all have voted, and so hold the new state as
+// `live_`. Whoever is lost meanwhile, those that are left all have one of the two.
+Future<void> Checkpointer::carry_out(Decision decision,
+                                     std::function<void(const Status&)> on_failure) {
+  const bool saves = decision == Decision::save;
+  if (saves) {
+    const Future<void> previous = latest_save();
+    co_await previous;
+    pauses_.restart_clock();
+  }
+  const Future<Checkpoint> captured = capture();
+  Checkpoint own = co_await captured;
+  live_ = own;
+  const Future<bool> agreed = agree_on_snapshot(own);
+  const bool has_room = co_await agreed;
+  if (decision == Decision::regroup)
+    throw Error(loss_of({Code::unavailable, "the job has paused to let a process join"}));
+
+  if (memory_ != nullptr) memory_->holdings = {};
+  const bool is_copied = has_room && !pauses_.is_last();
+  const Status kept = status_of([&] { is_copied ? snapshot_.copy(own) : snapshot_.share(own); });
+  pauses_.note_kept(has_room);
+  is_snapshot_saved_ = saves;
+  if (saves) {
+    // The other processes wait for this one's part, even if that is a failure.
+    const Future<void> saved = begin_save(kept.ok() ? *snapshot_.get() : Checkpoint(), kept);
+    pauses_.note_saved();
+    if (is_copied) {
+      saved.on_ready([saved, on_failure] {
+        if (const Status outcome = saved.wait(); !outcome.ok()) on_failure(outcome);
+      });
+    } else {
+      co_await saved;
+    }
+  }
+  if (!is_copied && !pauses_.is_last()) snapshot_.drop();
+  live_.reset();
+  if (!kept.ok()) throw Error(kept);
 }
 
-void Checkpointer::write(const Checkpoint& whole) {
-  snapshot_.drop();
-  // Only the pause and the capture count toward what a snapshot costs.
-  note_kept();
-  if (exchange_.is_first()) write_checkpoint(options_.path, whole);
-  is_saved_ = true;
-  is_save_due_ = false;
-  unsaved_steps_ = 0;
+// Gives whether every process has room for its snapshot. For healing, each also gets the outputs
+// and sent values that would otherwise be lost with one process.
+Future<bool> Checkpointer::agree_on_snapshot(Checkpoint& own) {
+  const Spread& spread = services_.cluster().spread();
+  const bool may_heal = memory_ != nullptr && spread.processes() > 1;
+  const Slots slots = may_heal ? unshared_tensors(*own.program, services_.cluster()) : Slots();
+  std::size_t bytes = snapshot_.bytes_of(own);
+  for (const Tensor* tensor : slots)
+    bytes += *tensor ? tensor->bytes() * (spread.processes() - 1) : 0;
+  const bool fits =
+      bytes <= most_snapshot_bytes(services_, may_heal || (options_ && options_->every > 0));
+  Vote vote;
+  if (fits) vote.payload = pack(slots) + 'y';
+  const Future<std::vector<Vote>> gathered = exchange_.gather(std::move(vote));
+  std::vector<Vote> votes = co_await gathered;
+  check_verdict(votes);
+  for (Vote& each : votes) {
+    if (each.payload.empty()) co_return false;
+    each.payload.pop_back();
+  }
+  unpack(votes, slots);
+  co_return true;
 }
 
-void Checkpointer::note_kept() {
-  is_kept_ = can_abandon_step_ = true;
-  const Instant now = services_.scheduler().now();
-  const Duration cost = now - pause_began_.value_or(now);
+Future<void> Checkpointer::begin_save(Checkpoint own, const Status& prepared) {
+  pauses_.note_writing(true);
+  const Future<void> written =
+      save_in_background(services_, mix(scope_of(scope_, Topics::saves), saves_++), options_->path,
+                         std::move(own), prepared);
+  // Whoever waits for the save may end the program, and this with it.
+  const auto promise = std::make_shared<Promise<void>>(runtime_.promise<void>());
+  Future<void> future = promise->future();
+  {
+    const std::scoped_lock lock(mutex_);
+    latest_save_ = future;
+  }
+  written.on_ready([this, written, promise] {
+    pauses_.note_writing(false);
+    const Status outcome = written.wait();
+    outcome.ok() ? promise->set_value() : promise->set_error(outcome);
+  });
+  return future;
+}
+
+Future<void> Checkpointer::latest_save() {
   const std::scoped_lock lock(mutex_);
-  next_snapshot_ = keeps_snapshots_
-                       ? now + std::max<Duration>(work_per_snapshot * cost, least_snapshot_interval)
-                       : Instant::max();
+  return latest_save_ ? *latest_save_ : ready_future();
+}
+
+Future<void> Checkpointer::salvage() {
+  if (live_) return ready_future();
+  return capture().then([this](const Checkpoint& own) { live_ = own; });
 }
 
 Future<bool> Checkpointer::save_snapshot(bool is_wanted) {
-  std::call_once(snapshot_once_,
-                 [&] { saved_snapshot_ = snapshot_.save(options_.path, is_wanted); });
+  std::call_once(snapshot_once_, [&] { saved_snapshot_ = save_snapshot_once(is_wanted); });
   return *saved_snapshot_;
+}
+
+Future<bool> Checkpointer::save_snapshot_once(bool is_wanted) {
+  VoteExchange exchange(services_.cluster(), scope_of(scope_, Topics::last_snapshot));
+  const std::shared_ptr<const Checkpoint> kept = snapshot_.get();
+  Vote own;
+  WireWriter(own.payload).put(is_wanted);
+  WireWriter(own.payload).put(kept && !is_snapshot_saved_);
+  const Future<std::vector<Vote>> gathered = exchange.gather(own);
+  const std::vector<Vote> votes = co_await gathered;
+  check_verdict(votes);
+  if (std::ranges::none_of(votes, [](const Vote& vote) { return vote.payload[0] != 0; }))
+    co_return false;
+  const Future<void> previous = latest_save();
+  co_await previous;
+  if (std::ranges::all_of(votes, [](const Vote& vote) { return vote.payload[1] != 0; })) {
+    const Future<void> saved = begin_save(*kept, {});
+    co_await saved;
+  }
+  co_return true;
 }
 
 Status Checkpointer::stopped() const {
@@ -327,7 +305,27 @@ Status Checkpointer::stopped() const {
       Code::cancelled,
       fmt::format("the program was stopped, and is saved in \"{}\"; to go on, run it again with "
                   "--resume (in C++, resume = true)",
-                  options_.path.string())};
+                  options_->path.string())};
+}
+
+void Checkpointer::close() {
+  lock_.reset();
+  const std::shared_ptr<const Checkpoint> kept = snapshot_.get();
+  snapshot_.drop();
+  const std::optional<Checkpoint> live = std::exchange(live_, std::nullopt);
+  if (memory_ == nullptr) return;
+  for (const Checkpoint* state : {kept.get(), live ? &*live : nullptr}) {
+    if (state == nullptr) continue;
+    Checkpoint held = *state;
+    // Those that still have their first values get them again.
+    if (!memory_->was_resumed) {
+      std::erase_if(held.variables,
+                    [&](const auto& entry) { return !state_.written().contains(entry.first); });
+    }
+    const std::size_t metrics_bytes = held.program->metrics_bytes;
+    memory_->holdings.add(program_, std::move(held), memory_->devices,
+                          metrics_ != nullptr ? metrics_->text().substr(0, metrics_bytes) : "");
+  }
 }
 
 }  // namespace rondo

@@ -1,133 +1,99 @@
-// The checkpoint of one run of a program: when to save it, and what goes in and comes out.
-//
-// A save or a snapshot needs every lane to be between two runs. So lanes *pause*, and once the last
-// has paused or ended, the program *decides*. Every process comes to the same pauses and decisions.
+// What keeps one run of a program safe: where it starts from, its snapshots and its saves.
 #pragma once
 
 #include <atomic>
 #include <mutex>
 #include <optional>
-#include <set>
 
 #include "program/checkpoint/lock.hpp"
-#include "program/checkpoint/position.hpp"
+#include "program/checkpoint/pauses.hpp"
 #include "program/checkpoint/snapshot.hpp"
-#include "program/checkpoint/variable_set.hpp"
-#include "program/checks/replication_proof.hpp"
-#include "program/schedule/pause_point.hpp"
+#include "program/healing/handover.hpp"
+#include "program/schedule/metrics_file.hpp"
 #include "runtime/job_services.hpp"
 
 namespace rondo {
 
-/// Calls that do not say otherwise are for when no lane is running. What it is given must outlive
-/// it.
+/// For a program that has a checkpoint, or may heal. Calls that do not say otherwise are for when
+/// no lane is running, and every process makes them. What it is given must outlive it.
 class Checkpointer {
  public:
-  enum class Decision { go_on, take_snapshot, save, stop };
-
-  /// Checks and locks the path, and reads the file if there is one to resume from, which puts
-  /// `graphs` where they were. Throws what is wrong with either, and leaves the variables alone.
-  /// `scope` sets the topics of this run of the program apart.
+  /// Checks and locks the path. `scope` sets the topics of this run of the program apart. `memory`
+  /// is null unless it may heal, and `metrics` unless it has those.
   Checkpointer(const ProgramDefinition& program, std::span<GraphRunner> graphs, Runtime& runtime,
-               const ProgramRunOptions& options, std::uint64_t scope);
+               const ProgramRunOptions& options, std::uint64_t scope, RunMemory* memory,
+               MetricsFile* metrics);
 
   /// What must be the same in every process.
   [[nodiscard]] std::string summary() const;
+  [[nodiscard]] ProgramState& state() noexcept { return state_; }
+  [[nodiscard]] ProgramPauses& pauses() noexcept { return pauses_; }
 
-  /// What the file had, and what the next capture takes: see `MetricsFile::mark`.
-  [[nodiscard]] std::optional<std::string>& metrics_mark() noexcept { return metrics_mark_; }
-
+  /// Puts the graphs and the metrics where the processes' memories or the file have them. It fails
+  /// alike in all, and leaves the variables alone.
+  [[nodiscard]] Future<void> find_start();
   /// Puts back the variables and the values in flight. None if the program starts afresh.
   [[nodiscard]] std::optional<Future<void>> restore();
 
-  /// Gives the places from which the entry's lanes start.
-  const std::vector<LanePosition>& open_entry(std::size_t entry);
-  /// Call it each time that lanes start or go on.
-  void open_lanes(Ensemble& ensemble);
-
-  /// Each lane calls it before each run and when it is done, perhaps at the same time as others. It
-  /// gives true at most once after `open_lanes`, and `agree_on_pause` must then follow.
-  [[nodiscard]] bool wants_pause(std::size_t lane, const LanePosition& position);
-  /// Gives the most runs of each lane that any process has started.
-  [[nodiscard]] Future<RunCounts> agree_on_pause(const RunCounts& started);
-  [[nodiscard]] Decision decide();
-
-  /// This process's part of the state. It goes to `take_snapshot`, or to `gather` and then `write`.
-  [[nodiscard]] Future<Checkpoint> capture();
-  [[nodiscard]] Future<void> take_snapshot(const Checkpoint& own);
-  [[nodiscard]] Future<Checkpoint> gather(const Checkpoint& own);
-  /// Blocks until the file is on the disk.
-  void write(const Checkpoint& whole);
+  /// Takes a snapshot, saves or makes way for a newcomer. Once the future has succeeded the program
+  /// may go on, while the save is written. `on_failure` hears if that fails.
+  [[nodiscard]] Future<void> carry_out(Decision decision,
+                                       std::function<void(const Status&)> on_failure);
+  /// For a program that a loss has stopped, with no variable changed since its last whole run.
+  [[nodiscard]] Future<void> salvage();
+  /// Settles as the latest save does. Safe from any thread.
+  [[nodiscard]] Future<void> latest_save();
 
   // These are safe from any thread, at any time.
 
-  /// Makes all processes pause, and then see whether any has been asked to stop.
-  void ask_for_pause();
-  /// Asks for a pause if a snapshot is due, and gives when to call it again.
-  [[nodiscard]] Instant check_snapshot_age();
-  /// Whether a stop may cancel the step in flight, and lose no more than the work since the latest
-  /// snapshot.
-  [[nodiscard]] bool can_abandon_step() const noexcept { return can_abandon_step_; }
   /// Ends the wait for the other processes, now and later.
   void give_up() noexcept { exchange_.give_up(); }
-  /// For a program that has been cut short: see `Snapshot::save`. Later calls give the same future.
+  /// For a program that has been cut short. If any process wants it, the snapshot is saved, unless
+  /// there is none. The result says whether any did. Later calls give the same future.
   [[nodiscard]] Future<bool> save_snapshot(bool is_wanted);
-  /// Why the program has ended, after a stop that was saved.
+  /// Why the program has ended, after a stop.
   [[nodiscard]] Status stopped() const;
 
-  /// Leaves the path to the next job.
-  void unlock() noexcept { lock_.reset(); }
+  /// Leaves the path to the next job, and what it has of the state to the memory.
+  void close();
 
  private:
-  void load();
-  void recall_replicas(Checkpoint& checkpoint) const;
-  void record(std::size_t lane, const LanePosition& position);
-  [[nodiscard]] bool is_last_to_hear(std::size_t lane);
-  void note_next_graph(std::size_t lane);
-  void note_kept();
-  [[nodiscard]] bool has_ended() const;
+  [[nodiscard]] std::string find_own_start(HandedState& handover);
+  [[nodiscard]] std::string start_from_file(bool is_own);
+  [[nodiscard]] Future<Checkpoint> capture();
+  [[nodiscard]] Future<bool> agree_on_snapshot(Checkpoint& own);
+  [[nodiscard]] Future<bool> save_snapshot_once(bool is_wanted);
+  [[nodiscard]] Future<void> begin_save(Checkpoint own, const Status& prepared);
 
   const ProgramDefinition& program_;
-  std::span<GraphRunner> graphs_;
-  const CheckpointOptions& options_;
+  const std::optional<CheckpointOptions>& options_;
   Runtime& runtime_;
   JobServices services_;
   std::stop_token stop_;
+  std::uint64_t scope_;
+  RunMemory* memory_;
+  MetricsFile* metrics_;
   std::optional<CheckpointLock> lock_;
   VoteExchange exchange_;
-  VariableSet variables_;
-  ReplicationProof proof_;
-  std::optional<Checkpoint> to_restore_;
-  std::string origin_ = "started afresh";
-  std::optional<std::string> metrics_mark_;
+  ProgramState state_;
+  ProgramPauses pauses_;
   Snapshot snapshot_;
+  std::optional<Checkpoint> to_restore_;
+  /// The state as the variables have it now, for as long as no run may change that.
+  std::optional<Checkpoint> live_;
+  /// As `step 12 of graph "train", which ...`, for a job that has lost a process.
+  std::string restart_;
   std::once_flag snapshot_once_;
   std::optional<Future<bool>> saved_snapshot_;
-  std::atomic<bool> can_abandon_step_ = false;
-  std::optional<Instant> pause_began_;
 
-  /// Guards the rest while lanes are running, and `pause_here_` and `next_snapshot_` always.
+  /// The file's `MetricsFile::mark`, which a run without metrics passes on.
+  std::optional<std::string> resumed_mark_;
+  std::uint64_t saves_ = 0;
+  std::atomic<bool> is_snapshot_saved_ = false;
+
+  /// Guards the rest.
   std::mutex mutex_;
-  /// With other processes, a request travels from the first to the second as a run ends.
-  std::stop_source pause_here_;
-  Instant next_snapshot_ = Instant::max();
-  std::stop_source pause_everywhere_;
-
-  Position position_;
-  std::size_t entry_ = 0;
-  /// By graph: whether a lane has come to it. Nothing tells how long its first run will take.
-  std::vector<bool> is_known_;
-  /// Whether the file has all that has been done, and whether the file or the snapshot has.
-  bool is_saved_ = false;
-  bool is_kept_ = false;
-  bool keeps_snapshots_ = true;
-  std::int64_t unsaved_steps_ = 0;
-  bool is_save_due_ = false;
-  bool is_snapshot_due_ = false;
-  /// The lanes that have been between two runs since a pause was asked for.
-  std::set<std::size_t> have_heard_;
-  bool is_pausing_ = false;
-  bool is_stopping_ = false;
+  std::optional<Future<void>> latest_save_;
 };
 
 }  // namespace rondo

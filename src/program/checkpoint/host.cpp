@@ -5,8 +5,9 @@
 
 #include "core/fail.hpp"
 #include "core/hash.hpp"
-#include "program/checkpoint/gather.hpp"
+#include "core/outcome.hpp"
 #include "program/checkpoint/lock.hpp"
+#include "program/checkpoint/save.hpp"
 #include "program/checkpoint/variable_set.hpp"
 #include "runtime/job_services.hpp"
 
@@ -14,6 +15,7 @@ namespace rondo {
 namespace {
 
 VariableSet settled_set(Runtime& runtime, const std::vector<Variable>& variables) {
+  if (const auto& written = JobServices(runtime).host_checkpoint().written) written->get();
   VariableSet set(runtime);
   for (const Variable& variable : variables) set.add(variable.options().name, variable);
   set.await_turns();
@@ -60,15 +62,22 @@ RandomCounters counts_for(const Runtime& runtime, const std::vector<RandomCounte
 }  // namespace
 
 void save_checkpoint(Runtime& runtime, const std::filesystem::path& file,
-                     const std::vector<Variable>& variables, std::uint64_t step) try {
+                     const std::vector<Variable>& variables, std::uint64_t step) {
+  save_checkpoint_async(runtime, file, variables, step).get();
+}
+
+Future<void> save_checkpoint_async(Runtime& runtime, const std::filesystem::path& file,
+                                   const std::vector<Variable>& variables, std::uint64_t step) try {
   const JobServices services(runtime);
   Cluster& cluster = services.cluster();
   Checkpoint own;
+  std::optional<VariableSet> set;
   const std::vector<Vote> calls = confer_on(cluster, [&](WireWriter& call) {
-    if (runtime.process() == 0) CheckpointLock::hold_for_host(file, services.checkpoint_lock());
-    const VariableSet set = settled_set(runtime, variables);
-    own.variables = set.collect().get();
-    call.put_text(fmt::format("saves step {} of variables {:016x}", step, set.fingerprint()));
+    set.emplace(settled_set(runtime, variables));
+    if (runtime.process() == 0)
+      CheckpointLock::hold_for_host(file, services.job_name(), services.host_checkpoint().lock);
+    own.variables = set->collect().get();
+    call.put_text(fmt::format("saves step {} of variables {:016x}", step, set->fingerprint()));
     call.put(services.random_counters());
     for (const auto& [name, variable] : own.variables) call.put(*variable.is_replicated);
   });
@@ -79,12 +88,15 @@ void save_checkpoint(Runtime& runtime, const std::filesystem::path& file,
     for (auto& [name, variable] : own.variables)
       variable.is_replicated = reader.take<bool>() && *variable.is_replicated;
   }
-  check_votes(confer_on(cluster, [&](WireWriter&) {
-    const TopicId topic = cluster.next_topic(hash_text("checkpoint"));
-    VoteExchange exchange(cluster, mix(topic.scope, topic.number));
-    const Checkpoint whole = gather_checkpoint(exchange, std::move(own)).get();
-    if (runtime.process() == 0) write_checkpoint(file, whole);
-  }));
+  set->drop_replicas(own.variables);
+  const TopicId topic = cluster.next_topic(hash_text("checkpoint"));
+  // An update never writes to a buffer that the save shares.
+  Future<void> saved = save_in_background(services, mix(topic.scope, topic.number),
+                                          std::filesystem::current_path() / file, std::move(own));
+  const auto written = std::make_shared<Promise<void>>(runtime.promise<void>());
+  services.host_checkpoint().written = written->future();
+  saved.on_ready([written] { written->set_value(); });
+  return saved;
 } catch (...) {
   throw Error(caught_status());
 }
@@ -96,10 +108,12 @@ std::uint64_t restore_checkpoint(Runtime& runtime, const std::filesystem::path& 
   Checkpoint checkpoint;
   std::optional<VariableSet> set;
   const std::vector<Vote> calls = confer_on(cluster, [&](WireWriter& call) {
-    checkpoint = read_checkpoint(file);
     set.emplace(settled_set(runtime, variables));
+    CheckpointFile source(file);
+    checkpoint = source.state();
     try {
       set->check(checkpoint.variables);
+      set->load(source, checkpoint.variables);
     } catch (const Error& error) {
       throw Error(
           with_context(fmt::format("cannot restore \"{}\"", file.string()), error.status()));

@@ -7,13 +7,15 @@
 #include <cerrno>
 #include <map>
 #include <mutex>
+#include <tuple>
 
 #include "core/fail.hpp"
 #include "files/links.hpp"
+#include "program/checkpoint/shards.hpp"
 
 namespace rondo {
 
-CheckpointLock::CheckpointLock(const std::filesystem::path& checkpoint)
+CheckpointLock::CheckpointLock(const std::filesystem::path& checkpoint, const std::string& job)
     : path_(file_for(checkpoint)) {
   // A job that is just ending may remove the file between its opening here and its locking.
   while (!is_in_place()) {
@@ -24,12 +26,25 @@ CheckpointLock::CheckpointLock(const std::filesystem::path& checkpoint)
            std::generic_category().message(errno));
     }
     // Where the file system has no locks, it does without.
-    if (flock(file_.number(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    if (flock(file_.number(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) continue;
+    if (!is_held_by(job) || unlink(path_.c_str()) != 0) {
       fail(Code::failed_precondition,
            "\"{}\" is the checkpoint of another job, which is still running; give each its own",
            checkpoint.string());
     }
+    // The holder may have been alone, and frozen while it wrote this.
+    unlink((link_target(checkpoint) += ".partial").c_str());
   }
+  // A failure only keeps the job from taking the lock over.
+  if (ftruncate(file_.number(), 0) == 0)
+    std::ignore = pwrite(file_.number(), job.data(), job.size(), 0);
+  ShardFolder(checkpoint).remove_leftovers();
+}
+
+bool CheckpointLock::is_held_by(const std::string& job) const {
+  std::string holder(job.size(), '\0');
+  return !job.empty() && pread(file_.number(), holder.data(), holder.size(), 0) >= 0 &&
+         holder == job;
 }
 
 CheckpointLock::~CheckpointLock() {
@@ -52,7 +67,7 @@ std::filesystem::path CheckpointLock::file_for(const std::filesystem::path& chec
          ".lock";
 }
 
-void CheckpointLock::hold_for_host(const std::filesystem::path& checkpoint,
+void CheckpointLock::hold_for_host(const std::filesystem::path& checkpoint, const std::string& job,
                                    std::shared_ptr<const void>& holder) {
   static std::mutex mutex;
   static std::map<std::filesystem::path, std::weak_ptr<const CheckpointLock>> held;
@@ -60,7 +75,8 @@ void CheckpointLock::hold_for_host(const std::filesystem::path& checkpoint,
   std::erase_if(held, [](const auto& entry) { return entry.second.expired(); });
   std::weak_ptr<const CheckpointLock>& known = held[file_for(checkpoint)];
   std::shared_ptr<const CheckpointLock> lock = known.lock();
-  if (!lock || !lock->is_in_place()) known = lock = std::make_shared<CheckpointLock>(checkpoint);
+  if (!lock || !lock->is_in_place())
+    known = lock = std::make_shared<CheckpointLock>(checkpoint, job);
   holder = std::move(lock);
 }
 

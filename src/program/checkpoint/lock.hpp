@@ -5,6 +5,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <string>
 
 #include "core/descriptor.hpp"
 
@@ -15,7 +16,9 @@ namespace rondo {
 class CheckpointLock {
  public:
   /// Throws `failed_precondition` if another job has it, and `unavailable` if it cannot be made.
-  explicit CheckpointLock(const std::filesystem::path& checkpoint);
+  /// A process takes it over from another of the same `job`, which has then been left out of that.
+  /// It removes what killed saves have left.
+  explicit CheckpointLock(const std::filesystem::path& checkpoint, const std::string& job = {});
   CheckpointLock(const CheckpointLock&) = delete;
   CheckpointLock& operator=(const CheckpointLock&) = delete;
   ~CheckpointLock();
@@ -26,11 +29,12 @@ class CheckpointLock {
 
   /// Puts the checkpoint's lock in `holder`, in place of what is there. The runtimes of one host
   /// are one job, and share it. Safe from any thread.
-  static void hold_for_host(const std::filesystem::path& checkpoint,
+  static void hold_for_host(const std::filesystem::path& checkpoint, const std::string& job,
                             std::shared_ptr<const void>& holder);
 
  private:
   [[nodiscard]] bool is_in_place() const noexcept;
+  [[nodiscard]] bool is_held_by(const std::string& job) const;
 
   std::filesystem::path path_;
   Descriptor file_;

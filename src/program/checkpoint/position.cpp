@@ -1,8 +1,10 @@
 #include "program/checkpoint/position.hpp"
 
 #include <algorithm>
+#include <functional>
 
 #include "core/fail.hpp"
+#include "core/same_bits.hpp"
 #include "core/text.hpp"
 #include "files/safetensors.hpp"
 
@@ -15,6 +17,12 @@ SavedLane save_lane(const ProgramDefinition& program, const ScheduleLane& lane,
   for (const std::size_t graph : lane.graphs)
     saved.graphs.push_back(escape_tensor_name(program.graphs[graph].name));
   return saved;
+}
+
+// The proof does not cover outputs that a checkpoint of other ranks has brought. Every process has
+// all the copies of those, and so comes to the same answer.
+bool has_unequal(const Copies& copies) {
+  return std::ranges::none_of(copies, std::logical_not{}) && !all_same_bits(copies);
 }
 
 bool has_run(const SavedLane& lane) {
@@ -163,8 +171,10 @@ SavedProgram save_position(const ProgramDefinition& program, const Position& pos
     if (graphs[index].runs() == 0) continue;
     SavedGraph& graph = saved.graphs[escape_tensor_name(graphs[index].graph().name)] =
         graphs[index].save();
-    for (std::size_t output = 0; output < graph.outputs.size(); ++output)
-      graph.outputs[output].is_replicated = proof.is_output_equal(index, output);
+    for (std::size_t output = 0; output < graph.outputs.size(); ++output) {
+      Copies& copies = graph.outputs[output].copies;
+      if (proof.is_output_equal(index, output) && !has_unequal(copies)) keep_one_copy(copies);
+    }
   }
   for (std::size_t entry = 0; entry < position.size(); ++entry) {
     std::vector<SavedLane>& lanes = saved.entries.emplace_back();

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "program/checkpoint/file.hpp"
+#include "program/checkpoint/saved_state.hpp"
 #include "program/checks/key_balance.hpp"
 #include "program/checks/replication_proof.hpp"
 #include "program/schedule/lane_runner.hpp"

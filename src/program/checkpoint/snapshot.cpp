@@ -1,66 +1,89 @@
 #include "program/checkpoint/snapshot.hpp"
 
-#include <algorithm>
+#include <cstring>
+#include <utility>
 
-#include "core/holder.hpp"
-#include "program/checkpoint/gather.hpp"
+#include "op/sharder.hpp"
 
 namespace rondo {
 namespace {
 
-Vote vote_of(bool answer) { return {.payload = answer ? "y" : ""}; }
-bool says_yes(const Vote& vote) { return !vote.payload.empty(); }
+void copy_elements(Splitter& threads, const Tensor& from, Tensor& to) {
+  // `memcpy` writes past the cache only if it is given much at once.
+  constexpr std::size_t block_bytes = std::size_t{64} << 20;
+  constexpr double nanoseconds_a_block = 0.1 * block_bytes;
+  const std::size_t bytes = from.bytes();
+  const auto blocks = static_cast<std::int64_t>((bytes + block_bytes - 1) / block_bytes);
+  shard(threads, blocks, nanoseconds_a_block, [&](std::size_t first, std::size_t end) {
+    const std::size_t start = first * block_bytes;
+    std::memcpy(to.mutable_data() + start, from.data() + start,
+                std::min(end * block_bytes, bytes) - start);
+  });
+}
 
 }  // namespace
 
-Future<bool> Snapshot::replace(Checkpoint own, VoteExchange& exchange) {
-  const Slots slots = tensors_of(own);
-  std::size_t bytes = 0;
-  for (const Tensor* tensor : slots) bytes += *tensor ? tensor->bytes() : 0;
-  const bool fits = bytes <= most_bytes_;
-  // To share a variable's buffer would make its next update take another from the devices' memory.
-  for (Tensor* tensor : slots) {
-    if (fits && *tensor) *tensor = copy_of(*tensor);
+std::vector<Tensor*> Snapshot::changing_tensors(Checkpoint& state) const {
+  std::vector<Tensor*> tensors;
+  const auto add = [&](Copies& copies) {
+    for (Tensor& tensor : copies) {
+      if (tensor) tensors.push_back(&tensor);
+    }
+  };
+  for (auto& [name, variable] : state.variables) {
+    if (written_.contains(name)) add(variable.copies);
   }
-  return exchange.gather(vote_of(fits))
-      .then([this, own = std::move(own)](const std::vector<Vote>& all) {
-        check_verdict(all);
-        const std::scoped_lock lock(mutex_);
-        kept_ = std::ranges::all_of(all, says_yes) ? std::optional(own) : std::nullopt;
-        return kept_.has_value();
-      });
+  // An output or a sent value may share the buffer of a variable.
+  for (auto& [name, graph] : state.program->graphs) {
+    for (SavedOutput& output : graph.outputs) add(output.copies);
+  }
+  for (SavedBacklog& backlog : state.program->backlogs) add(backlog.values);
+  return tensors;
 }
 
-void Snapshot::drop() {
+std::size_t Snapshot::bytes_of(Checkpoint& state) const {
+  std::size_t bytes = 0;
+  for (const Tensor* tensor : changing_tensors(state)) bytes += tensor->bytes();
+  return bytes;
+}
+
+void Snapshot::copy(Checkpoint state) {
+  std::unique_lock lock(mutex_);
+  std::shared_ptr<Checkpoint> last = std::exchange(kept_, nullptr);
+  lock.unlock();
+  const std::vector<Tensor*> tensors = changing_tensors(state);
+  std::vector<Tensor> spares(tensors.size());
+  if (last.use_count() == 1) {
+    const std::vector<Tensor*> old = changing_tensors(*last);
+    for (std::size_t index = 0; index < std::min(old.size(), tensors.size()); ++index) {
+      if (old[index]->is_unique() && old[index]->type() == tensors[index]->type())
+        spares[index] = std::move(*old[index]);
+    }
+  }
+  last.reset();
+  for (std::size_t index = 0; index < tensors.size(); ++index) {
+    Tensor& tensor = *tensors[index];
+    Tensor copy = spares[index] ? std::move(spares[index]) : Tensor(tensor.dtype(), tensor.shape());
+    copy_elements(threads_, tensor, copy);
+    tensor = std::move(copy);
+  }
+  share(std::move(state));
+}
+
+void Snapshot::share(Checkpoint state) {
+  auto kept = std::make_shared<Checkpoint>(std::move(state));
+  const std::scoped_lock lock(mutex_);
+  kept_.swap(kept);
+}
+
+void Snapshot::drop() noexcept {
   const std::scoped_lock lock(mutex_);
   kept_.reset();
 }
 
-Future<bool> Snapshot::save(const std::filesystem::path& path, bool is_wanted) {
-  const auto write = [this, path](const Checkpoint& whole) {
-    Vote own;
-    try {
-      if (exchange_.is_first()) write_checkpoint(path, whole);
-    } catch (...) {
-      own.status = caught_status();
-    }
-    return exchange_.gather(std::move(own)).then([](const std::vector<Vote>& all) {
-      check_verdict(all);
-      return true;
-    });
-  };
-  return exchange_.gather(vote_of(is_wanted)).then([this, write](const std::vector<Vote>& all) {
-    check_verdict(all);
-    const bool any_wants = std::ranges::any_of(all, says_yes);
-    std::unique_lock lock(mutex_);
-    std::optional<Checkpoint> kept = std::exchange(kept_, std::nullopt);
-    lock.unlock();
-    if (any_wants && kept) return gather_checkpoint(exchange_, std::move(*kept)).then(write);
-    Promise<bool> promise;
-    Future<bool> future = promise.future();
-    promise.set_value(any_wants);
-    return future;
-  });
+std::shared_ptr<const Checkpoint> Snapshot::get() const {
+  const std::scoped_lock lock(mutex_);
+  return kept_;
 }
 
 }  // namespace rondo

@@ -1,38 +1,44 @@
-// A program's state between two runs, kept in memory. A stop that comes during a long step saves
-// this, since that step may have changed some variables already.
+// A program's state between two runs, kept in memory. A save writes it in the background, a stop
+// that comes during a long step saves it, and a job that has lost a process can go back to it.
 #pragma once
 
-#include <cstdint>
-#include <filesystem>
+#include <memory>
 #include <mutex>
-#include <optional>
+#include <set>
+#include <string>
 
-#include "program/checkpoint/file.hpp"
-#include "program/checkpoint/vote_exchange.hpp"
+#include "program/checkpoint/saved_state.hpp"
 
 namespace rondo {
 
 /// Each process keeps its own part, and all keep that of the same moment. Safe from any thread.
 class Snapshot {
  public:
-  /// One that would take more than `most_bytes` is not kept.
-  Snapshot(Cluster& cluster, std::uint64_t scope, std::size_t most_bytes)
-      : exchange_(cluster, scope), most_bytes_(most_bytes) {}
+  /// `written` has the names of the variables that runs may change.
+  Snapshot(Splitter& threads, std::set<std::string> written)
+      : threads_(threads), written_(std::move(written)) {}
 
-  /// Every process calls it, with its part as `gather_checkpoint` takes it. The result says whether
-  /// all had room; if not, none is kept any more. A failure leaves the last one.
-  [[nodiscard]] Future<bool> replace(Checkpoint own, VoteExchange& exchange);
-  void drop();
+  /// What `copy` would take.
+  [[nodiscard]] std::size_t bytes_of(Checkpoint& state) const;
 
-  /// Every process calls it once, at the end. If any wants it, the snapshot is written, unless
-  /// there is none. The result says whether any did.
-  [[nodiscard]] Future<bool> save(const std::filesystem::path& path, bool is_wanted);
+  /// Keeps a copy of what runs may change, in the last one's memory unless a save is reading that.
+  /// To share a variable's buffer instead would make its next update take another from the devices.
+  /// If it throws, none is kept.
+  void copy(Checkpoint state);
+  /// For when no run is to follow.
+  void share(Checkpoint state);
+  void drop() noexcept;
+
+  /// Null if there is none.
+  [[nodiscard]] std::shared_ptr<const Checkpoint> get() const;
 
  private:
-  VoteExchange exchange_;
-  std::size_t most_bytes_;
-  std::mutex mutex_;
-  std::optional<Checkpoint> kept_;
+  [[nodiscard]] std::vector<Tensor*> changing_tensors(Checkpoint& state) const;
+
+  Splitter& threads_;
+  std::set<std::string> written_;
+  mutable std::mutex mutex_;
+  std::shared_ptr<Checkpoint> kept_;
 };
 
 }  // namespace rondo

@@ -3,14 +3,14 @@
 
 #include <vector>
 
-#include "program/checkpoint/file.hpp"
+#include "program/checkpoint/saved_state.hpp"
 #include "program/checks/key_balance.hpp"
 #include "rondo/runtime.hpp"
 
 namespace rondo {
 
 /// No run that uses the keys may be in flight. The values stay where they are. Those that another
-/// process has sent are left empty, as `gather_checkpoint` takes them.
+/// process has sent are left empty.
 Future<std::vector<SavedBacklog>> collect_unreceived(Runtime& runtime, const KeyBalance& balance);
 
 /// Those of `saved` that are in flight by `balance`. Throws `failed_precondition` if some are not

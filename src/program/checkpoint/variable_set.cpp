@@ -5,6 +5,7 @@
 #include "core/fail.hpp"
 #include "core/hash.hpp"
 #include "core/same_bits.hpp"
+#include "core/stand_in.hpp"
 #include "core/text.hpp"
 #include "files/safetensors.hpp"
 #include "graph/graph_data.hpp"
@@ -21,37 +22,70 @@ ValueRef add_read(GraphBuilder& builder, const std::string& name, const Variable
   return builder.add({.name = name, .op = "Read", .attributes = {{"variable", variable}}});
 }
 
-// The copies to feed: one for all members keeps the variable replicated.
-std::span<const Tensor> copies_for(const Variable& variable, const SavedVariable& saved) {
-  const bool is_declared = variable.options().copies == VariableCopies::replicated;
-  return std::span(saved.copies).first(is_declared ? 1 : saved.copies.size());
+// The shape of the one tensor that a variable is, whole or in shares. None if each copy is its own.
+std::optional<Shape> whole_shape(const VariableOptions& options) {
+  if (options.shares) return options.shares->whole;
+  if (options.shapes.size() > 1 || options.copies == VariableCopies::per_rank) return std::nullopt;
+  return options.shapes[0];
+}
+
+std::optional<Shape> whole_shape(const SavedVariable& stored) {
+  if (stored.shares) return stored.shares->whole;
+  if (stored.copies.size() != 1 || stored.equal_members > 1) return std::nullopt;
+  return stored.copies[0].shape();
+}
+
+bool is_split_otherwise(const Variable& variable, const SavedVariable& stored) {
+  const VariableOptions& options = variable.options();
+  if (stored.copies.empty() || !whole_shape(options) || !whole_shape(stored)) return false;
+  if (options.shares != stored.shares) return true;
+  for (std::size_t rank = 0; stored.shares && rank < stored.copies.size(); ++rank) {
+    if (stored.copies[rank].shape() != variable.shape(rank)) return true;
+  }
+  return false;
+}
+
+void check_type(const std::string& name, const TensorType& saved, const TensorType& declared) {
+  if (saved == declared) return;
+  fail(Code::failed_precondition,
+       "it is of another model: variable \"{}\" is {} there, and {} here", name, to_string(saved),
+       to_string(declared));
 }
 
 void check_copies(const std::string& name, const Variable& variable, const SavedVariable& stored) {
   const Copies& copies = stored.copies;
   if (copies.empty()) return;
   const VariableOptions& options = variable.options();
+  if (is_split_otherwise(variable, stored)) {
+    return check_type(name, {copies[0].dtype(), *whole_shape(stored)},
+                      {options.dtype, *whole_shape(options)});
+  }
   const std::size_t members = options.placement.size();
-  if (options.copies == VariableCopies::replicated) {
-    if (!all_same_bits(copies)) {
-      fail(Code::failed_precondition,
-           "variable \"{}\" is declared replicated, but was saved as {} copies that differ", name,
-           copies.size());
-    }
-  } else if (!stored.is_replicated.value_or(true) && copies.size() != members) {
+  const std::size_t had = std::max(copies.size(), stored.equal_members);
+  if (options.copies != VariableCopies::replicated && !stored.is_replicated.value_or(true) &&
+      had != members) {
     fail(Code::failed_precondition,
          "variable \"{}\" was saved as {} {}, and is not replicated, so it needs as many members, "
          "not {}",
-         name, copies.size(), copies.size() == 1 ? "copy" : "copies", members);
+         name, had, had == 1 ? "copy" : "copies", members);
   }
   for (std::size_t rank = 0; rank < members; ++rank) {
     const TensorType& saved = copies[rank % copies.size()].type();
-    const TensorType declared{options.dtype, variable.shape(rank)};
-    if (options.is_reshapable ? saved.dtype == declared.dtype : saved == declared) continue;
-    fail(Code::failed_precondition,
-         "it is of another model: variable \"{}\" is {} there, and {} here", name, to_string(saved),
-         to_string(declared));
+    if (!options.is_reshapable || saved.dtype != options.dtype)
+      check_type(name, saved, {options.dtype, variable.shape(rank)});
   }
+}
+
+// For a variable that is declared replicated, which is fed one copy for all its members.
+Tensor read_equal_copies(CheckpointFile& file, const std::string& name, std::size_t copies) {
+  Tensor first = file.read(copy_name(name, 0, copies));
+  for (std::size_t copy = 1; copy < copies; ++copy) {
+    if (same_bits(first, file.read(copy_name(name, copy, copies)))) continue;
+    fail(Code::failed_precondition,
+         "variable \"{}\" is declared replicated, but was saved as {} copies that differ", name,
+         copies);
+  }
+  return first;
 }
 
 }  // namespace
@@ -85,26 +119,46 @@ void VariableSet::await_turns() const {
   }
 }
 
-Future<SavedVariables> VariableSet::collect() const {
-  GraphBuilder builder(runtime_.devices(), "checkpoint");
+Future<SavedVariables> VariableSet::collect() {
+  const JobServices services(runtime_);
   SavedVariables empty;
   std::vector<std::string> read;
   for (const auto& [name, variable] : variables_) {
-    empty[name] = {Copies(variable.options().placement.size()),
-                   JobServices(runtime_).is_replicated(variable)};
+    empty[name] = {.copies = Copies(variable.options().placement.size()),
+                   .is_replicated = services.is_replicated(variable),
+                   .shares = variable.options().shares};
     // A spoilt variable is read too, which says what happened.
-    if (!JobServices(runtime_).is_initialised(variable)) continue;
-    builder.output(add_read(builder, name, variable));
-    read.push_back(name);
+    if (services.is_initialised(variable)) read.push_back(name);
   }
-  return run_aside(runtime_, std::move(builder))
-      .then([empty = std::move(empty), read = std::move(read)](const Outputs& outputs) {
-        SavedVariables saved = empty;
-        for (std::size_t index = 0; index < read.size(); ++index)
-          std::ranges::transform(outputs[index], saved[read[index]].copies.begin(),
-                                 &Component::tensor);
-        return saved;
-      });
+  if (!reading_ || read != read_) {
+    GraphBuilder builder(runtime_.devices(), "checkpoint");
+    for (const std::string& name : read)
+      builder.output(add_read(builder, name, variables_.at(name)));
+    reading_ = std::move(builder).build();
+    read_ = read;
+  }
+  return services.run_apart(*reading_).then([empty = std::move(empty),
+                                             read = std::move(read)](const Outputs& outputs) {
+    SavedVariables saved = empty;
+    for (std::size_t index = 0; index < read.size(); ++index)
+      std::ranges::transform(outputs[index], saved[read[index]].copies.begin(), &Component::tensor);
+    return saved;
+  });
+}
+
+void VariableSet::drop_replicas(SavedVariables& saved) const {
+  // Processes must come to one answer, and do not know each other's cards.
+  const auto is_gpu = [&](Device device) {
+    return runtime_.processes() > 1 ? device.kind == DeviceKind::gpu
+                                    : JobServices(runtime_).gpu(device) != nullptr;
+  };
+  for (auto& [name, variable] : saved) {
+    const auto devices = variables_.at(name).options().placement.devices();
+    const bool is_mixed =
+        std::ranges::any_of(devices, is_gpu) && !std::ranges::all_of(devices, is_gpu);
+    if (variable.is_replicated == true && !variable.shares && !is_mixed)
+      keep_one_copy(variable.copies);
+  }
 }
 
 void VariableSet::check(const SavedVariables& saved) const {
@@ -120,16 +174,63 @@ void VariableSet::check(const SavedVariables& saved) const {
   }
 }
 
+void VariableSet::load(CheckpointFile& file, SavedVariables& saved) const {
+  for (auto& [name, stored] : saved) {
+    if (stored.copies.empty()) continue;
+    stored.copies = is_split_otherwise(variables_.at(name), stored)
+                        ? load_resharded(file, name)
+                        : load_copies(file, name, stored);
+  }
+}
+
+Copies VariableSet::load_copies(CheckpointFile& file, const std::string& name,
+                                const SavedVariable& stored) const {
+  const VariableOptions& options = variables_.at(name).options();
+  const auto devices = options.placement.devices();
+  const bool has_member = std::ranges::any_of(devices, [&](Device each) { return is_here(each); });
+  Copies copies = stored.copies;
+  if (options.copies == VariableCopies::replicated)
+    return {has_member ? read_equal_copies(file, name, copies.size()) : copies[0]};
+  for (std::size_t copy = 0; copy < copies.size(); ++copy) {
+    if (copies.size() == 1 ? has_member : is_here(devices[copy]))
+      copies[copy] = file.read(copy_name(name, copy, copies.size()));
+  }
+  // One feed for all would make it count as replicated.
+  if (stored.equal_members > 1) copies.resize(stored.equal_members, Tensor(copies[0]));
+  return copies;
+}
+
+Copies VariableSet::load_resharded(CheckpointFile& file, const std::string& name) const {
+  const Variable& variable = variables_.at(name);
+  const VariableOptions& options = variable.options();
+  const auto devices = options.placement.devices();
+  const auto part = [&](bool is_needed, const Integers& starts, const Shape& shape) {
+    return is_needed ? file.read_part(name, starts, shape) : stand_in({options.dtype, shape});
+  };
+  if (!options.shares) {
+    return {part(std::ranges::any_of(devices, [&](Device each) { return is_here(each); }),
+                 Integers(variable.shape(0).rank()), variable.shape(0))};
+  }
+  Copies copies;
+  for (std::size_t rank = 0; rank < devices.size(); ++rank)
+    copies.push_back(
+        part(is_here(devices[rank]), options.shares->starts[rank], variable.shape(rank)));
+  return copies;
+}
+
 Future<void> VariableSet::restore(const SavedVariables& saved) const {
   GraphBuilder builder(runtime_.devices(), "checkpoint");
   std::vector<Tensor> feeds;
   std::vector<Variable> uninitialised;
-  for (const auto& [name, variable] : variables_) {
-    if (saved.at(name).copies.empty()) {
+  for (const auto& [name, stored] : saved) {
+    const Variable& variable = variables_.at(name);
+    if (stored.copies.empty()) {
       uninitialised.push_back(variable);
       continue;
     }
-    const std::span<const Tensor> copies = copies_for(variable, saved.at(name));
+    // One feed for all the members keeps the variable replicated.
+    const bool is_declared = variable.options().copies == VariableCopies::replicated;
+    const auto copies = std::span(stored.copies).first(is_declared ? 1 : stored.copies.size());
     std::vector<TensorType> types(copies.size());
     std::ranges::transform(copies, types.begin(), &Tensor::type);
     const VariableOptions& options = variable.options();

@@ -9,6 +9,9 @@
 
 namespace rondo {
 
+/// Throws unless every process has answered.
+void check_verdict(const std::vector<Vote>& votes);
+
 /// One call at a time. With one process, each is over at once.
 class VoteExchange {
  public:
@@ -20,6 +23,14 @@ class VoteExchange {
 
   /// Every process's vote. Payloads may be for process 0 alone.
   [[nodiscard]] Future<std::vector<Vote>> gather(Vote own, bool is_for_first = false);
+  /// As `gather`, but a failure is no refusal, so each process's own is heard.
+  [[nodiscard]] Future<std::vector<Vote>> confer(const Vote& own) {
+    return gather(sealed_vote(own)).then(opened_votes);
+  }
+  /// Fails in every process with the first failure that any has given.
+  [[nodiscard]] Future<void> agree(const Status& own) {
+    return gather({.status = own}).then(check_verdict);
+  }
 
   /// Ends the wait for a process that will not come, now and later. Safe from any thread.
   void give_up() noexcept { giving_up_.request_stop(); }
@@ -30,8 +41,5 @@ class VoteExchange {
   std::uint64_t count_ = 0;
   std::stop_source giving_up_;
 };
-
-/// Throws unless every process has answered.
-void check_verdict(const std::vector<Vote>& votes);
 
 }  // namespace rondo

@@ -6,6 +6,7 @@
 #include "core/digest.hpp"
 #include "core/fail.hpp"
 #include "core/hash.hpp"
+#include "core/stand_in.hpp"
 
 namespace rondo {
 namespace {
@@ -27,10 +28,9 @@ void check_labels(const Field& field, const Tensor& labels) {
 
 // A plan needs only the type of what another process is fed.
 Tensor stand_in_for(const Field& field, TensorReader& reader) {
-  static constexpr double never_read = 0;
   const TensorType type = reader.type(field.source);
   const bool is_widened = is_saved_as(field.row.dtype, type.dtype);
-  return Tensor::borrow(&never_read, is_widened ? field.row.dtype : type.dtype, type.shape);
+  return stand_in({is_widened ? field.row.dtype : type.dtype, type.shape});
 }
 
 Tensor load_field(const Field& field, TensorReader& reader, bool with_elements) {
@@ -70,7 +70,7 @@ LoadedDataset::LoadedDataset(const Dataset& declared, const std::stop_token& sto
 }
 
 std::optional<std::uint64_t> LoadedDataset::digest(std::size_t field) {
-  if (digests_.empty()) return std::nullopt;
+  if (!has_elements()) return std::nullopt;
   if (!digests_[field]) digests_[field] = digest_of(fields_[field]);
   return digests_[field];
 }
@@ -91,6 +91,15 @@ Tensor LoadedDataset::order(std::int64_t epoch) const {
     std::swap(numbers[left - 1], numbers[mix(stream, left) % left]);
   }
   return tensor;
+}
+
+std::shared_ptr<LoadedDataset> LoadedDatasets::load(const ProgramDefinition& program,
+                                                    std::size_t index, const std::stop_token& stop,
+                                                    bool with_elements) {
+  std::shared_ptr<LoadedDataset>& dataset = loaded_[index];
+  if (!dataset || (with_elements && !dataset->has_elements()))
+    dataset = std::make_shared<LoadedDataset>(program.datasets[index], stop, with_elements);
+  return dataset;
 }
 
 }  // namespace rondo

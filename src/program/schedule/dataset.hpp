@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <memory>
 #include <optional>
 #include <stop_token>
 #include <vector>
@@ -25,6 +27,7 @@ class LoadedDataset {
     return block_count(rows(), declared_.batch);
   }
 
+  [[nodiscard]] bool has_elements() const noexcept { return !digests_.empty(); }
   /// None without the elements. The first call for a field reads all of them.
   [[nodiscard]] std::optional<std::uint64_t> digest(std::size_t field);
 
@@ -39,6 +42,17 @@ class LoadedDataset {
   std::vector<Tensor> fields_;
   /// By field, if it has the elements.
   std::vector<std::optional<std::uint64_t>> digests_;
+};
+
+/// Those of one program that have been read so far.
+class LoadedDatasets {
+ public:
+  /// Reads what has not been read yet. It throws as `LoadedDataset` does.
+  std::shared_ptr<LoadedDataset> load(const ProgramDefinition& program, std::size_t index,
+                                      const std::stop_token& stop, bool with_elements);
+
+ private:
+  std::map<std::size_t, std::shared_ptr<LoadedDataset>> loaded_;
 };
 
 }  // namespace rondo

@@ -8,6 +8,7 @@
 #include <unordered_set>
 
 #include "core/fail.hpp"
+#include "core/outcome.hpp"
 #include "graph/graph_data.hpp"
 #include "program/checkpoint/checkpointer.hpp"
 #include "program/checks/alternation.hpp"
@@ -24,19 +25,25 @@ namespace {
 class Execution : public std::enable_shared_from_this<Execution> {
  public:
   Execution(std::shared_ptr<const ProgramDefinition> program, Runtime& runtime,
-            ProgramRunOptions options, ProcessSync sync)
+            ProgramRunOptions options, ProcessSync sync, std::shared_ptr<RunMemory> memory)
       : program_(std::move(program)),
         runtime_(runtime),
         options_(std::move(options)),
         sync_(std::move(sync)),
-        graphs_(*program_, runtime, options_) {
+        memory_(std::move(memory)),
+        graphs_(*program_, runtime, options_, memory_.get()) {
     // What would be refused halfway is refused now.
     for (const RunEntry& entry : program_->schedule) std::ignore = alternation_for(entry);
-    if (options_.checkpoint)
-      checkpointer_.emplace(*program_, graphs_.runners(), runtime_, options_, sync_.scope());
-    if (options_.metrics_file && runtime.process() == 0)
-      metrics_.emplace(*program_, options_,
-                       checkpointer_ ? checkpointer_->metrics_mark() : std::nullopt);
+    if (options_.metrics_file && (runtime.process() == 0 || memory_)) {
+      metrics_.emplace(*program_, *options_.metrics_file, runtime.process() == 0,
+                       memory_ ? memory_->first_start : std::chrono::steady_clock::now());
+    }
+    if (options_.checkpoint || memory_) {
+      checkpointer_.emplace(*program_, graphs_.runners(), runtime_, options_, sync_.scope(),
+                            memory_.get(), metrics_ ? &*metrics_ : nullptr);
+    } else if (metrics_) {
+      metrics_->open_afresh();
+    }
     if (!options_.progress && !metrics_) return;
     report_ = [this](const Progress& progress) {
       const std::scoped_lock lock(report_mutex_);
@@ -51,6 +58,10 @@ class Execution : public std::enable_shared_from_this<Execution> {
 
   [[nodiscard]] GraphSet& graphs() noexcept { return graphs_; }
 
+  [[nodiscard]] Future<void> find_start() {
+    return checkpointer_ ? checkpointer_->find_start() : ready_future();
+  }
+
   Future<ProgramResult> start() {
     sync_.watch([weak = weak_from_this()](const Status& cause) {
       const auto self = weak.lock();
@@ -62,17 +73,24 @@ class Execution : public std::enable_shared_from_this<Execution> {
       if (const auto self = weak.lock()) self->stop({Code::cancelled, "the program was cancelled"});
     };
     promise_ = runtime_.promise<ProgramResult>(cancel);
+    const std::function<void()> pause = [weak = weak_from_this()] {
+      if (const auto self = weak.lock()) self->pauses().ask_for_pause();
+    };
     const std::function<void()> save_first = [weak = weak_from_this()] {
       const auto self = weak.lock();
       if (!self) return;
-      self->checkpointer_->ask_for_pause();
+      self->pauses().ask_for_pause();
       self->call_at(self->scheduler().now() + to_duration(self->options_.checkpoint->grace.count()),
                     &Execution::end_grace);
     };
-    on_stop_.emplace(options_.stop, checkpointer_ ? save_first : cancel);
+    on_stop_.emplace(options_.stop, options_.checkpoint ? save_first : cancel);
+    if (memory_) on_regroup_.emplace(memory_->regroup, pause);
     Future<ProgramResult> future = promise_.future();
     if (metrics_) metrics_->begin();
-    if (checkpointer_) watch_snapshot_age();
+    if (checkpointer_) {
+      next_entry_ = checkpointer_->state().entry();
+      watch_snapshot_age();
+    }
     if (!start_restore()) run_entries();
     return future;
   }
@@ -95,13 +113,15 @@ class Execution : public std::enable_shared_from_this<Execution> {
     bool is_paused = false;
   };
 
-  /// What follows a run that saves or restores a checkpoint.
+  /// What follows a restore, or the checkpointer's work at a pause.
   struct CheckpointTask : Task {
     std::shared_ptr<Execution> owner;
-    std::function<void()> finish;
+    std::optional<Future<void>> work;
   };
 
   [[nodiscard]] Scheduler& scheduler() const noexcept { return services_.scheduler(); }
+
+  [[nodiscard]] ProgramPauses& pauses() noexcept { return checkpointer_->pauses(); }
 
   void call_at(Instant when, void (Execution::*callback)()) {
     scheduler().call_at(when, [weak = weak_from_this(), callback] {
@@ -140,9 +160,12 @@ class Execution : public std::enable_shared_from_this<Execution> {
 
   void open_entry(std::size_t entry) {
     const std::vector<ScheduleLane>& lanes = program_->schedule[entry].lanes;
-    const std::vector<LanePosition> starts =
-        checkpointer_ ? checkpointer_->open_entry(entry)
-                      : std::vector<LanePosition>(lanes.begin(), lanes.end());
+    std::vector<LanePosition> starts(lanes.begin(), lanes.end());
+    if (checkpointer_) {
+      checkpointer_->state().open_entry(entry);
+      pauses().open_entry();
+      starts = checkpointer_->state().lanes();
+    }
     ensemble_ = std::make_shared<Ensemble>(lanes.size());
     ensemble_->scope = sync_.scope();
     alternation_ = alternation_for(program_->schedule[entry]);
@@ -168,12 +191,12 @@ class Execution : public std::enable_shared_from_this<Execution> {
     });
     if (!checkpointer_) return;
     if (lanes_.size() > 1) balance_ = balance_of(graphs_.runners());
-    checkpointer_->open_lanes(*ensemble_);
+    pauses().open_lanes(*ensemble_);
   }
 
   // The lanes wait until the processes have agreed where to pause. That counts as one more lane.
   void call_pause() {
-    const Future<RunCounts> started = checkpointer_->agree_on_pause(gate_->hold());
+    const Future<RunCounts> started = pauses().agree_on_pause(gate_->hold());
     // Relaxed: the caller is a lane that has not left.
     unfinished_.fetch_add(1, std::memory_order_relaxed);
     started.on_ready([self = shared_from_this(), started] {
@@ -192,7 +215,7 @@ class Execution : public std::enable_shared_from_this<Execution> {
   bool start_restore() noexcept try {
     const std::optional<Future<void>> restored =
         checkpointer_ ? checkpointer_->restore() : std::nullopt;
-    if (restored) start_checkpoint_task(*restored, [restored] { restored->get(); });
+    if (restored) start_checkpoint_task(*restored);
     return restored.has_value();
   } catch (...) {
     stop(caught_status());
@@ -200,61 +223,50 @@ class Execution : public std::enable_shared_from_this<Execution> {
   }
 
   bool start_save() noexcept try {
-    using Decision = Checkpointer::Decision;
     if (!checkpointer_) return false;
     std::unique_lock lock(mutex_);
     if (!failure_.ok()) return false;
-    const Decision decision = checkpointer_->decide();
+    const Decision decision = pauses().decide();
     if (decision == Decision::stop) failure_ = checkpointer_->stopped();
-    is_saving_ = decision == Decision::save || decision == Decision::take_snapshot;
+    is_saving_ = decision != Decision::go_on && decision != Decision::stop;
     if (!is_saving_) return false;
     lock.unlock();
-    if (metrics_) checkpointer_->metrics_mark() = metrics_->mark();
-    const Future<Checkpoint> captured = checkpointer_->capture();
-    if (decision == Decision::take_snapshot) {
-      const Future<void> taken = captured.then(
-          [this](const Checkpoint& own) { return checkpointer_->take_snapshot(own); });
-      start_checkpoint_task(taken, [taken] { taken.get(); });
-    } else {
-      const Future<Checkpoint> whole =
-          captured.then([this](const Checkpoint& own) { return checkpointer_->gather(own); });
-      start_checkpoint_task(whole, [this, whole] { checkpointer_->write(whole.get()); });
-    }
+    start_checkpoint_task(
+        checkpointer_->carry_out(decision, [weak = weak_from_this()](const Status& cause) {
+          if (const auto self = weak.lock()) self->stop_for_checkpoint(cause);
+        }));
     return true;
   } catch (...) {
     stop(caught_status());
     return false;
   }
 
-  // `finish` gets a task of its own, since it may wait for the disk and a callback must not.
-  template <class T>
-  void start_checkpoint_task(const Future<T>& run, std::function<void()> finish) {
-    checkpoint_task_.finish = std::move(finish);
+  // The program goes on in a task, since the work may end on a thread that is not the pool's.
+  void start_checkpoint_task(const Future<void>& work) {
+    checkpoint_task_.work = work;
     checkpoint_task_.owner = shared_from_this();
-    run.on_ready([this] { scheduler().spawn_behind(checkpoint_task_, end_checkpoint_task); });
+    work.on_ready([this] { scheduler().spawn_behind(checkpoint_task_, end_checkpoint_task); });
   }
 
   static void end_checkpoint_task(Task& task) noexcept {
     auto& ended = static_cast<CheckpointTask&>(task);
     const std::shared_ptr<Execution> self = std::move(ended.owner);
-    try {
-      // It holds the variables' values, which would make their next update copy them.
-      std::exchange(ended.finish, nullptr)();
-    } catch (...) {
-      // Another process may have said by now that the program is saved.
-      std::unique_lock lock(self->mutex_);
-      const Status cause = caught_status();
-      if (self->failure_.code() == Code::cancelled && cause.code() != Code::cancelled)
-        self->failure_ = {};
-      self->stop(cause, std::move(lock));
-    }
+    const Status outcome = std::exchange(ended.work, std::nullopt)->wait();
+    if (!outcome.ok()) self->stop_for_checkpoint(outcome);
     self->run_entries();
+  }
+
+  // Another process may have said by now that the program is saved.
+  void stop_for_checkpoint(const Status& cause) {
+    std::unique_lock lock(mutex_);
+    if (failure_.code() == Code::cancelled && cause.code() != Code::cancelled) failure_ = {};
+    stop(cause, std::move(lock));
   }
 
   void watch_snapshot_age() {
     // Under the lock, since the runtime may end as soon as the program has.
     const std::scoped_lock lock(mutex_);
-    if (!has_ended_) call_at(checkpointer_->check_snapshot_age(), &Execution::watch_snapshot_age);
+    if (!has_ended_) call_at(pauses().check_snapshot_age(), &Execution::watch_snapshot_age);
   }
 
   // A stop pauses the lanes. This is for when their runs do not end in time.
@@ -262,7 +274,7 @@ class Execution : public std::enable_shared_from_this<Execution> {
     constexpr std::chrono::milliseconds next_try{100};
     std::unique_lock lock(mutex_);
     if (!failure_.ok() || has_ended_) return;
-    if (is_saving_ || !checkpointer_->can_abandon_step())
+    if (is_saving_ || !pauses().can_abandon_step())
       return call_at(scheduler().now() + next_try, &Execution::end_grace);
     has_abandoned_step_ = true;
     const bool is_alone = runtime_.processes() == 1;
@@ -304,13 +316,18 @@ class Execution : public std::enable_shared_from_this<Execution> {
     if (self->drive(lane) && self->end_lane(lane)) self->run_entries();
   }
 
+  void finish_run(ActiveLane& lane) try { lane.runner.finish(*lane.run); } catch (...) {
+    if (lane.run->wait().ok()) has_counted_all_runs_ = false;
+    throw;
+  }
+
   // True if the lane has ended or paused. False if `resume` now has it, and the caller must leave
   // it alone.
   bool drive(ActiveLane& lane) noexcept try {
-    if (lane.run) lane.runner.finish(*lane.run);
+    if (lane.run) finish_run(lane);
+    if (checkpointer_) pauses().record(lane.index, lane.runner.position());
     if (!publish(lane, std::nullopt)) return true;
-    if (checkpointer_ && checkpointer_->wants_pause(lane.index, lane.runner.position()))
-      call_pause();
+    if (checkpointer_ && pauses().wants_pause(lane.index)) call_pause();
     lane.is_paused = false;
     if (lane.runner.done()) {
       gate_->note_done(lane.index);
@@ -379,9 +396,39 @@ class Execution : public std::enable_shared_from_this<Execution> {
 
   void settle() noexcept {
     std::unique_lock lock(mutex_);
-    Status outcome = failure_;
+    const Status outcome = failure_;
     has_ended_ = true;
     lock.unlock();
+    if (!checkpointer_) return conclude(outcome);
+    const Future<Status> ending = end_saving(outcome);
+    ending.on_ready([self = weak_from_this().lock(), ending] { self->conclude(ending.get()); });
+  }
+
+  // After a loss, the variables may still be as the last whole run left them, and so spare the job
+  // the steps since the snapshot. Lanes side by side stop at no common point, and a failed run may
+  // have taken a value that was waiting for it.
+  [[nodiscard]] bool can_salvage(const Status& outcome) {
+    return memory_ && is_loss(outcome) && ensemble_ && ensemble_->has_ended.size() == 1 &&
+           !ensemble_->has_failed_midway && has_counted_all_runs_ &&
+           balance_of(graphs_.runners()).backlogs().empty();
+  }
+
+  // Gives the program's outcome, once the save that may be under way has ended.
+  Future<Status> end_saving(Status outcome) {
+    try {
+      if (can_salvage(outcome)) {
+        const Future<void> salvaged = checkpointer_->salvage();
+        co_await salvaged;
+      }
+    } catch (...) {
+      // The failure is ignored: the job then goes back to its snapshot.
+    }
+    const Future<Status> saving = outcome_of(checkpointer_->latest_save());
+    const Status saved = co_await saving;
+    co_return !saved.ok() && (outcome.ok() || outcome.code() == Code::cancelled) ? saved : outcome;
+  }
+
+  void conclude(Status outcome) noexcept {
     ProgramResult own;
     try {
       // The outputs may be copied from mapped files, which must be whole before that, and after.
@@ -399,7 +446,7 @@ class Execution : public std::enable_shared_from_this<Execution> {
   void save_if_abandoned(const Future<ProgramResult>& agreed) noexcept try {
     const Status outcome = agreed.wait();
     const bool is_late = outcome.code() == Code::deadline_exceeded;
-    if (!checkpointer_ || (outcome.code() != Code::cancelled && !is_late))
+    if (!options_.checkpoint || (outcome.code() != Code::cancelled && !is_late))
       return publish_result(agreed, outcome);
     const Future<bool> saved = checkpointer_->save_snapshot(
         has_abandoned_step_ ||
@@ -414,7 +461,7 @@ class Execution : public std::enable_shared_from_this<Execution> {
   }
 
   void publish_result(const Future<ProgramResult>& agreed, const Status& outcome) noexcept try {
-    if (checkpointer_) checkpointer_->unlock();
+    if (checkpointer_) checkpointer_->close();
     if (outcome.ok()) services_.warn_of_unreceived(balance_of(graphs_.runners()).backlogs());
     reset_keys();
     outcome.ok() ? promise_.set_value(agreed.get()) : promise_.set_error(outcome);
@@ -427,15 +474,19 @@ class Execution : public std::enable_shared_from_this<Execution> {
   JobServices services_{runtime_};
   ProgramRunOptions options_;
   ProcessSync sync_;
+  /// Null unless the job may heal.
+  std::shared_ptr<RunMemory> memory_;
   GraphSet graphs_;
-  std::optional<Checkpointer> checkpointer_;
   std::optional<MetricsFile> metrics_;
+  std::optional<Checkpointer> checkpointer_;
   CheckpointTask checkpoint_task_;
   LaneRunner::Report report_;
   std::mutex report_mutex_;
   Promise<ProgramResult> promise_;
   std::size_t next_entry_ = 0;
   std::atomic<std::size_t> unfinished_ = 0;
+  /// False if a run has succeeded, and the checkpointer has not been told.
+  std::atomic<bool> has_counted_all_runs_ = true;
   std::shared_ptr<Ensemble> ensemble_;
   std::vector<std::size_t> alternation_;
   /// Where the lanes and their keys stood when no run was last in flight.
@@ -451,12 +502,13 @@ class Execution : public std::enable_shared_from_this<Execution> {
   bool has_ended_ = false;
 
   std::optional<std::stop_callback<std::function<void()>>> on_stop_;
+  std::optional<std::stop_callback<std::function<void()>>> on_regroup_;
 };
 
 }  // namespace
 
-PreparedProgram prepare_program(const Program& program, Runtime& runtime,
-                                ProgramRunOptions options) {
+PreparedProgram prepare_program(const Program& program, Runtime& runtime, ProgramRunOptions options,
+                                std::shared_ptr<RunMemory> memory) {
   const std::shared_ptr<const ProgramDefinition>& definition = ProgramDefinition::of(program);
   ProcessSync sync(JobServices(runtime).cluster());
   std::shared_ptr<Execution> execution;
@@ -464,17 +516,19 @@ PreparedProgram prepare_program(const Program& program, Runtime& runtime,
   try {
     if (runtime.process() == 0) program.check_destinations(options);
     definition->mapped_files->check_unchanged();
-    execution = std::make_shared<Execution>(definition, runtime, std::move(options), sync);
+    execution = std::make_shared<Execution>(definition, runtime, std::move(options), sync,
+                                            std::move(memory));
   } catch (...) {
     outcome = caught_status();
   }
   const Future<Contents> begun = execution ? sync.begin(*definition, outcome, execution->summary(),
                                                         execution->graphs().contents())
                                            : sync.begin(*definition, outcome, "", {});
-  return {begun.then([](const Contents&) {}), [execution, begun] {
-            execution->graphs().learn(begun.get());
-            return execution->start();
-          }};
+  const Future<void> agreed = begun.then([execution](const Contents& all) {
+    execution->graphs().learn(all);
+    return execution->find_start();
+  });
+  return {agreed, [execution] { return execution->start(); }};
 }
 
 Future<ProgramResult> Program::run(Runtime& runtime, ProgramRunOptions options) const try {

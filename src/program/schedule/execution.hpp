@@ -2,10 +2,13 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 
 #include "rondo/program.hpp"
 
 namespace rondo {
+
+struct RunMemory;
 
 struct PreparedProgram {
   /// Settles when every process has prepared. Its failure is the program's refusal.
@@ -14,7 +17,9 @@ struct PreparedProgram {
   std::function<Future<ProgramResult>()> start;
 };
 
-PreparedProgram prepare_program(const Program& program, Runtime& runtime,
-                                ProgramRunOptions options);
+/// With a `memory`, the program starts from what the processes' memories hold, and leaves its own
+/// state there when it ends. Keep the result until `agreed` has settled.
+PreparedProgram prepare_program(const Program& program, Runtime& runtime, ProgramRunOptions options,
+                                std::shared_ptr<RunMemory> memory = {});
 
 }  // namespace rondo

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "core/logger.hpp"
-#include "program/checkpoint/file.hpp"
+#include "program/checkpoint/saved_state.hpp"
 #include "program/schedule/batch_feeder.hpp"
 #include "rondo/program.hpp"
 

@@ -101,19 +101,19 @@ std::string name_in_program(const ProgramGraph& graph, const std::string& name) 
 }  // namespace
 
 GraphSet::GraphSet(const ProgramDefinition& program, Runtime& runtime,
-                   const ProgramRunOptions& options)
+                   const ProgramRunOptions& options, RunMemory* memory)
     : program_(program), datasets_(program.datasets.size()) {
-  const std::stop_token& stop = options.stop;
+  const std::stop_token stop = stop_of_loading(options, memory);
   std::vector<std::vector<Tensor>> inputs = bind_inputs(program, options.inputs);
   for (const auto& [name, tensor] : options.inputs) {
     if (runtime.processes() > 1)
       inputs_ += fmt::format("input {} #{:x}, ", name, digest_of(tensor));
   }
+  LoadedDatasets own_datasets;
   const auto load = [&](std::size_t index) -> LoadedDataset& {
-    std::optional<LoadedDataset>& dataset = datasets_[index];
-    if (dataset) return *dataset;
-    return dataset.emplace(program.datasets[index], stop,
-                           runtime.processes() == 1 || is_read_here(program, index, runtime));
+    const bool is_read = runtime.processes() == 1 || is_read_here(program, index, runtime);
+    LoadedDatasets& loaded = memory != nullptr ? memory->datasets : own_datasets;
+    return *(datasets_[index] = loaded.load(program, index, stop, is_read));
   };
   const std::vector<bool> runs = graphs_that_run(program);
   const JobServices services(runtime);
@@ -123,7 +123,7 @@ GraphSet::GraphSet(const ProgramDefinition& program, Runtime& runtime,
     const bool will_run = runs[runners_.size()];
     LoadedDataset* const data = will_run && graph.dataset ? &load(*graph.dataset) : nullptr;
     std::vector<Tensor>& given = inputs[runners_.size()];
-    const bool is_compared = options.checkpoint || runtime.processes() > 1;
+    const bool is_compared = options.checkpoint || runtime.processes() > 1 || memory != nullptr;
     const Contents contents = is_compared ? contents_of(graph, data, given) : Contents();
     // Every process has the same metrics, and process 0 speaks for all.
     runners_.emplace_back(graph, data, std::move(given), services.scheduler(),
@@ -137,9 +137,21 @@ GraphSet::GraphSet(const ProgramDefinition& program, Runtime& runtime,
   place_fields(program, running, services);
 }
 
+void GraphSet::preload(const ProgramDefinition& program, RunMemory& memory,
+                       const std::stop_token& stop) {
+  const std::vector<bool> runs = graphs_that_run(program);
+  for (std::size_t graph = 0; graph < runs.size(); ++graph) {
+    const std::optional<std::size_t>& dataset = program.graphs[graph].dataset;
+    if (!runs[graph] || !dataset) continue;
+    const std::shared_ptr<LoadedDataset> data = memory.datasets.load(program, *dataset, stop, true);
+    for (std::size_t field = 0; field < data->declared().fields.size(); ++field)
+      std::ignore = data->digest(field);
+  }
+}
+
 std::string GraphSet::summary() const {
   std::string text = inputs_;
-  for (const std::optional<LoadedDataset>& dataset : datasets_) {
+  for (const std::shared_ptr<LoadedDataset>& dataset : datasets_) {
     if (!dataset) continue;
     text += counted(static_cast<std::size_t>(dataset->rows()), "row") + " in " +
             dataset->declared().name + ", ";

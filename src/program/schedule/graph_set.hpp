@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "program/healing/run_memory.hpp"
 #include "program/schedule/graph_runner.hpp"
 
 namespace rondo {
@@ -14,7 +15,12 @@ namespace rondo {
 class GraphSet {
  public:
   /// Reads the data, makes the plans and places the fields, for the graphs that will run.
-  GraphSet(const ProgramDefinition& program, Runtime& runtime, const ProgramRunOptions& options);
+  GraphSet(const ProgramDefinition& program, Runtime& runtime, const ProgramRunOptions& options,
+           RunMemory* memory);
+
+  /// Reads the data sets into the memory ahead of a run, so that its start holds no process up.
+  static void preload(const ProgramDefinition& program, RunMemory& memory,
+                      const std::stop_token& stop);
 
   [[nodiscard]] std::span<GraphRunner> runners() noexcept { return runners_; }
 
@@ -28,7 +34,7 @@ class GraphSet {
 
  private:
   const ProgramDefinition& program_;
-  std::vector<std::optional<LoadedDataset>> datasets_;
+  std::vector<std::shared_ptr<LoadedDataset>> datasets_;
   std::vector<GraphRunner> runners_;
   /// For processes to compare.
   std::string inputs_;

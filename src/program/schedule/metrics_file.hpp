@@ -1,4 +1,5 @@
 // A program's metrics as CSV: a row for each epoch, and for each entry without epochs that has any.
+// Process 0 writes the file. In a job that may heal, the others keep the rows too, to take over.
 #pragma once
 
 #include <chrono>
@@ -6,6 +7,7 @@
 #include <fstream>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "program/definition.hpp"
@@ -15,29 +17,41 @@ namespace rondo {
 /// One thread at a time may use it.
 class MetricsFile {
  public:
-  /// Throws if the file cannot be written. It keeps what is there until `begin`. `saved_mark` is
-  /// that of the checkpoint from which the program resumes.
-  MetricsFile(const ProgramDefinition& program, const ProgramRunOptions& options,
-              const std::optional<std::string>& saved_mark);
+  /// Rows give the time since `start`.
+  MetricsFile(const ProgramDefinition& program, std::filesystem::path path, bool is_writer,
+              std::chrono::steady_clock::time_point start);
+
+  /// Call one of these three. Each throws if the file cannot be written. The first two keep what is
+  /// there until `begin`.
+  void open_afresh();
+  /// For a program that resumes from a checkpoint with that `mark`.
+  void open_at(const std::optional<std::string>& saved_mark);
+  /// For a program that goes on from memory, where some process had that `text`.
+  void rewrite(const std::string& known);
+  /// Takes the writer's `text`.
+  void follow(std::string_view writers_text) { text_ = writers_text; }
 
   /// Drops the rows that the program will write again.
   void begin() noexcept;
-  /// Tells the latest row from all others. Empty before the first, and none if that is not known.
-  [[nodiscard]] const std::optional<std::string>& mark() const noexcept { return mark_; }
   void note(const Progress& progress);
 
+  /// All that the file has, from `begin` on.
+  [[nodiscard]] const std::string& text() const noexcept { return text_; }
+  /// Tells the latest row from all others. Empty before the first, and none if that is not known.
+  [[nodiscard]] const std::optional<std::string>& mark() const noexcept { return mark_; }
+
  private:
-  void continue_file(const std::optional<std::string>& saved_mark);
+  [[nodiscard]] std::string read() const;
   void check_written() const;
 
   std::filesystem::path path_;
+  bool is_writer_;
+  std::chrono::steady_clock::time_point start_;
   std::vector<std::string> metrics_;
-  std::size_t kept_bytes_ = 0;
-  std::optional<std::string> mark_ = std::string();
-  /// What goes before the first row, until that is written.
   std::string header_ = "graph,epoch,step,seconds,samples_per_second";
+  std::string text_;
+  std::optional<std::string> mark_ = std::string();
   std::ofstream out_;
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 
 }  // namespace rondo

@@ -2,6 +2,8 @@
 
 #include "core/fail.hpp"
 #include "core/hash.hpp"
+#include "core/outcome.hpp"
+#include "core/waiter.hpp"
 #include "runtime/process/pooling.hpp"
 
 namespace rondo {
@@ -87,12 +89,8 @@ void ProcessSync::watch(std::function<void(const Status&)> on_stop) {
 }
 
 Future<ProgramResult> ProcessSync::conclude(const Status& outcome, ProgramResult own) {
-  if (!ending_) {
-    Promise<ProgramResult> promise;
-    Future<ProgramResult> future = promise.future();
-    outcome.ok() ? promise.set_value(std::move(own)) : promise.set_error(outcome);
-    return future;
-  }
+  if (!ending_)
+    return outcome.ok() ? ready_future(std::move(own)) : failed_future<ProgramResult>(outcome);
   const Future<std::vector<Vote>> votes =
       ending_->vote({.status = outcome, .payload = pack(components_of(own))});
   return votes.then([own = std::move(own)](const std::vector<Vote>& all) {

@@ -20,7 +20,7 @@ class ProcessSync {
   [[nodiscard]] std::uint64_t scope() const noexcept { return scope_; }
 
   /// Fails alike in all, unless each has prepared the same program and read the same `contents`.
-  /// `start` sums up where it starts: in its data, and in its checkpoint. Gives what any has read.
+  /// `start` sums up its data, and how it saves. Gives what any has read.
   [[nodiscard]] Future<Contents> begin(const ProgramDefinition& program, const Status& prepared,
                                        const std::string& start, const Contents& contents);
 

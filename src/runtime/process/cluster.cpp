@@ -7,20 +7,11 @@
 #include "cluster/launch.hpp"
 #include "core/fail.hpp"
 #include "core/hash.hpp"
+#include "core/outcome.hpp"
 #include "core/trigger.hpp"
 #include "core/waiter.hpp"
 
 namespace rondo {
-namespace {
-
-Future<std::vector<Vote>> only_vote(const Vote& own) {
-  Promise<std::vector<Vote>> promise;
-  Future<std::vector<Vote>> future = promise.future();
-  promise.set_value(1, own);
-  return future;
-}
-
-}  // namespace
 
 Cluster::Cluster(std::shared_ptr<Scheduler> scheduler, std::unique_ptr<Network> network,
                  const RuntimeOptions& options)
@@ -99,35 +90,40 @@ Future<std::vector<Vote>> Cluster::gather(std::uint64_t scope, Vote own, bool is
 }
 
 Future<std::vector<Vote>> Cluster::gather(TopicId topic, Vote own, bool is_for_first) {
-  if (!link_) return only_vote(own);
+  if (!link_) return ready_future(std::vector{own});
   return Gathering::join(*assembly_, topic, spread_.everyone())->vote(std::move(own), is_for_first);
 }
 
 Future<std::vector<Vote>> Cluster::confer(std::uint64_t scope, const Vote& own) try {
   return link_ ? confer(callers_.next(scope, 0), "a start, a save or a restore", own)
-               : only_vote(own);
+               : ready_future(std::vector{own});
 } catch (const Error& error) {
   return failed_future<std::vector<Vote>>(error.status());
 }
 
 Future<std::vector<Vote>> Cluster::confer(const NumberedCall& call, std::string_view what,
                                           const Vote& own) {
-  if (!link_) return only_vote(own);
+  if (!link_) return ready_future(std::vector{own});
+  return rondo::gather(*assembly_, call.topic, spread_.everyone(), sealed_vote(own),
+                       HostCall{call.thread, std::string(what)})
+      .then(opened_votes);
+}
+
+Vote sealed_vote(const Vote& own) {
   Vote sealed;
   WireWriter(sealed.payload).put_status(own.status);
   sealed.payload += own.payload;
-  return rondo::gather(*assembly_, call.topic, spread_.everyone(), std::move(sealed),
-                       HostCall{call.thread, std::string(what)})
-      .then([](const std::vector<Vote>& given) {
-        std::vector<Vote> votes = given;
-        for (Vote& vote : votes) {
-          if (!vote.status.ok()) continue;
-          WireReader reader(vote.payload);
-          vote.status = reader.take_status();
-          vote.payload = std::string(reader.rest());
-        }
-        return votes;
-      });
+  return sealed;
+}
+
+std::vector<Vote> opened_votes(std::vector<Vote> votes) {
+  for (Vote& vote : votes) {
+    if (!vote.status.ok()) continue;
+    WireReader reader(vote.payload);
+    vote.status = reader.take_status();
+    vote.payload = std::string(reader.rest());
+  }
+  return votes;
 }
 
 void check_votes(const std::vector<Vote>& votes) {

@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "cluster/gathering.hpp"
+#include "cluster/membership/job_member.hpp"
 #include "cluster/wire.hpp"
 #include "rondo/runtime.hpp"
 #include "runtime/process/callers.hpp"
@@ -31,6 +32,9 @@ class Cluster {
   [[nodiscard]] Assembly& assembly() const noexcept { return *assembly_; }
   /// Call it once, if there is a link. The above needs it.
   void use(Assembly& assembly) noexcept { assembly_ = &assembly; }
+
+  /// Set, before the runtime is used, if its processes have met through a store.
+  [[nodiscard]] std::optional<JobMember>& member() noexcept { return member_; }
 
   /// What kept this process from starting, which the others must hear before it throws.
   void note(const Status& problem) noexcept;
@@ -67,11 +71,16 @@ class Cluster {
   bool lists_cards_;
   std::optional<Link> link_;
   Assembly* assembly_ = nullptr;
+  std::optional<JobMember> member_;
   Callers callers_;
   std::mutex mutex_;
   /// By scope.
   std::map<std::uint64_t, std::uint64_t> gatherings_;
 };
+
+/// A vote that carries its failure in its payload, and so is no refusal; and the reverse.
+Vote sealed_vote(const Vote& own);
+std::vector<Vote> opened_votes(std::vector<Vote> votes);
 
 /// Throws the first failure among the votes.
 void check_votes(const std::vector<Vote>& votes);

@@ -220,6 +220,27 @@ Future<void> Replica::barrier(std::string_view key, const CallOptions& options) 
   return submit(std::move(request), [&](Call& call) { call.read_from(nothing); });
 }
 
+Future<std::optional<Group>> Replica::stay_if(std::string_view key, bool stays,
+                                              const CallOptions& options) {
+  const Group& group = options.group ? *options.group : group_;
+  // The last is this member's own.
+  const auto flags = std::make_shared<std::vector<std::uint8_t>>(group.size() + 1, stays ? 1 : 0);
+  CallOptions described = options;
+  if (described.description.empty()) described.description = "stay_if";
+  const std::span all(*flags);
+  // The callback owns the flags, and is called or dropped only once no peer can touch them.
+  Future<void> gathered = all_gather(key, all.last(1), all.first(group.size()), described);
+  gathered.on_ready([flags] {});
+  return std::move(gathered).then([flags, group]() -> std::optional<Group> {
+    if (flags->back() == 0) return std::nullopt;
+    std::vector<Device> staying;
+    for (std::size_t rank = 0; rank < group.size(); ++rank) {
+      if ((*flags)[rank] != 0) staying.push_back(group[rank]);
+    }
+    return staying.size() == group.size() ? group : Group(group.name(), std::move(staying));
+  });
+}
+
 Future<void> Replica::send(std::string_view key, const ConstView& data, std::size_t to,
                            const CallOptions& options) {
   return submit({team_, rank_, key, options, {.kind = Kind::send}, to},

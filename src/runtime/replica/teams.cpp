@@ -79,7 +79,7 @@ class Crew final : public detail::FutureState<void>, Task {
   // The body's destructor and the callbacks are the host's code, which must not run in a handler.
   void end(const Status& outcome) noexcept {
     // A failure of its own, which is logged if unread even though a replica has seen its cause.
-    if (!outcome.ok()) outcome_ = {outcome.code(), outcome.message()};
+    if (!outcome.ok()) outcome_ = restated(outcome);
     team_->engine().scheduler().spawn(*this, [](Task& task) noexcept {
       const std::shared_ptr<Crew> self = std::move(static_cast<Crew&>(task).self_);
       const std::shared_ptr<Team> team = std::move(self->team_);

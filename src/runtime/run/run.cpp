@@ -167,8 +167,10 @@ void Run::end() noexcept {
   Outputs outputs;
   Status status = collect(request_->ballot ? vote.verdict() : cause(), outputs);
   if (!status.ok()) {
-    status = engine.watch_for_throw(*request_,
-                                    reworded(status, status.message() + turns.describe_changes()));
+    const std::string changes = turns.describe_changes();
+    if (!changes.empty() && request_->lane.ensemble)
+      request_->lane.ensemble->has_failed_midway = true;
+    status = engine.watch_for_throw(*request_, reworded(status, status.message() + changes));
   }
   RunRequest request = *std::exchange(kept_request_, std::nullopt);
   request.feeds.clear();

@@ -1,23 +1,21 @@
-// What a checkpoint holds, as plain data, and its form as a safetensors file. Every name in it has
-// been through `escape_tensor_name`.
+// What a checkpoint holds, as plain data. Every name in it has been through `escape_tensor_name`.
+// In one process's part of a checkpoint, a tensor of another process is empty, and so is a copy
+// that has no value.
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <map>
 #include <optional>
-#include <stop_token>
 #include <string>
 #include <vector>
 
 #include "program/contents.hpp"
 #include "rondo/device.hpp"
 #include "rondo/tensor.hpp"
+#include "rondo/variable.hpp"
 #include "runtime/job_services.hpp"
 
 namespace rondo {
-
-inline constexpr int checkpoint_version = 1;
 
 /// One a member, or one for all, or none for an uninitialised variable.
 using Copies = std::vector<Tensor>;
@@ -27,6 +25,9 @@ struct SavedVariable {
   /// Whether they are provably equal, and so stand for any number of members. If not, there is one
   /// for each. A file of the first release does not say, where it has just one.
   std::optional<bool> is_replicated{};
+  /// Above 0 if it is not replicated, but its one copy is that of this many members.
+  std::size_t equal_members = 0;
+  std::optional<VariableShares> shares{};
 };
 
 using SavedVariables = std::map<std::string, SavedVariable>;
@@ -34,9 +35,8 @@ using SavedVariables = std::map<std::string, SavedVariable>;
 struct SavedOutput {
   std::string name;
   std::vector<Device> devices;
+  /// One for all, only if they are provably equal.
   Copies copies;
-  /// For writing: whether they are provably equal.
-  bool is_replicated = false;
 };
 
 /// What fixes the rows of each batch.
@@ -95,6 +95,8 @@ struct SavedProgram {
   Contents contents{};
   /// See `MetricsFile::mark`.
   std::optional<std::string> metrics_mark{};
+  /// The length of `MetricsFile::text`. A file does not keep it.
+  std::size_t metrics_bytes = 0;
 };
 
 struct SavedHost {
@@ -112,15 +114,24 @@ struct Checkpoint {
   std::string checksum{};
 };
 
-/// Throws `failed_precondition` if a variable holds NaN, and held none in the checkpoint at `path`.
-/// That file is read only if some variable does.
-void check_no_new_nan(const std::filesystem::path& path, const SavedVariables& variables);
+/// The place of one tensor in a checkpoint.
+struct SavedTensor {
+  Tensor* tensor = nullptr;
+  /// For a variable's copy: which variable, and which of its copies.
+  const SavedVariables::value_type* variable = nullptr;
+  std::size_t copy = 0;
+  /// For an output.
+  const SavedGraph* graph = nullptr;
+};
 
-/// A variable's copies that have the same type and bits are stored once. It throws, and leaves the
-/// file as it was, if a variable has turned NaN since that was written.
-void write_checkpoint(const std::filesystem::path& path, const Checkpoint& checkpoint);
+/// The name that a file gives one of `copies`.
+std::string copy_name(const std::string& name, std::size_t copy, std::size_t copies);
+/// By the names that a file gives them.
+std::map<std::string, SavedTensor> tensors_of(Checkpoint& checkpoint);
 
-/// Throws an Error that names the file unless it is whole, of a known version, and well formed.
-Checkpoint read_checkpoint(const std::filesystem::path& path, const std::stop_token& stop = {});
+/// Keeps one of a variable's copies if all have the same type and bits, unless they are shares.
+void merge_equal_copies(SavedVariables& variables);
+/// For replicas, of which it keeps the first that this process has.
+void keep_one_copy(Copies& copies);
 
 }  // namespace rondo

@@ -1,0 +1,81 @@
+// Going on in a new runtime, with the processes that are left.
+
+#include <algorithm>
+
+#include "core/fail.hpp"
+#include "runtime/engine.hpp"
+
+namespace rondo {
+namespace {
+
+// Why the processes that have not noticed anything must stop what they are doing.
+Status reason_to_shrink(Cluster& cluster) {
+  const Spread& spread = cluster.spread();
+  for (const std::uint32_t process : spread.everyone()) {
+    if (cluster.link()->has_left(process)) return spread.loss_of(process, "has ended its runtime");
+  }
+  return loss_of({Code::unavailable,
+                  spread.name_of(spread.process()) + " has called shrink, and so must this one"});
+}
+
+// `old` is the view in which the devices had that spread.
+RuntimeOptions options_for_survivors(Engine& engine, const JobView& old, const JobMember& member) {
+  RuntimeOptions options = engine.options();
+  std::vector<Device> devices;
+  options.devices_per_process.clear();
+  for (const ProcessId id : member.view().members) {
+    const std::span<const Device> own = engine.spread().devices_of(old.place_of(id).value());
+    devices.insert(devices.end(), own.begin(), own.end());
+    options.devices_per_process.push_back(own.size());
+  }
+  if (devices.empty()) fail(Code::unavailable, "none of the processes that are left has a device");
+  options.cpus = 0;
+  options.devices = Group(engine.devices().name(), std::move(devices));
+  std::erase_if(options.cards,
+                [&](const auto& entry) { return !options.devices->rank_of(entry.first); });
+  options.membership = member.membership();
+  return options;
+}
+
+}  // namespace
+
+std::unique_ptr<Runtime> Runtime::shrink() try {
+  if (locals().waits_refused || engine_->scheduler().is_forked()) {
+    fail(Code::failed_precondition,
+         "shrink blocks, so it is not for a kernel, a callback or a forked child");
+  }
+  Cluster& cluster = engine_->cluster();
+  if (processes() == 1) {
+    RuntimeOptions options = engine_->options();
+    options.is_alone = true;
+    options.membership.reset();
+    options.communicator.reset();
+    return std::make_unique<Runtime>(options);
+  }
+  if (!cluster.member()) {
+    fail(Code::unimplemented,
+         "a runtime that MPI carries cannot shrink; let the processes meet through a store");
+  }
+  const JobView old = cluster.member()->view();
+  JobMember member = *cluster.member();
+  const MembershipRules rules{.peer_timeout = cluster.link()->peer_timeout()};
+  Setback setback{reason_to_shrink(cluster)};
+  for (const std::uint32_t process : engine_->spread().everyone())
+    setback.names.push_back(engine_->spread().name_of(process));
+  member.change_view(rules, std::move(setback), cluster.link());
+  while (!member.view().ending) {
+    try {
+      auto smaller = std::make_unique<Runtime>(options_for_survivors(*engine_, old, member));
+      smaller->engine_->cluster().member() = member;
+      return smaller;
+    } catch (const Error& error) {
+      if (!is_loss(error.status())) throw;
+      member.change_view(rules, {.cause = error.status(), .has_started_here = false}, nullptr);
+    }
+  }
+  throw Error(member.view().ending->status);
+} catch (...) {
+  throw Error(caught_status());
+}
+
+}  // namespace rondo
