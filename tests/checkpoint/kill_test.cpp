@@ -12,7 +12,7 @@
 
 #include "core/descriptor.hpp"
 #include "jobs.hpp"
-#include "program/checkpoint/saved_state.hpp"
+#include "program/checkpoint/checkpoint_file.hpp"
 
 namespace rondo::test {
 namespace {
@@ -121,7 +121,7 @@ TEST_CASE("a signal makes the command save, and say how to go on") {
   training.await_save();
   CHECK(training.end_with(GENERATE(SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGXCPU)) == 1);
   CHECK(has_said(scratch, "cancelled: the program was stopped, and is saved in"));
-  CHECK(read_checkpoint(path).program->graphs["train"].runs >= 50);
+  CHECK(CheckpointFile(path).state().program->graphs.at("train").runs >= 50);
   CHECK(Training(scratch, {"--checkpoint", path}).end_with(0) == 2);
   CHECK(has_said(scratch, "exists already; go on from it with --resume"));
 }

@@ -8,7 +8,8 @@
 
 #include "files/safetensors.hpp"
 #include "jobs.hpp"
-#include "program/checkpoint/saved_state.hpp"
+#include "program/checkpoint/checkpoint_file.hpp"
+#include "program/checkpoint/save.hpp"
 #include "support/graphs.hpp"
 #include "support/long_step.hpp"
 
@@ -16,7 +17,7 @@ namespace rondo::test {
 namespace {
 
 std::int64_t saved_runs(const std::string& path, const std::string& graph) {
-  return read_checkpoint(path).program->graphs[graph].runs;
+  return CheckpointFile(path).state().program->graphs.at(graph).runs;
 }
 
 // The receiver's result depends on every value and on their order.
@@ -157,7 +158,8 @@ TEST_CASE("a checkpoint that is cut off anywhere, or has any byte changed, is re
   const auto check = [&](const std::string& bytes, std::string_view cause) {
     // To write over a file makes some file systems wait for the disk.
     std::filesystem::remove(scratch.path("bad"));
-    const Status status = status_of([&] { read_checkpoint(scratch.write("bad", bytes)); });
+    const Status status =
+        status_of([&] { std::ignore = CheckpointFile(scratch.write("bad", bytes)); });
     REQUIRE(status.message().starts_with("cannot read \"" + scratch.path("bad")));
     REQUIRE(status.message().find(cause) != std::string::npos);
   };
@@ -176,7 +178,7 @@ TEST_CASE("a newer checkpoint, and a tensor file that is none, are told apart") 
   const Scratch scratch;
   const Job job = Job().saved_in(scratch.path("saved"));
   write_safetensors(scratch.path("saved"), {.metadata = {{"rondo.version", "12"}}});
-  check_error(job.status(), Code::unimplemented, {"version 12", "version 1"});
+  check_error(job.status(), Code::unimplemented, {"version 12", "version 2"});
   write_safetensors(scratch.path("saved"), {.tensors = {{"state", Tensor::scalar(1)}}});
   check_error(job.status(), Code::invalid_argument, {"not a checkpoint"});
 }
@@ -309,9 +311,12 @@ TEST_CASE("a schedule that would send again what has been received is refused") 
   Job sender_only =
       pipeline("[{together: [send, receive], repeat: 3}]").saved_in(scratch.path("other"));
   REQUIRE(sender_only.status().ok());
-  Checkpoint tampered = read_checkpoint(scratch.path("other"));
+  CheckpointFile file(scratch.path("other"));
+  Checkpoint tampered = file.state();
+  for (const auto& [name, place] : tensors_of(tampered)) *place.tensor = file.read(name);
   tampered.program->graphs["send"].runs = tampered.program->entries[0][0].runs[0] = 2;
-  write_checkpoint(scratch.path("other"), tampered);
+  const Runtime runtime({.cpus = 1});
+  save_in_background(JobServices(runtime), 0, scratch.path("other"), tampered).get();
   check_error(sender_only.status(), Code::failed_precondition, {"have run already"});
 }
 
@@ -383,7 +388,7 @@ TEST_CASE("a program that passes its deadline saves its latest snapshot") {
   Job job = with_long_end().saved_in(scratch.path("saved"));
   job.options.deadline = std::chrono::steady_clock::now();
   check_error(job.status(), Code::deadline_exceeded);
-  CHECK(read_checkpoint(scratch.path("saved")).variables.contains("count"));
+  CHECK(CheckpointFile(scratch.path("saved")).state().variables.contains("count"));
   job.options.deadline.reset();
   CHECK(job.result() == with_long_end().result());
 }

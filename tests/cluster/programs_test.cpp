@@ -5,7 +5,7 @@
 #include <random>
 
 #include "card/simulated_driver.hpp"
-#include "program/checkpoint/saved_state.hpp"
+#include "program/checkpoint/checkpoint_file.hpp"
 #include "program/schedule/execution.hpp"
 #include "rondo/tensor_file.hpp"
 #include "support/catch.hpp"
@@ -115,7 +115,7 @@ TEST_CASE("a stop in one process saves all, with values in flight and during a l
                                               std::chrono::minutes(is_long ? 0 : 2)}}};
     check_error(run_in({program, program}, options, random()).wait(), Code::cancelled,
                 {"is saved in"});
-    CHECK(read_checkpoint(scratch.path("saved")).program->graphs["send"].runs >= 2);
+    CHECK(CheckpointFile(scratch.path("saved")).state().program->graphs.at("send").runs >= 2);
     options.stop = {};
     CHECK(integers_of(run_in({program, program}, options, random())) == mixed_result());
   }
