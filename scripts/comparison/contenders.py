@@ -13,7 +13,11 @@ from pathlib import Path
 Figures = dict[tuple[str, str], float]
 
 SIZES = (8, 1 << 10, 64 << 10, 1 << 20, 16 << 20, 64 << 20)
-SUITES = ("schedule", "collectives", "processes", "streaming", "fusion", "training", "growth")
+SUITES = (
+    *("schedule", "collectives", "processes", "streaming", "fusion", "training", "growth"),
+    *("healing", "saving"),
+)
+MAIN_JOB = Path(__file__).parents[2] / "config" / "fashion_mnist.yaml"
 FRAMEWORKS = Path(__file__).parents[1] / "frameworks"
 MOST_SECONDS = 600
 
@@ -97,6 +101,22 @@ def framework(setting: Setting, module: str) -> Iterator[Contender]:
     leave_out(module)
 
 
+def main_jobs_that_may_heal(setting: Setting) -> Iterator[Contender]:
+    """A job that is at its floor cannot heal, and so keeps no snapshots."""
+
+    def read_speed(workload: str, contender: str) -> Callable[[str], Figures]:
+        return lambda output: {
+            (workload, contender): 1e6 / json.loads(output)["metrics"]["samples_per_second"]
+        }
+
+    for processes in (2, 3):
+        job = [str(setting.programs / "rondo"), "run", str(MAIN_JOB), "--json", "--set=epochs=2"]
+        job += [f"--set=ranks={processes}", f"--processes={processes}"]
+        for contender, floor in (("Rondo", 1), ("floor", processes)):
+            read = read_speed(f"healing {processes}", contender)
+            yield Contender([*job, f"--min-processes={floor}"], read)
+
+
 def contenders(setting: Setting, suite: str) -> Iterator[Contender]:
     """Those that are compared come one after the other."""
     bench = [str(setting.programs / "rondo"), "bench", "--json", "--time", str(setting.seconds)]
@@ -117,6 +137,8 @@ def contenders(setting: Setting, suite: str) -> Iterator[Contender]:
             yield from program(setting, "open-mpi", ranks)
     elif suite == "processes":
         yield from program(setting, "mpi", setting.cores)
+    elif suite == "healing":
+        yield from main_jobs_that_may_heal(setting)
     else:
         yield from program(setting, suite)
         if suite == "training":

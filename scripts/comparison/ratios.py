@@ -123,6 +123,16 @@ def tables(cores: int) -> Iterator[Table]:
         for peer in ("TensorFlow", "PyTorch", "PyTorch DDP")
     ]
     yield Table("The main job", "µs a sample", training)
+    ready = [
+        Comparison(f"{count} processes", f"healing {count}", ("floor",), 1.03) for count in (2, 3)
+    ]
+    yield Table("The main job, ready to heal", "µs a sample", ready, ("By default", "At its floor"))
+    saving = [
+        Comparison("a program's save", "saving", ("limit",), 2),
+        Comparison("its first snapshot, once at the start", "saving", ("limit",), subject="start"),
+        Comparison("save_checkpoint_async", "saving", ("limit",), 2, subject="host"),
+    ]
+    yield Table("Time that 1 GiB holds the job", "ms", saving, ("Rondo", "One copy"))
     growth = [
         Comparison(
             f"{what}, {cost} to {stage}", f"growth {what} {stage}-{cost}", ("once",), 12, "tenfold"

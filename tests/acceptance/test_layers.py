@@ -42,7 +42,7 @@ class Layers(unittest.TestCase):
                 self.assertIn(path.split("/")[0], ["rondo", *self.order[: place + 1]], file)
 
     def test_programs_use_the_runtime_through_its_interface(self):
-        interface = {"job_services", "ensemble"}
+        interface = {"job_services", "ensemble", "host_checkpoint"}
         interface |= {"process/cluster", "process/callers", "process/pooling"}
         allowed = {f"runtime/{name}.hpp" for name in interface}
         # The interface's own headers must not bring the internals in either.

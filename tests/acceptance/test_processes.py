@@ -6,10 +6,9 @@ import pty
 import re
 import signal
 import subprocess
-import time
 from pathlib import Path
 
-from support import RONDO, CommandTest
+from processes import ProcessTest, children_of, is_gone, until
 
 SUM = """
 params: {rounds: 3, size: 2}
@@ -29,21 +28,6 @@ run: [{graph: step, repeat: $rounds}]
 RUN = ("run", "sum.yaml", "--json")
 SAVING = ("--checkpoint", "saved", "--checkpoint-every", "50", "--resume")
 ENDLESS = (*RUN, "--set", "rounds=1000000000", *SAVING)
-
-
-def until(condition):
-    for _ in range(30000):
-        if found := condition():
-            return found
-        time.sleep(0.005)
-    raise AssertionError("it never held")
-
-
-def is_gone(process):
-    try:
-        return Path(f"/proc/{process}/stat").read_text().rpartition(") ")[2][0] == "Z"
-    except (FileNotFoundError, ProcessLookupError):
-        return True
 
 
 def open_files(process):
@@ -66,31 +50,10 @@ def torchrun(rank, size=2, port=29500, **more):
     return {"TORCHELASTIC_RUN_ID": f"test-{os.getpid()}", **place, **more}
 
 
-class Job(CommandTest):
+class Job(ProcessTest):
     def setUp(self):
         super().setUp()
         self.write("sum.yaml", SUM)
-
-    def start(self, *words, variables=None, **how):
-        process = subprocess.Popen(
-            [RONDO, *map(str, words)],
-            cwd=self.folder,
-            env=os.environ | {name: str(value) for name, value in (variables or {}).items()},
-            **{
-                "stdout": subprocess.PIPE,
-                "stderr": subprocess.PIPE,
-                "text": True,
-                **how,
-            },
-        )
-        self.enterContext(process)
-        self.addCleanup(process.kill)
-        return process
-
-    def finish(self, process, status=0):
-        out, errors = process.communicate(timeout=600)
-        self.assertEqual(process.returncode, status, errors)
-        return out, errors
 
     def await_training(self):
         until((self.folder / "saved").exists)
@@ -102,15 +65,8 @@ class OwnLauncher(Job):
         (self.folder / "saved").unlink(missing_ok=True)
         launcher = self.start(*ENDLESS, "--processes", count, *options, **how)
         self.await_training()
-        children = {}
-        for stat in Path("/proc").glob("[0-9]*/stat"):
-            try:
-                if stat.read_text().rpartition(") ")[2].split()[1] == str(launcher.pid):
-                    variables = stat.with_name("environ").read_bytes()
-                    children[re.search(rb"RONDO_PROCESS=(\d+)", variables)[1]] = stat.parent.name
-            except (FileNotFoundError, ProcessLookupError):
-                continue
-        return launcher, [int(children[b"%d" % process]) for process in range(count)]
+        children = children_of(launcher)
+        return launcher, [children[process] for process in range(count)]
 
     def test_the_one_output_and_the_status_are_those_of_one_process(self):
         for status, words in [
@@ -158,17 +114,17 @@ class OwnLauncher(Job):
             has_input = Path(f"/proc/{child}/fd/0").readlink() != Path(os.devnull)
             self.assertEqual(has_input, process == 0)
 
-    def test_a_killed_child_is_named_by_the_launcher_and_by_the_others(self):
+    def test_below_the_floor_a_killed_child_is_named_by_the_launcher_and_by_the_others(self):
         for victim in (0, 2):
-            launcher, children = self.start_endless(3, "--peer-timeout", "1h")
+            launcher, children = self.start_endless(3, "--peer-timeout", "1h", "--min-processes", 3)
             os.kill(children[victim], signal.SIGKILL)
             out, errors = self.finish(launcher, 1)
             self.assertIn(f"process {victim} was killed by signal 9", errors)
             self.assertIn(f"unavailable: process {victim} (cpu:", errors)
             self.assertIn(f"process {victim} ", json.loads(out)["error"]["message"])
 
-    def test_a_frozen_child_is_named_and_then_killed(self):
-        launcher, children = self.start_endless(2, "--peer-timeout", 2)
+    def test_below_the_floor_a_frozen_child_is_named_and_then_killed(self):
+        launcher, children = self.start_endless(2, "--peer-timeout", 2, "--min-processes", 2)
         os.kill(children[1], signal.SIGSTOP)
         self.assertIn("process 1 (cpu:2 to cpu:3) has not answered", self.finish(launcher, 1)[1])
         self.assertTrue(is_gone(children[1]))

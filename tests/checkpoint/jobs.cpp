@@ -1,27 +1,14 @@
 #include "jobs.hpp"
 
 #include <fmt/core.h>
-#include <sys/resource.h>
 
 #include <atomic>
-#include <csignal>
 #include <fstream>
 #include <sstream>
 
 #include "support/graphs.hpp"
 
 namespace rondo::test {
-namespace {
-
-std::size_t exchange_size_limit(std::size_t bytes) {
-  rlimit limit{};
-  getrlimit(RLIMIT_FSIZE, &limit);
-  const std::size_t before = std::exchange(limit.rlim_cur, bytes);
-  setrlimit(RLIMIT_FSIZE, &limit);
-  return before;
-}
-
-}  // namespace
 
 std::string bytes_of(const std::string& path) {
   std::ostringstream bytes;
@@ -91,11 +78,5 @@ std::string Job::result() const {
 Status Job::status() const {
   return status_of([&] { std::ignore = run(); });
 }
-
-FileSizeLimit::FileSizeLimit(std::size_t bytes) : before_(exchange_size_limit(bytes)) {
-  std::signal(SIGXFSZ, SIG_IGN);
-}
-
-FileSizeLimit::~FileSizeLimit() { exchange_size_limit(before_); }
 
 }  // namespace rondo::test

@@ -7,6 +7,7 @@
 
 #include "rondo/program.hpp"
 #include "support/catch.hpp"
+#include "support/file_size_limit.hpp"
 #include "support/scratch.hpp"
 
 namespace rondo::test {
@@ -37,18 +38,6 @@ struct Job {
   [[nodiscard]] std::string result() const;
   [[nodiscard]] ProgramResult run() const;
   [[nodiscard]] Status status() const;
-};
-
-/// Writes past that size fail while it lives.
-class FileSizeLimit {
- public:
-  explicit FileSizeLimit(std::size_t bytes);
-  FileSizeLimit(const FileSizeLimit&) = delete;
-  FileSizeLimit& operator=(const FileSizeLimit&) = delete;
-  ~FileSizeLimit();
-
- private:
-  std::size_t before_;
 };
 
 }  // namespace rondo::test

@@ -17,7 +17,8 @@ namespace rondo::test {
 namespace {
 
 std::int64_t saved_runs(const std::string& path, const std::string& graph) {
-  return CheckpointFile(path).state().program->graphs.at(graph).runs;
+  Checkpoint state = CheckpointFile(path).state();
+  return state.program->graphs[graph].runs;
 }
 
 // The receiver's result depends on every value and on their order.

@@ -1,7 +1,5 @@
 // Hosts' checkpoints, when the variables are spread over processes.
 
-#include <thread>
-
 #include "rondo/checkpoint.hpp"
 #include "rondo/ops.hpp"
 #include "runtime/engine.hpp"
@@ -9,25 +7,11 @@
 #include "support/graphs.hpp"
 #include "support/op_harness.hpp"
 #include "support/scratch.hpp"
+#include "threads.hpp"
 #include "worlds.hpp"
 
 namespace rondo::test {
 namespace {
-
-// The calls block, so each process gets a thread. All must end alike.
-Status in_each_process(const World& world, const std::function<void(Runtime&)>& call) {
-  std::vector<Status> outcomes(world.size());
-  std::vector<std::jthread> threads;
-  threads.reserve(world.size());
-  for (std::size_t process = 0; process < world.size(); ++process)
-    threads.emplace_back([&, process] {
-      world[process].name_thread("saver");
-      outcomes[process] = status_of([&] { call(world[process]); });
-    });
-  threads.clear();
-  for (const Status& outcome : outcomes) CHECK(outcome.message() == outcomes[0].message());
-  return outcomes[0];
-}
 
 Variable numbered(const std::string& name) {
   return Variable({.name = name,

@@ -3,8 +3,6 @@
 #include <sys/stat.h>
 
 #include <filesystem>
-#include <functional>
-#include <future>
 #include <optional>
 #include <string>
 #include <vector>
@@ -17,35 +15,17 @@
 #include "rondo/runtime.hpp"
 #include "support/catch.hpp"
 #include "support/scratch.hpp"
+#include "threads.hpp"
 
 namespace rondo::test {
 namespace {
 
 using namespace std::chrono_literals;
 
-std::vector<Status> in_threads(std::size_t count, const std::function<void(std::size_t)>& body) {
-  std::vector<std::future<Status>> threads;
-  threads.reserve(count);
-  for (std::size_t own = 0; own < count; ++own)
-    threads.push_back(
-        std::async(std::launch::async, [&, own] { return status_of([&] { body(own); }); }));
-  std::vector<Status> outcomes;
-  outcomes.reserve(count);
-  for (std::future<Status>& thread : threads) outcomes.push_back(thread.get());
-  return outcomes;
-}
-
 std::vector<Status> admit(const std::vector<Membership>& members, double seconds = 60) {
   return in_threads(members.size(), [&](std::size_t own) {
     const Admission admission(members[own], "host", seconds);
   });
-}
-
-void check_all_ok(const std::vector<Status>& outcomes) {
-  for (const Status& outcome : outcomes) {
-    CAPTURE(outcome.message());
-    CHECK(outcome.ok());
-  }
 }
 
 // As a process that is killed, it fails after some calls.
@@ -82,8 +62,8 @@ TEST_CASE("a folder keeps any bytes under any key, once, for its user alone") {
   CHECK(store->get("empty", 0s) == std::string());
   for (const std::string& key : keys)
     CHECK(folder_store(folder)->get(key, 0s) == key + std::string(5000, '\0'));
-  check_error(status_of([&] { store->set("a", "again"); }), Code::failed_precondition,
-              {"set already"});
+  store->set("empty", "again");
+  CHECK(store->get("empty", 0s) == std::string());
 
   using std::filesystem::perms;
   std::size_t files = 0;
@@ -93,6 +73,22 @@ TEST_CASE("a folder keeps any bytes under any key, once, for its user alone") {
     ++files;
   }
   CHECK(files == keys.size() + 1);
+}
+
+TEST_CASE("a store in memory keeps each key's first value, even after a writer is killed") {
+  MemoryStore store;
+  MemoryStore other{Descriptor(dup(store.descriptor()))};
+  for (std::size_t length = 0; length < 400; ++length) {
+    const std::string key = std::to_string(length);
+    // A kill cuts a long record off at the end of a page.
+    const off_t before = lseek(store.descriptor(), 0, SEEK_END);
+    store.set("cut " + key, std::string(9000, '\3'));
+    REQUIRE(ftruncate(store.descriptor(), (before / 4096 + 1) * 4096) == 0);
+    store.set(key, std::string(length, '\1'));
+    other.set(key, "later");
+    REQUIRE(other.get(key, 0s) == std::string(length, '\1'));
+    REQUIRE_FALSE(other.get("cut " + key, 0s));
+  }
 }
 
 TEST_CASE("a folder that cannot be a store is named") {

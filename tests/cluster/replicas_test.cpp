@@ -17,10 +17,6 @@ void check_all(const std::vector<Future<void>>& outcomes, Code code,
   }
 }
 
-void expect(bool holds, const char* what) {
-  if (!holds) throw Error(Code::internal, what);
-}
-
 TEST_CASE("every call of a replica crosses processes") {
   const bool is_long = GENERATE(false, true);
   const std::size_t processes = GENERATE(2, 3);

@@ -16,6 +16,11 @@ inline constexpr CollectiveTuning long_paths{.offered_bytes = 0, .network_segmen
 /// Three processes already have a relay.
 inline constexpr VoteFanout deep_tree{.radix = 2, .top = 2};
 
+/// For where a check of Catch2's cannot be made, as in a replica or another thread.
+inline void expect(bool holds, const char* what) {
+  if (!holds) throw Error(Code::internal, what);
+}
+
 inline World world_of(std::size_t processes, const RuntimeOptions& options,
                       const CollectiveTuning& tuning = {}, std::uint64_t seed = 1) {
   return {seed, make_pool(2), std::vector(processes, options), tuning};

@@ -117,13 +117,40 @@ check_lost_processes() {
   for hosts in 01 0011; do
     before=$(bytes_from 0) last=$((${#hosts} - 1))
     rm status.*
-    start_job "$hosts" --set rounds=1000000 --peer-timeout 1h
+    start_job "$hosts" --set rounds=1000000 --peer-timeout 1h --min-processes "${#hosts}"
     until (($(bytes_from 0) > before + 20000000)) || [[ -e status.0 ]]; do sleep 0.01; done
     kill -KILL "$(cat "id.$last")"
     wait
     # shellcheck disable=SC2046  # One word a process.
     expect 1 "process $last \(cpu:.*\) has exited" $(seq 0 $((last - 1)))
   done
+}
+
+# disturb HOSTS COMMAND...: it runs the command once the job is under way.
+disturb() {
+  local before
+  before=$(bytes_from 0)
+  rm -f status.*
+  start_job "$1" --set rounds=40 --peer-timeout 3s
+  until (($(bytes_from 0) > before + 20000000)) || [[ -e status.0 ]]; do sleep 0.01; done
+  "${@:2}"
+  wait
+}
+
+kill_process() { kill -KILL "$(cat "id.$1")"; }
+
+check_healing() {
+  "$rondo" run job.yaml --json --set rounds=40 >alone 2>errors.alone
+  disturb 011 kill_process 0
+  expect 0 'process 0 \(cpu:.*\) has exited.* goes on with 2 processes' 1 2
+  cmp -s alone out.1 || fail "the survivors of a kill give another result"
+
+  # Both sides still reach the store.
+  disturb 01101 on_host 0 ip link set cable down
+  expect 0 'process 0 .*; process 3 .* goes on with 3 processes' 1 2 4
+  cmp -s alone out.1 || fail "the majority gives another result"
+  expect 1 'has gone on without this process' 0 3
+  if grep -q total out.0 out.3; then fail "the minority has given a result"; fi
 }
 
 check_secrets() {
