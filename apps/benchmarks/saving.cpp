@@ -18,7 +18,7 @@ using Clock = std::chrono::steady_clock;
 constexpr std::int64_t saved_count = std::int64_t{1} << 28;
 constexpr std::size_t steps_to_save = 4;
 
-// The step writes to every element, as training does. `Mark` notes when that has ended.
+// The step writes to every element, as training does. `Mark` notes when it starts and ends.
 constexpr std::string_view saving_program = R"(
 devices: {cpu: 1}
 variables: [{name: w, dtype: f32, shape: [268435456], value: 0}]
@@ -26,10 +26,11 @@ graphs:
   step:
     nodes:
       - {name: one, op: Constant, dtype: f32, value: 1}
-      - {name: old, op: Read, variable: w}
+      - {name: start, op: Mark, inputs: [one]}
+      - {name: old, op: Read, variable: w, after: [start]}
       - {name: new, op: Add, inputs: [old, one]}
       - {name: update, op: Assign, variable: w, inputs: [new]}
-      - {name: mark, op: Mark, inputs: [one], after: [update]}
+      - {name: end, op: Mark, inputs: [one], after: [update]}
 run: [{graph: step, repeat: 5}]
 )";
 
@@ -50,8 +51,8 @@ double time_copy() {
   return milliseconds_of(best);
 }
 
-// When the program starts, and then when each step has ended.
-std::vector<Clock::time_point> time_steps(const std::optional<CheckpointOptions>& checkpoint) {
+// A save holds the job from the end of one step to the start of the next.
+void time_program(const std::filesystem::path& path) {
   std::vector<Clock::time_point> marks;
   LoadOptions loading;
   const Kernel mark = [&](KernelContext& context) {
@@ -66,20 +67,16 @@ std::vector<Clock::time_point> time_steps(const std::optional<CheckpointOptions>
   Runtime runtime({.cpus = 1});
   const Program program = Program::parse(saving_program, "saving", loading);
   marks.push_back(Clock::now());
-  program.run(runtime, {.checkpoint = checkpoint}).get();
-  return marks;
+  program.run(runtime, {.checkpoint = CheckpointOptions{.path = path, .every = steps_to_save}})
+      .get();
+  const auto gap_after = [&](std::size_t steps) {
+    return milliseconds_of(marks.at(2 * steps + 1) - marks.at(2 * steps));
+  };
+  report("saving", "Rondo", gap_after(steps_to_save));
+  report("saving", "start", gap_after(0));
 }
 
-// A save holds the job by as much as the step after it takes longer than the one before.
-void time_program(const std::filesystem::path& path) {
-  const std::vector<Clock::time_point> plain = time_steps(std::nullopt);
-  const std::vector<Clock::time_point> marks =
-      time_steps(CheckpointOptions{.path = path, .every = steps_to_save});
-  const auto step = [&](std::size_t number) { return marks.at(number) - marks.at(number - 1); };
-  report("saving", "Rondo", milliseconds_of(step(steps_to_save + 1) - step(steps_to_save)));
-  report("saving", "start", milliseconds_of(step(1) - (plain.at(1) - plain.at(0))));
-}
-
+// The call copies nothing, but makes the next update take new memory.
 void time_host(const std::filesystem::path& path) {
   Runtime runtime({.cpus = 1});
   const Variable weights({.name = "w", .shapes = {{saved_count}}, .values = {Tensor::scalar(0.F)}});

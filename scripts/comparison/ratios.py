@@ -129,8 +129,8 @@ def tables(cores: int) -> Iterator[Table]:
     yield Table("The main job, ready to heal", "µs a sample", ready, ("By default", "At its floor"))
     saving = [
         Comparison("a program's save", "saving", ("limit",), 2),
-        Comparison("its first snapshot, once at the start", "saving", ("limit",), subject="start"),
-        Comparison("save_checkpoint_async", "saving", ("limit",), 2, subject="host"),
+        Comparison("its start, with the first snapshot", "saving", ("limit",), subject="start"),
+        Comparison("an async save, with the next update", "saving", ("limit",), subject="host"),
     ]
     yield Table("Time that 1 GiB holds the job", "ms", saving, ("Rondo", "One copy"))
     growth = [
