@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -145,6 +146,8 @@ struct ProgramDefinition {
   /// Its own, and every one that it names.
   std::vector<std::filesystem::path> files{};
   std::shared_ptr<const MappedFiles> mapped_files{};
+  /// The names of the variables that optimisers have added, which are no part of the model.
+  std::set<std::string> optimizer_state{};
 };
 
 }  // namespace rondo
