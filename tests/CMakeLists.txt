@@ -55,6 +55,7 @@ set_tests_properties(transformer_on_gpu PROPERTIES TIMEOUT 1200 ENVIRONMENT ROND
 rondo_test(image)
 add_test(NAME image_on_gpu COMMAND test_image)
 set_tests_properties(image_on_gpu PROPERTIES TIMEOUT 1200 ENVIRONMENT RONDO_TEST_DEVICE=gpu)
+rondo_test(optimizers)
 rondo_test(program ZLIB::ZLIB)
 target_compile_definitions(test_program PRIVATE RONDO_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 rondo_test(c dlpack::dlpack)

@@ -12,11 +12,10 @@
 #include "rondo/collective.hpp"
 #include "rondo/export.h"
 #include "rondo/graph.hpp"
+#include "rondo/value.hpp"
 #include "rondo/variable.hpp"
 
 namespace rondo {
-
-class Value;
 
 enum class OptimizerKind : std::uint8_t { sgd, adam, adamw };
 enum class ScheduleKind : std::uint8_t { constant, cosine, step };
@@ -75,7 +74,8 @@ struct MinimizeOptions {
 /// to share among threads.
 class RONDO_API Optimizer {
  public:
-  /// Throws `invalid_argument` for an option that cannot be, or a variable that is not of floats.
+  /// Throws `invalid_argument` for an option that cannot be, or that its kind or schedule does not
+  /// use, and for a variable that is not of floats.
   explicit Optimizer(std::vector<Variable> variables, OptimizerOptions options = {});
 
   /// Its own variables. Give these to a checkpoint too.
@@ -87,8 +87,9 @@ class RONDO_API Optimizer {
   void minimize(GraphBuilder& builder, const MinimizeOptions& options) const;
 
   /// Takes one step with eager ops, or traces it. There is a gradient for each variable, in order,
-  /// and they are summed as above.
-  void step(std::span<const Value> gradients) const;
+  /// and they are summed as above. `rate` is a float scalar, in place of the options' rate.
+  void step(std::span<const Value> gradients, const std::optional<Value>& rate = {},
+            const Site& site = {}) const;
 
  private:
   struct Definition;

@@ -10,6 +10,7 @@
 #include "rondo/handler.hpp"
 #include "rondo/op.hpp"
 #include "rondo/ops.hpp"
+#include "rondo/optimizer.hpp"
 #include "rondo/plugin.hpp"
 #include "rondo/program.hpp"
 #include "rondo/replica.hpp"
