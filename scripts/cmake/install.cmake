@@ -45,6 +45,9 @@ endif()
 if(PROJECT_IS_TOP_LEVEL)
   install(DIRECTORY docs TYPE DOC)
   install(FILES README.md CHANGELOG.md TYPE DOC)
+  install(CODE "set(rondo_sources [[${PROJECT_SOURCE_DIR}]])"
+    CODE "set(rondo_manual [[${CMAKE_INSTALL_DOCDIR}]])"
+    SCRIPT scripts/cmake/install_linked.cmake)
 
   set(CPACK_GENERATOR DEB)
   set(CPACK_PACKAGE_CONTACT "Rondo's maintainers")

@@ -1,41 +1,27 @@
-"""The manual's examples.
-
-A block is saved as a file if the line before it ends in that file's `name`:. Each `$ command` of a
-console block is then run, and must print what follows it, where ... stands for any text.
-"""
+"""The manual's examples and links. manual.py says how an example is written."""
 
 import os
 import re
 import subprocess
-import sys
 from pathlib import Path
 
+import manual
 import yaml
 from support import BUILD, ROOT, CommandTest
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"(?:`([\w.]+)`:\n\n)?^```(\w+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
-
-
-def anchors_of(page):
-    headings = re.findall(r"(?m)^#+ (.*)", page.read_text())
-    return [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+PAGES = manual.pages()
+GUIDES = [page for page in PAGES if page.parent.name == "guides"]
 
 
 class Docs(CommandTest):
-    def check_console(self, block):
-        path = f"{BUILD / 'bin'}:{Path(sys.executable).parent}:{os.environ['PATH']}"
-        for command, shown in re.findall(r"(?m)^\$ (.*)\n((?:[^$].*\n|\n)*)", block):
-            printed = subprocess.run(
-                ["bash", "-c", f"exec 2>&1; {command}"],
-                cwd=self.folder,
-                env={**os.environ, "PATH": path},
-                stdout=subprocess.PIPE,
-                text=True,
-                timeout=600,
-            ).stdout
-            pattern = ".*".join(map(re.escape, shown.split("...")))
-            self.assertTrue(re.fullmatch(pattern, printed, re.DOTALL), f"$ {command}\n{printed}")
+    def test_guides_print_what_is_shown(self):
+        # tests/python and scripts/package-check follow the guides that need more than the command.
+        for page in GUIDES:
+            if manual.need_of(page) == "command":
+                with self.subTest(page.name):
+                    folder = self.folder / page.stem
+                    folder.mkdir()
+                    manual.follow(page, folder, BUILD / "bin")
 
     def test_programs_load_and_commands_print_what_is_shown(self):
         for name, target in [
@@ -45,24 +31,28 @@ class Docs(CommandTest):
         ]:
             (self.folder / name).symlink_to(target)
         for page in PAGES:
-            for name, language, block in BLOCK.findall(page.read_text()):
+            if page in GUIDES:
+                continue
+            for name, language, block in manual.blocks_of(page):
                 with self.subTest(page.name, block=block):
                     if name:
                         self.write(name, block)
                     if language == "console":
-                        self.check_console(block)
+                        manual.check_console(block, self.folder, BUILD / "bin")
                     elif language == "yaml" and "devices" in yaml.safe_load(block):
                         self.rondo("check", self.write("example.yaml", block))
 
     def test_the_cpp_examples_compile(self):
         source = '#include "surroundings.hpp"\n'
         for page in PAGES:
-            for index, (_, language, block) in enumerate(BLOCK.findall(page.read_text())):
+            for index, (_, language, block) in enumerate(manual.blocks_of(page)):
                 if language != "cpp":
                     continue
                 place = f'#line 1 "{page.name}, block {index + 1}"\n'
                 name = re.sub(r"\W", "_", f"{page.stem}_{index}")
                 if block.startswith("#include"):
+                    # Each program has a main, and each plug-in a table, of the same name.
+                    source += f"#undef rondo_plugin\n#define rondo_plugin {name}_table\n"
                     source += place + block.replace("int main", f"void {name}")
                 else:
                     source += f"void {name}() {{\n{place}{block}}}\n"
@@ -85,9 +75,9 @@ class Docs(CommandTest):
         )
 
     def test_links_lead_somewhere(self):
-        for page in PAGES:
-            for path, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
-                target = page.parent / path if path else page
-                self.assertTrue(target.exists(), (page.name, path))
-                if anchor:
-                    self.assertIn(anchor, anchors_of(target), (page.name, path))
+        self.assertEqual(manual.broken_links(), [])
+
+    def test_the_contents_list_every_page(self):
+        contents = ROOT / "docs/README.md"
+        listed = {(contents.parent / path).resolve() for path, _ in manual.links_of(contents)}
+        self.assertEqual(set(PAGES) - listed, {ROOT / "README.md", contents})

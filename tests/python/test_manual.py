@@ -1,13 +1,18 @@
 """The Python examples of the manual. A page's blocks run in order, in one script, and each must
-print the text block that follows it, if there is one."""
+print the text block that follows it, if there is one. A guide's scripts run by its commands."""
 
 import re
+import runpy
 from pathlib import Path
 
 import onnx.parser
 import pytest
 
+import rondo
+
 ROOT = Path(__file__).parents[2]
+MANUAL = runpy.run_path(str(ROOT / "tests/acceptance/manual.py"))
+GUIDES = [page for page in MANUAL["pages"]() if MANUAL["need_of"](page) == "package"]
 BLOCK = re.compile(r"```python\n(.*?)```\n(?:\n```text\n(.*?)```)?", re.DOTALL)
 
 
@@ -25,3 +30,8 @@ def test_examples_print_what_is_shown(page, run_script, tiny_llama, tmp_path, mo
     printed = run_script(source.replace('"smollm2"', repr(str(tiny_llama)))).split("\f")
     for (code, shown), actual in zip(blocks, printed, strict=False):
         assert not shown or actual == shown, code
+
+
+@pytest.mark.parametrize("page", GUIDES, ids=lambda page: page.stem)
+def test_guides_print_what_is_shown(page, tmp_path):
+    MANUAL["follow"](page, tmp_path, Path(rondo.__path__[0]) / "bin")

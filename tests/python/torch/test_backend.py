@@ -74,9 +74,12 @@ def test_training_under_torchrun_gives_gloos_results(tmp_path):
     run(*torchrun(JOBS / "training.py", tmp_path))
 
 
-def test_the_manuals_example_prints_what_is_shown(tmp_path):
-    page = (Path(__file__).parents[3] / "docs/pytorch.md").read_text()
+@pytest.mark.parametrize("name", ["pytorch.md", "guides/move-a-ddp-script.md"])
+def test_the_manuals_example_prints_what_is_shown(name, tmp_path):
+    page = (Path(__file__).parents[3] / "docs" / name).read_text()
     code, shown = (page.split(f"```{kind}\n")[1].split("```")[0] for kind in ("python", "text"))
     # A build's folder has no entry points.
-    (tmp_path / "train.py").write_text(code.replace("# train.py", "import rondo.torch"))
+    (tmp_path / "train.py").write_text(
+        code.replace("import torch\n", "import torch, rondo.torch\n")
+    )
     run(*torchrun(tmp_path / "train.py"), expected=shown)
