@@ -15,7 +15,7 @@ target_link_libraries(rondo_objects PRIVATE
 set_source_files_properties(core/version.cpp PROPERTIES
   COMPILE_DEFINITIONS RONDO_VERSION="${PROJECT_VERSION}")
 # Highway includes these again for each instruction set, and the algorithms all use the same names.
-file(GLOB apart op/vector/*.cpp ops/math/*.cpp ops/product.cpp ops/*/loops.cpp)
+file(GLOB apart op/vector/*.cpp ops/math/*.cpp ops/product.cpp ops/*/*loops.cpp)
 foreach(algorithm all_gather all_to_all direct reduce_scatter ring shift tree)
   list(APPEND apart collective/${algorithm}.cpp)
 endforeach()

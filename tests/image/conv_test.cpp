@@ -1,4 +1,5 @@
 // Convolutions and their gradients, against plain loops.
+#include <algorithm>
 #include <cmath>
 #include <string>
 #include <vector>
@@ -112,6 +113,74 @@ TEST_CASE("convolutions that are large enough to be cut up, or for Winograd, mat
     check_conv(random, DType::f32, {{9, 9}, 9, 1, 4}, {2, 3, 1, 1});
     check_conv(random, DType::f64, {{30, 31}, 7, 2, 3}, {1, 1, 3, 20});
   });
+}
+
+TEST_CASE("convolutions with few filters, which are not unfolded, match plain loops") {
+  for_each_target([] {
+    Random random(5);
+    for (std::size_t round = 0; round < 20; ++round) {
+      SomeWindow window(random, 2, 9);
+      for (std::int64_t& stride : window.strides) stride = std::min<std::int64_t>(stride, 2);
+      window.kernel = {random.integer(3, 4), random.integer(3, 5)};
+      window.extents[0] += 18;
+      window.extents[1] += 30;
+      check_conv(
+          random, DType::f32, window,
+          {random.integer(1, 2), random.integer(1, 2), random.integer(1, 3), random.integer(1, 7)});
+    }
+    // The narrowest map, several bands of rows, filters cut into blocks, several pictures a share,
+    // and more padding than the filters reach.
+    check_conv(random, DType::f32, {{6, 12}, 3, 1, 1}, {1, 1, 2, 4});
+    check_conv(random, DType::f32, {{7, 400}, 3, 1, 1}, {2, 2, 2, 3});
+    check_conv(random, DType::f32, {{30, 31}, 5, 1, 2}, {1, 1, 15, 32});
+    check_conv(random, DType::f16, {{14, 14}, 3, 1, 1}, {19, 1, 1, 5});
+    check_conv(random, DType::f32, {{13, 13}, 2, 1, 3}, {1, 1, 3, 2});
+  });
+}
+
+TEST_CASE("an infinite pixel reaches the gradients of only the weights that read it") {
+  const Shape shape{1, 1, 8, 16};
+  Numbers xs = numbers_of(counting(shape));
+  xs[3 * 16 + 15] = HUGE_VALL;
+  const Tensors inputs{counting({1, 4, 6, 14}), tensor_of(DType::f32, shape, xs),
+                       counting({4, 1, 3, 3})};
+  for_each_target([&] {
+    const Numbers by_w = numbers_of(run_op("ConvWeightGrad", inputs, {}));
+    for (std::size_t at = 0; at < by_w.size(); ++at) {
+      INFO("weight " << at);
+      CHECK((at % 3 == 2 ? by_w[at] == HUGE_VALL : std::isfinite(by_w[at])));
+    }
+  });
+}
+
+TEST_CASE("a small network's layer and its gradients have the same bits on any number of threads") {
+  // The taller pictures are cut into bands of rows.
+  const std::int64_t height = GENERATE(14, 41);
+  Random random(6);
+  Sketch sketch(Group::of_cpus(1));
+  const auto input = [&](const Shape& shape) {
+    return sketch.op("Input", {},
+                     {{"dtype", DType::f32}, {"shape", Integers(shape.begin(), shape.end())}},
+                     cpu(0));
+  };
+  const Tensors feeds{random.tensor(DType::f32, {24, 5, height, 27}, -1, 1),
+                      random.tensor(DType::f32, {7, 5, 3, 3}, -1, 1)};
+  const ValueRef x = input(feeds[0].shape());
+  const ValueRef w = input(feeds[1].shape());
+  const Attributes pads{{"pads", Integers{1, 1, 1, 1}}};
+  const Attributes squares = SomeWindow({height, 27}, 2, 2, 0).attributes();
+  const ValueRef h = sketch.op("Relu", {sketch.op("Conv", {x, w}, pads)});
+  const ValueRef y = sketch.op("MaxPool", {h}, squares);
+  const ValueRef g = sketch.op("MaxPoolGrad", {y, h}, squares);
+  const Graph graph = sketch.finish(
+      {y, sketch.op("ConvGrad", {g, w, x}, pads), sketch.op("ConvWeightGrad", {g, x, w}, pads)});
+
+  Runtime compiled({.cpus = 1, .threads = 4});
+  Runtime plain({.cpus = 1, .threads = 1, .optimizes = false});
+  const auto ours = compiled.run(graph, feeds).get();
+  const auto theirs = plain.run(graph, feeds).get();
+  for (std::size_t output = 0; output < 3; ++output)
+    CHECK(same_bits(ours[output][0].tensor, theirs[output][0].tensor));
 }
 
 TEST_CASE("auto_pad puts an odd element of padding at the end or at the start") {

@@ -43,6 +43,7 @@ void check_pools(Random& random, DType dtype, const SomeWindow& window) {
   const Tensors results = run_op_results("MaxPool", {x}, attributes);
   check_elements(results[0], y_shape, maxima);
   check_elements(results[1], y_shape, indices);
+  check_elements(run_op("MaxPool", {x}, window.attributes()), y_shape, maxima);
   if (!is_float(dtype)) return;
   check_elements(run_op("MaxPoolGrad", {g, x}, attributes), x_shape, by_max);
 
@@ -71,6 +72,38 @@ TEST_CASE("poolings and their gradients match plain loops, for any window") {
     }
     check_pools(random, DType::f32, {{45, 52}, 3, 2, 1});
     check_pools(random, DType::f32, {{20, 20}, 20, 1, 0});
+  });
+}
+
+TEST_CASE("poolings over squares of 2 by 2 match plain loops, for every width") {
+  for_each_target([] {
+    Random random(5);
+    const std::vector dtypes{DType::f32, DType::f32, DType::f64, DType::f16, DType::i8};
+    for (std::int64_t width = 2; width < 70; ++width) {
+      check_pools(random, dtypes[std::size_t(width) % dtypes.size()],
+                  {{random.integer(2, 5), width}, 2, 2, 0});
+    }
+  });
+}
+
+TEST_CASE("squares of 2 by 2 treat NaNs, infinities and zeros as other windows do") {
+  const Numbers odd{NAN, -HUGE_VALL, HUGE_VALL, 0.0L, -0.0L};
+  constexpr std::int64_t squares = 5LL * 5 * 5 * 5;
+  Numbers xs(4 * squares);
+  Numbers gs(squares);
+  for (std::size_t square = 0; square < gs.size(); ++square) {
+    for (std::size_t tap = 0, rest = square; tap < 4; ++tap, rest /= 5)
+      xs[tap / 2 * 2 * gs.size() + 2 * square + tap % 2] = odd[rest % 5];
+    gs[square] = square % 7 == 0 ? -0.0L : static_cast<long double>(square);
+  }
+  const Tensor x = tensor_of(DType::f32, {1, 1, 2, 2 * squares}, xs);
+  const Tensor g = tensor_of(DType::f32, {1, 1, 1, squares}, gs);
+  const Attributes halving{{"kernel_shape", Integers{2, 2}}, {"strides", Integers{2, 2}}};
+  // With one row of windows, the first stride changes only which kernel is taken.
+  const Attributes other{{"kernel_shape", Integers{2, 2}}, {"strides", Integers{1, 2}}};
+  for_each_target([&] {
+    CHECK(same_bits_but_for_nans(run_op("MaxPool", {x}, halving), run_op("MaxPool", {x}, other)));
+    CHECK(same_bits(run_op("MaxPoolGrad", {g, x}, halving), run_op("MaxPoolGrad", {g, x}, other)));
   });
 }
 

@@ -55,6 +55,18 @@ void convolve_depthwise(KernelContext& context, const Convolution& convolution,
                         const Tensor& pictures, const Tensor& filters,
                         const ConvolutionExtras& extras, Tensor& maps);
 
+/// Whether `convolve_directly` serves f32 of that shape, and is faster than unfolding.
+bool suits_direct(const Convolution& convolution);
+void convolve_directly(KernelContext& context, const Convolution& convolution,
+                       const Tensor& pictures, const Tensor& filters,
+                       const ConvolutionExtras& extras, Tensor& maps);
+
+/// Whether `correlate_directly` serves f32 of that shape, and is faster than unfolding.
+bool suits_direct_correlation(const Convolution& convolution);
+/// Gives [shares, groups, depth, filters]: the sum over each share of the pictures.
+Tensor correlate_directly(KernelContext& context, const Convolution& convolution,
+                          const Tensor& pictures, const Tensor& maps);
+
 // On a GPU the result has the dtype in which the sums of the other two accumulate.
 
 void convolve_on_gpu(KernelContext& context, const Convolution& convolution, const Tensor& pictures,

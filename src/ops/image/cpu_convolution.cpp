@@ -242,6 +242,8 @@ void convolve_on_cpu(KernelContext& context, const Convolution& convolution, con
     return convolve_depthwise(context, convolution, pictures, filters, extras, maps);
   if (maps.dtype() == DType::f32 && suits_winograd(convolution))
     return convolve_by_winograd(context, convolution, pictures, filters, extras, maps);
+  if (maps.dtype() == DType::f32 && suits_direct(convolution))
+    return convolve_directly(context, convolution, pictures, filters, extras, maps);
   work::visit_wide_float(maps.dtype(), [&]<class T>(std::type_identity<T>) {
     convolve_tiles(context, convolution, data_of<T>(pictures), data_of<T>(filters), extras,
                    mutable_data_of<T>(maps));
@@ -265,9 +267,13 @@ void convolve_back_on_cpu(KernelContext& context, const Convolution& convolution
 void correlate_on_cpu(KernelContext& context, const Convolution& convolution,
                       const Tensor& pictures, const Tensor& maps, Tensor& filters) {
   Tensor sums;
-  work::visit_wide_float(maps.dtype(), [&]<class T>(std::type_identity<T>) {
-    sums = correlate_shares(context, convolution, data_of<T>(pictures), data_of<T>(maps));
-  });
+  if (maps.dtype() == DType::f32 && suits_direct_correlation(convolution)) {
+    sums = correlate_directly(context, convolution, pictures, maps);
+  } else {
+    work::visit_wide_float(maps.dtype(), [&]<class T>(std::type_identity<T>) {
+      sums = correlate_shares(context, convolution, data_of<T>(pictures), data_of<T>(maps));
+    });
+  }
   const BinaryLoop add = arithmetic_loop(Arithmetic::add, sums.dtype());
   const std::int64_t width = width_of(sums.dtype());
   const std::int64_t shares = sums.shape()[0];

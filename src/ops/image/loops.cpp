@@ -117,6 +117,12 @@ void average(const Unfolding& unfolding, const T* rows, const T* divisors, T* ou
   }
 }
 
+// The earlier of equals wins, and a NaN is the greatest.
+template <class V>
+HWY_INLINE auto beats(V later, V best) {
+  return hn::AndNot(hn::Le(later, best), hn::Eq(best, best));
+}
+
 template <class T>
 void maximum(const Unfolding& unfolding, const T* rows, T* out, T* taps) {
   const Tag<T> tag;
@@ -126,12 +132,95 @@ void maximum(const Unfolding& unfolding, const T* rows, T* out, T* taps) {
     Vector<T> winner = hn::Set(tag, T{-1});
     for (std::int64_t tap = 0; tap < unfolding.taps; ++tap) {
       const Vector<T> value = load_first(count, rows + tap * unfolding.row_stride + at);
-      const auto wins = hn::AndNot(hn::Le(value, best), hn::Eq(best, best));
+      const auto wins = beats(value, best);
       best = hn::IfThenElse(wins, value, best);
       winner = hn::IfThenElse(wins, hn::Set(tag, static_cast<T>(tap)), winner);
     }
     store_first(count, best, out + at);
     store_first(count, winner, taps + at);
+  }
+}
+
+// The left and the right elements of as many pairs as a vector has lanes, of which no more than
+// `readable` elements are read.
+template <class T>
+HWY_INLINE std::array<Vector<T>, 2> load_pairs(std::int64_t readable, const T* from) {
+  const Tag<T> tag;
+  if (readable < 2 * lanes<T>)
+    return {load_spaced<2>(readable / 2, from), load_spaced<2>(readable / 2, from + 1)};
+  std::array<Vector<T>, 2> pairs;
+  hn::LoadInterleaved2(tag, from, pairs[0], pairs[1]);
+  return pairs;
+}
+
+// The inverse of `load_pairs`.
+template <class T>
+HWY_INLINE void store_pairs(std::int64_t writable, Vector<T> left, Vector<T> right, T* to) {
+  if (writable >= 2 * lanes<T>) return hn::StoreInterleaved2(left, right, Tag<T>(), to);
+  std::array<T, 2 * lanes<T>> copy;
+  hn::StoreInterleaved2(left, right, Tag<T>(), copy.data());
+  std::copy_n(copy.begin(), writable, to);
+}
+
+// Masked stores are slow on some processors. So the vectors of a row run on into the next row,
+// which then writes over that, and only those at the very end are cut short.
+template <class T>
+void square_maxima(const work::Window& window, const T* planes, std::int64_t count, T* out) {
+  const work::WindowAxis down = window.axes[1];
+  const work::WindowAxis across = window.axes[2];
+  const T* const planes_end = planes + count * window.elements();
+  const T* const out_end = out + count * window.places();
+  for (; planes != planes_end; planes += down.extent * across.extent) {
+    for (std::int64_t row = 0; row < down.places; ++row, out += across.places) {
+      for (std::int64_t at = 0; at < across.places; at += lanes<T>) {
+        const T* const upper = planes + 2 * (row * across.extent + at);
+        const std::int64_t readable = planes_end - upper - across.extent;
+        const auto [first, second] = load_pairs(readable, upper);
+        const auto [third, fourth] = load_pairs(readable, upper + across.extent);
+        const Vector<T> top = hn::IfThenElse(beats(second, first), second, first);
+        const Vector<T> bottom = hn::IfThenElse(beats(fourth, third), fourth, third);
+        store_first(out_end - out - at, hn::IfThenElse(beats(bottom, top), bottom, top), out + at);
+      }
+    }
+  }
+}
+
+// A row's last vector writes zeros past its end. The vectors are made from right to left, so those
+// zeros fall where nothing has been written yet.
+template <class T>
+void spread_squares(const work::Window& window, const T* planes, const T* terms, std::int64_t count,
+                    T* out) {
+  const work::WindowAxis down = window.axes[1];
+  const work::WindowAxis across = window.axes[2];
+  const std::int64_t width = across.extent;
+  const std::int64_t elements = window.elements();
+  const std::int64_t end = count * elements;
+  const std::int64_t last = (across.places - 1) / lanes<T> * lanes<T>;
+  const Vector<T> zero = hn::Zero(Tag<T>());
+  for (std::int64_t plane = 0; plane < end; plane += elements) {
+    for (std::int64_t row = 0; row < down.places; ++row, terms += across.places) {
+      const std::int64_t start = plane + 2 * row * width;
+      for (std::int64_t at = last; at >= 0; at -= lanes<T>) {
+        const std::int64_t upper = start + 2 * at;
+        const std::int64_t room = end - upper - width;
+        const auto [first, second] = load_pairs(room, planes + upper);
+        const auto [third, fourth] = load_pairs(room, planes + upper + width);
+        const auto is_second = beats(second, first);
+        const auto is_fourth = beats(fourth, third);
+        const auto is_lower = beats(hn::IfThenElse(is_fourth, fourth, third),
+                                    hn::IfThenElse(is_second, second, first));
+        // Other windows add their terms to zeros, which turns -0 into 0.
+        const Vector<T> term = hn::Add(zero, load_first(across.places - at, terms + at));
+        const Vector<T> top = hn::IfThenZeroElse(is_lower, term);
+        const Vector<T> bottom = hn::IfThenElseZero(is_lower, term);
+        store_pairs<T>(room, hn::IfThenZeroElse(is_second, top), hn::IfThenElseZero(is_second, top),
+                       out + upper);
+        store_pairs<T>(room, hn::IfThenZeroElse(is_fourth, bottom),
+                       hn::IfThenElseZero(is_fourth, bottom), out + upper + width);
+      }
+      if (width % 2 != 0) out[start + width - 1] = out[start + 2 * width - 1] = 0;
+    }
+    std::fill(out + plane + 2 * down.places * width, out + plane + elements, 0);
   }
 }
 
@@ -167,40 +256,14 @@ void dots(const T* filter, const T* columns, std::int64_t count, std::int64_t de
 
 template <class T>
 ImageLoops<T> image_loops() {
-  return {unfold<T>, overlap_add<T>, average<T>, maximum<T>, dots<T>};
+  return {unfold<T>,        overlap_add<T>,    average<T>, maximum<T>,
+          square_maxima<T>, spread_squares<T>, dots<T>};
 }
 ImageLoops<float> f32_image_loops() { return image_loops<float>(); }
 ImageLoops<double> f64_image_loops() { return image_loops<double>(); }
 
 using Four = std::array<Vector<float>, 4>;
 using Two = std::array<Vector<float>, 2>;
-
-// Four rows share each weight. Past the end, the last row is made again.
-void apply_stencil(const Stencil& stencil, const float* in, const float* weights, float bias,
-                   float* map) {
-  const Tag<float> tag;
-  const std::span offsets(stencil.offsets);
-  for (std::int64_t top = 0; top < stencil.rows; top += 4) {
-    std::array<std::int64_t, 4> rows;
-    for (int row = 0; row < 4; ++row) rows[row] = std::min(top + row, stencil.rows - 1);
-    for (std::int64_t at = 0; at < stencil.columns; at += lanes<float>) {
-      const Vector<float> start = hn::Set(tag, bias);
-      Four sums{start, start, start, start};
-      for (std::size_t tap = 0; tap < offsets.size(); ++tap) {
-        const Vector<float> weight = hn::Set(tag, weights[tap]);
-        const float* const terms = in + offsets[tap] + at;
-#pragma GCC unroll 4
-        for (int row = 0; row < 4; ++row)
-          sums[row] =
-              hn::MulAdd(weight, hn::LoadU(tag, terms + rows[row] * stencil.pitch), sums[row]);
-      }
-#pragma GCC unroll 4
-      for (int row = 0; row < 4; ++row)
-        store_first(stencil.columns - at, sums[row], map + rows[row] * stencil.columns + at);
-    }
-  }
-}
-StencilLoop stencil_loop() { return apply_stencil; }
 
 HWY_INLINE Four load_four(const float* from, std::int64_t stride) {
   const Tag<float> tag;
@@ -265,7 +328,6 @@ namespace rondo::ops {
 
 HWY_EXPORT(f32_image_loops);
 HWY_EXPORT(f64_image_loops);
-HWY_EXPORT(stencil_loop);
 HWY_EXPORT(winograd_loops);
 
 template <>
@@ -277,8 +339,6 @@ template <>
 ImageLoops<double> ImageLoops<double>::best() {
   return HWY_DYNAMIC_DISPATCH(f64_image_loops)();
 }
-
-StencilLoop best_stencil_loop() { return HWY_DYNAMIC_DISPATCH(stencil_loop)(); }
 
 WinogradLoops WinogradLoops::best() { return HWY_DYNAMIC_DISPATCH(winograd_loops)(); }
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <vector>
 
 #include "ops/image/unfolding.hpp"
 
@@ -22,6 +21,11 @@ struct ImageLoops {
   /// For each place, the first greatest of one plane's rows, and the row of that tap: -1 where
   /// none is above minus infinity. A NaN is the greatest.
   void (*maximum)(const Unfolding&, const T* rows, T* out, T* taps);
+  /// The maximum of each square of 2 by 2, in `count` planes. The window `is_halving`.
+  void (*square_maxima)(const work::Window&, const T* planes, std::int64_t count, T* out);
+  /// The gradient of `square_maxima`: zeros, with `terms` where the planes have their maxima.
+  void (*spread_squares)(const work::Window&, const T* planes, const T* terms, std::int64_t count,
+                         T* out);
   /// Sets `out` to the dot products of `filter` with 1 to `most_dots` columns, each `depth` long.
   void (*dots)(const T* filter, const T* columns, std::int64_t count, std::int64_t depth, T* out);
 
@@ -32,20 +36,6 @@ template <>
 ImageLoops<float> ImageLoops<float>::best();
 template <>
 ImageLoops<double> ImageLoops<double>::best();
-
-/// Element (row, column) of a map is a weighted sum of those that lie at the offsets from
-/// `row * pitch + column`.
-struct Stencil {
-  std::int64_t rows = 0;
-  std::int64_t columns = 0;
-  std::int64_t pitch = 0;
-  std::vector<std::int64_t> offsets{};
-};
-
-/// It may read up to a vector past the last term.
-using StencilLoop = void (*)(const Stencil&, const float* in, const float* weights, float bias,
-                             float* map);
-StencilLoop best_stencil_loop();
 
 /// The transforms of Winograd's F(2x2, 3x3), on rows of `count` squares: a multiple of 16. Each
 /// `stride` is that from one of the 16 rows of transformed squares to the next.

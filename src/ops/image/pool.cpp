@@ -94,15 +94,26 @@ Kernel pool_grad_kernel(const Attributes& attributes) {
   return [options = PoolOptions(attributes)](KernelContext& context) {
     const Tensor& x = context.input(1);
     const Tensor g = converted(context, context.input(0), pooled_dtype(context.input(0).dtype()));
+    const Window window = options.lay_out(x.type()).window;
+    const bool halves = !options.kind.averages && !is_on_gpu(context) && is_halving(window);
     Tensor indices;
-    if (!options.kind.averages) {
+    if (!options.kind.averages && !halves) {
       indices = context.allocate(DType::i64, g.shape());
       pooled(context, options, {}, x, indices);
     }
     Tensor sums = context.allocate(g.dtype(), x.shape());
-    run_pooling(context, work::Unpool{g.dtype(), options.kind, options.lay_out(x.type()).window,
-                                      x.shape()[0] * x.shape()[1], g.data(), sums.mutable_data(),
-                                      data_of<std::int64_t>(indices)});
+    const work::Unpool unpool{g.dtype(),
+                              options.kind,
+                              window,
+                              x.shape()[0] * x.shape()[1],
+                              g.data(),
+                              sums.mutable_data(),
+                              data_of<std::int64_t>(indices)};
+    if (halves) {
+      spread_halved_maxima(context, unpool, converted(context, x, g.dtype()).data());
+    } else {
+      run_pooling(context, unpool);
+    }
     set_converted_result(context, 0, sums);
   };
 }

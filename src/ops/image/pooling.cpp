@@ -108,6 +108,17 @@ void pool_planes(KernelContext& context, const work::Pool& pool) {
 }
 
 template <class T>
+void halve_planes(KernelContext& context, const work::Pool& pool) {
+  const work::Window& window = pool.window;
+  const auto square_maxima = ImageLoops<T>::best().square_maxima;
+  const double cost = 0.15 * static_cast<double>(window.elements());
+  context.shard(pool.planes, cost, [&](std::int64_t begin, std::int64_t end) {
+    square_maxima(window, work::as<T>(pool.in) + begin * window.elements(), end - begin,
+                  work::as<T>(pool.out) + begin * window.places());
+  });
+}
+
+template <class T>
 void spread_averages(KernelContext& context, const work::Unpool& unpool) {
   const work::Window& window = unpool.window;
   const std::vector<Unfolding> parts = pooled_parts(window);
@@ -151,13 +162,38 @@ void spread_maxima(KernelContext& context, const work::Unpool& unpool) {
 }  // namespace
 
 void run_on_cpu(KernelContext& context, const work::Pool& pool) {
-  work::visit_wide_float(pool.dtype,
-                         [&]<class T>(std::type_identity<T>) { pool_planes<T>(context, pool); });
+  const bool halves = !pool.kind.averages && pool.indices == nullptr && is_halving(pool.window);
+  work::visit_wide_float(pool.dtype, [&]<class T>(std::type_identity<T>) {
+    halves ? halve_planes<T>(context, pool) : pool_planes<T>(context, pool);
+  });
 }
 
 void run_on_cpu(KernelContext& context, const work::Unpool& unpool) {
   work::visit_wide_float(unpool.dtype, [&]<class T>(std::type_identity<T>) {
     unpool.kind.averages ? spread_averages<T>(context, unpool) : spread_maxima<T>(context, unpool);
+  });
+}
+
+bool is_halving(const work::Window& window) {
+  const auto halves = [](const work::WindowAxis& axis) {
+    return axis.taps == 2 && axis.stride == 2 && axis.dilation == 1 && axis.pad_before == 0 &&
+           axis.places == axis.extent / 2;
+  };
+  const auto& [deep, down, across] = window.axes;
+  return deep == work::WindowAxis{} && halves(down) && halves(across);
+}
+
+void spread_halved_maxima(KernelContext& context, const work::Unpool& unpool,
+                          const std::byte* pictures) {
+  const work::Window& window = unpool.window;
+  const double cost = 0.3 * static_cast<double>(window.elements());
+  work::visit_wide_float(unpool.dtype, [&]<class T>(std::type_identity<T>) {
+    const auto spread_squares = ImageLoops<T>::best().spread_squares;
+    context.shard(unpool.planes, cost, [&](std::int64_t begin, std::int64_t end) {
+      spread_squares(window, work::as<T>(pictures) + begin * window.elements(),
+                     work::as<T>(unpool.in) + begin * window.places(), end - begin,
+                     work::as<T>(unpool.out) + begin * window.elements());
+    });
   });
 }
 
