@@ -15,9 +15,11 @@ Figures = dict[tuple[str, str], float]
 SIZES = (8, 1 << 10, 64 << 10, 1 << 20, 16 << 20, 64 << 20)
 SUITES = (
     *("schedule", "collectives", "processes", "streaming", "fusion", "training", "growth"),
-    *("healing", "saving"),
+    *("healing", "saving", "convolution"),
 )
 MAIN_JOB = Path(__file__).parents[2] / "config" / "fashion_mnist.yaml"
+CONVOLUTIONAL_JOB = MAIN_JOB.with_name("fashion_mnist_conv.yaml")
+CONVOLUTIONAL_STEPS = 200
 FRAMEWORKS = Path(__file__).parents[1] / "frameworks"
 MOST_SECONDS = 600
 
@@ -52,6 +54,12 @@ def read_collective(workload: str, contender: str = "Rondo") -> Callable[[str], 
         return {(f"{workload} {row['bytes']}", contender): row["in_place_us"] for row in rows}
 
     return read
+
+
+def read_speed(workload: str, contender: str = "Rondo") -> Callable[[str], Figures]:
+    return lambda output: {
+        (workload, contender): 1e6 / json.loads(output)["metrics"]["samples_per_second"]
+    }
 
 
 @dataclass(frozen=True)
@@ -92,29 +100,30 @@ def program(setting: Setting, name: str, processes: int = 0) -> Iterator[Contend
     yield Contender([*launcher, str(path), str(setting.seconds), *map(str, SIZES)])
 
 
-def framework(setting: Setting, module: str) -> Iterator[Contender]:
+def framework(setting: Setting, module: str, script: str, *arguments: str) -> Iterator[Contender]:
     probe = f"import importlib.util, sys; sys.exit(not importlib.util.find_spec('{module}'))"
     for python in setting.pythons:
         if subprocess.run([python, "-c", probe], check=False).returncode == 0:
-            yield Contender([python, str(FRAMEWORKS / f"train_{module}.py")])
+            yield Contender([python, str(FRAMEWORKS / script), *arguments])
             return
     leave_out(module)
 
 
 def main_jobs_that_may_heal(setting: Setting) -> Iterator[Contender]:
     """A job that is at its floor cannot heal, and so keeps no snapshots."""
-
-    def read_speed(workload: str, contender: str) -> Callable[[str], Figures]:
-        return lambda output: {
-            (workload, contender): 1e6 / json.loads(output)["metrics"]["samples_per_second"]
-        }
-
     for processes in (2, 3):
         job = [str(setting.programs / "rondo"), "run", str(MAIN_JOB), "--json", "--set=epochs=2"]
         job += [f"--set=ranks={processes}", f"--processes={processes}"]
         for contender, floor in (("Rondo", 1), ("floor", processes)):
             read = read_speed(f"healing {processes}", contender)
             yield Contender([*job, f"--min-processes={floor}"], read)
+
+
+def convolutional_jobs(setting: Setting) -> Iterator[Contender]:
+    job = [str(setting.programs / "rondo"), "run", str(CONVOLUTIONAL_JOB), "--json", "--threads=2"]
+    job += ["--set=ranks=2", "--set=epochs=1", f"--set=steps={CONVOLUTIONAL_STEPS}"]
+    yield Contender(job, read_speed("convolution"))
+    yield from framework(setting, "torch", "train_conv_torch.py", str(CONVOLUTIONAL_STEPS))
 
 
 def contenders(setting: Setting, suite: str) -> Iterator[Contender]:
@@ -137,10 +146,12 @@ def contenders(setting: Setting, suite: str) -> Iterator[Contender]:
             yield from program(setting, "open-mpi", ranks)
     elif suite == "processes":
         yield from program(setting, "mpi", setting.cores)
+    elif suite == "convolution":
+        yield from convolutional_jobs(setting)
     elif suite == "healing":
         yield from main_jobs_that_may_heal(setting)
     else:
         yield from program(setting, suite)
         if suite == "training":
-            yield from framework(setting, "tensorflow")
-            yield from framework(setting, "torch")
+            yield from framework(setting, "tensorflow", "train_tensorflow.py")
+            yield from framework(setting, "torch", "train_torch.py")

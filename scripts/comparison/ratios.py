@@ -123,6 +123,9 @@ def tables(cores: int) -> Iterator[Table]:
         for peer in ("TensorFlow", "PyTorch", "PyTorch DDP")
     ]
     yield Table("The main job", "µs a sample", training)
+    layouts = ("PyTorch", "PyTorch, channels last")
+    convolution = [Comparison("to the faster of PyTorch's layouts", "convolution", layouts, 1)]
+    yield Table("The convolutional job", "µs a sample", convolution, ("Rondo", "PyTorch"))
     ready = [
         Comparison(f"{count} processes", f"healing {count}", ("floor",), 1.03) for count in (2, 3)
     ]
