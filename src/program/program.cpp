@@ -1,22 +1,20 @@
 // Loading a program: from the file to its text, its tree, and its definition or its one graph.
 #include "rondo/program.hpp"
 
-#include <cstdio>
 #include <map>
 
 #include "compiler/passes.hpp"
 #include "core/hash.hpp"
 #include "core/text.hpp"
-#include "files/file.hpp"
-#include "files/stop.hpp"
 #include "graph/drawing.hpp"
 #include "graph/inference.hpp"
 #include "graph/schedule.hpp"
 #include "program/checks/replication_proof.hpp"
 #include "program/checks/row_scaling.hpp"
 #include "program/reader/literal.hpp"
+#include "program/reader/mesh.hpp"
 #include "program/reader/schedule_reader.hpp"
-#include "program/yaml/document.hpp"
+#include "program/yaml/includes.hpp"
 #include "rondo/graph_file.hpp"
 
 namespace rondo {
@@ -25,22 +23,6 @@ namespace {
 using Kind = YamlValue::Kind;
 
 constexpr int format_version = 1;
-
-// Stops once past the limit, since the file may be a pipe without end.
-std::string read_text(const std::filesystem::path& path, const std::stop_token& stop) {
-  const auto close = [](std::FILE* file) { std::fclose(file); };
-  const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "rbe"), close);
-  if (!file) fail_to_read(path, errno);
-  std::string text;
-  std::string block(std::size_t{1} << 16, '\0');
-  while (text.size() <= max_program_bytes && std::feof(file.get()) == 0) {
-    throw_if_stopped(stop);
-    const std::size_t count = std::fread(block.data(), 1, block.size(), file.get());
-    if (std::ferror(file.get()) != 0) fail_to_read(path, errno);
-    text.append(block, 0, count);
-  }
-  return text;
-}
 
 void check_version(const YamlValue& root) {
   if (root.find("version") == nullptr) return;
@@ -88,7 +70,7 @@ OpRegistry registry_for(const YamlValue& root, const OpRegistry& given) {
 void check_node_labels(const Labels& labels, std::span<const GraphText> graphs) {
   Names names("node");
   for (const GraphText& graph : graphs) {
-    for (const YamlValue* node : graph.all_nodes()) names.add(node->at("name").text());
+    for (const YamlValue* node : graph.long_nodes()) names.add(node->at("name").text());
   }
   labels.check(Labels::Kind::node, names);
 }
@@ -204,18 +186,6 @@ void follow_rows(ProgramDefinition& program) {
   }
 }
 
-// It leaves out attributes and devices, so that a rate or the number of ranks may change.
-std::uint64_t fingerprint_of(const GraphText& graph) {
-  std::uint64_t hash = 0;
-  for (const YamlValue* node : graph.all_nodes()) {
-    hash = mix(hash, hash_text(node->at("name").text()));
-    hash = mix(hash, hash_text(lower_case(node->at("op").text())));
-    for (const YamlValue& input : node->list_at("inputs"))
-      hash = mix(hash, hash_text(input.text().substr(0, input.text().find('@'))));
-  }
-  return hash;
-}
-
 std::vector<Stage> stages_of(const ProgramDefinition& program) {
   std::vector<Stage> stages;
   for (const RunEntry& entry : program.schedule) {
@@ -231,8 +201,8 @@ std::vector<Stage> stages_of(const ProgramDefinition& program) {
   return stages;
 }
 
-YamlValue read_root(Document& document, std::string_view text, const std::filesystem::path& file,
-                    const LoadOptions& options) {
+YamlValue read_root(Document& document, Includes& includes, std::string_view text,
+                    const std::filesystem::path& file, const LoadOptions& options) {
   document.attachments() = {file.parent_path(), options.stop};
   YamlValue root = parse_yaml(document, text, {.name = file.string()}, options.stop);
   if (root.is(Kind::null)) root.refuse("the file is empty; a program needs devices and nodes");
@@ -240,11 +210,12 @@ YamlValue read_root(Document& document, std::string_view text, const std::filesy
     root.refuse("a program is a mapping with keys such as devices and nodes, not {}",
                 root.describe());
   }
-  expand(document, root, options.params);
+  expand(document, root, includes, options.params);
   // A newer file is likely to have newer keys too, and its version is the better thing to report.
   check_version(root);
   root.allow_keys({"version", "op_versions", "params", "devices", "groups", "variables", "datasets",
-                   "nodes", "outputs", "dataset", "metrics", "graphs", "run", "labels"});
+                   "nodes", "outputs", "dataset", "metrics", "graphs", "run", "labels", "include",
+                   "seed", "weights", "mesh"});
   return root;
 }
 
@@ -253,12 +224,14 @@ struct Reading {
   // Only a Program may map: nothing would watch the files of a Graph, or keep the host off them.
   Reading(std::string_view text, const std::filesystem::path& file, const LoadOptions& options,
           bool may_map)
-      : root(read_root(document, text, file, options)),
+      : includes(document, file, options.stop),
+        root(read_root(document, includes, text, file, options)),
         texts(find_graphs(root, graph_names)),
         mapped_files(may_map
                          ? document.attachments().map_all_but(find_written(texts, options.registry))
                          : nullptr),
-        declarations(root, file.parent_path(), find_reshapable(texts)),
+        declarations(document, root, file.parent_path(), find_reshapable(texts),
+                     std::ranges::any_of(texts, &GraphText::may_train)),
         registry(registry_for(root, options.registry)) {
     first_values = document.attachments().take_contents("variable");
     readers.reserve(texts.size());
@@ -266,12 +239,14 @@ struct Reading {
       readers.emplace_back(graph, declarations, registry, options.stop);
       constants.push_back(document.attachments().take_contents("node"));
     }
+    declarations.check_layers();
     if (root.find("labels") == nullptr) return;
     declarations.labels().check(Labels::Kind::graph, graph_names);
     check_node_labels(declarations.labels(), texts);
   }
 
   Document document;
+  Includes includes;
   YamlValue root;
   Names graph_names{"graph"};
   std::vector<GraphText> texts;
@@ -285,15 +260,17 @@ struct Reading {
 };
 
 ProgramDefinition read_definition(Reading& reading) {
-  auto& [document, root, graph_names, texts, mapped_files, declarations, registry, readers,
-         first_values, constants] = reading;
+  auto& [document, includes, root, graph_names, texts, mapped_files, declarations, registry,
+         readers, first_values, constants] = reading;
   ProgramDefinition definition{.devices = declarations.devices(),
                                .variables = declarations.named_variables(),
                                .datasets = declarations.datasets(),
                                .schedule = read_schedule(root, graph_names, readers),
                                .contents = first_values,
                                .files = document.attachments().files(),
-                               .mapped_files = mapped_files};
+                               .mapped_files = mapped_files,
+                               .optimizer_state = declarations.optimizer_state()};
+  definition.files.insert(definition.files.end(), includes.files().begin(), includes.files().end());
   for (const Dataset& dataset : definition.datasets) {
     for (const Field& field : dataset.fields) definition.files.push_back(field.source.file);
   }
@@ -301,13 +278,13 @@ ProgramDefinition read_definition(Reading& reading) {
   for (std::size_t index = 0; index < readers.size(); ++index) {
     definition.graphs.push_back(std::move(readers[index]).finish());
     ProgramGraph& graph = definition.graphs.back();
-    graph.fingerprint = fingerprint_of(texts[index]);
     check_metric_names(graph, *texts[index].body, metrics);
     graph.contents = constants[index];
     if (!graph.dataset) continue;
     check_full_batch(graph, definition.datasets[*graph.dataset]);
   }
   follow_rows(definition);
+  if (declarations.mesh()) shard_program(definition, declarations, registry);
   check_schedule(stages_of(definition));
   ReplicationProof::check(definition);
   return definition;
@@ -327,6 +304,8 @@ Graph read_only_graph(Reading& reading) {
     reading.root.refuse("the file has {}, not one; load it as a Program",
                         counted(reading.readers.size(), "graph"));
   }
+  if (reading.declarations.mesh())
+    reading.root.refuse("a Graph is not split; load the file as a Program, or use a Partitioner");
   const ProgramGraph read = std::move(reading.readers[0]).finish();
   if (read.dataset) {
     reading.texts[0].body->at("dataset").refuse(
@@ -346,14 +325,14 @@ Graph read_only_graph(Reading& reading) {
 }  // namespace
 
 Program Program::load(const std::filesystem::path& file, const LoadOptions& options) {
-  return parse(read_text(file, options.stop), file, options);
+  return parse(read_program_text(file, options.stop), file, options);
 }
 
 Program Program::parse(std::string_view text, const std::filesystem::path& file,
                        const LoadOptions& options) try {
   Reading reading(text, file, options, true);
   auto definition = std::make_shared<ProgramDefinition>(read_definition(reading));
-  definition->text_hash = hash_text(text);
+  definition->text_hash = reading.includes.mixed_into(hash_text(text));
   definition->files.push_back(file);
   definition->settings = describe_settings(options);
   return Program(std::move(definition));
@@ -378,7 +357,7 @@ std::string to_dot(const Program& program, GraphForm form) {
 }
 
 Graph load_graph(const std::filesystem::path& file, const LoadOptions& options) {
-  return parse_graph(read_text(file, options.stop), file, options);
+  return parse_graph(read_program_text(file, options.stop), file, options);
 }
 
 Graph parse_graph(std::string_view text, const std::filesystem::path& file,

@@ -9,10 +9,15 @@ namespace rondo {
 std::filesystem::path read_path(const YamlValue& mapping, std::string_view key,
                                 const std::filesystem::path& folder) {
   const YamlValue& value = mapping.at(key);
-  return value.about("key", key, [&] {
-    if (value.text().find('\0') != std::string_view::npos) value.refuse("a path cannot hold NUL");
-    return value.source->is_override ? std::filesystem::path(value.text()) : folder / value.text();
-  });
+  return value.about("key", key, [&] { return read_path(value, folder); });
+}
+
+std::filesystem::path read_path(const YamlValue& value, const std::filesystem::path& folder) {
+  if (value.text().find('\0') != std::string_view::npos) value.refuse("a path cannot hold NUL");
+  const Source& source = *value.source;
+  if (source.is_override) return value.text();
+  const bool is_included = source.folder && folder == source.attachments->folder();
+  return (is_included ? *source.folder : folder) / value.text();
 }
 
 TensorSource read_source(const YamlValue& mapping, const std::filesystem::path& folder,

@@ -19,6 +19,10 @@ namespace rondo {
 std::filesystem::path read_path(const YamlValue& mapping, std::string_view key,
                                 const std::filesystem::path& folder);
 
+/// The path that `value` holds. In an included file, the program's own folder stands for that
+/// file's.
+std::filesystem::path read_path(const YamlValue& value, const std::filesystem::path& folder);
+
 /// From the keys `file` and `tensor`.
 TensorSource read_source(const YamlValue& mapping, const std::filesystem::path& folder,
                          std::string_view fallback);
@@ -37,6 +41,10 @@ class Attachments {
   /// give it that.
   Tensor read(const YamlValue& mapping, const YamlValue& owner, std::optional<DType> declared);
 
+  /// A variable that an optimiser may update is never mapped.
+  void note_written(std::string_view variable) { written_.insert(variable); }
+
+  [[nodiscard]] const std::filesystem::path& folder() const noexcept { return folder_; }
   [[nodiscard]] std::vector<std::filesystem::path> files() const;
   /// Of what has been read since the last call. `kind` is what the owners are.
   [[nodiscard]] LazyContents take_contents(std::string_view kind);

@@ -2,7 +2,6 @@
 
 #include "core/buffer.hpp"
 #include "core/text.hpp"
-#include "graph/replication.hpp"
 #include "program/reader/attachments.hpp"
 #include "program/reader/literal.hpp"
 
@@ -49,46 +48,6 @@ Group read_devices(const YamlValue& declared, std::string group_name) {
   return {std::move(group_name), std::move(devices)};
 }
 
-// Reads `value`, `values` and `shape` by the rules of Constant.
-void read_initial_values(const YamlValue& variable, VariableOptions& options) {
-  const bool has_values = variable.find("values") != nullptr;
-  if (variable.find("value") != nullptr) {
-    if (has_values) variable.refuse("it has both \"value\" and \"values\"; give one");
-    options.values = {read_tensor(variable.at("value"), variable)};
-  } else if (has_values) {
-    options.values = read_tensors(variable.at("values"), variable);
-    if (options.values.size() != options.placement.size()) {
-      variable.at("values").refuse("\"values\" needs one entry a member, but has {} for {}",
-                                   options.values.size(),
-                                   counted(options.placement.size(), "member"));
-    }
-  }
-  if (variable.find("shapes") != nullptr) {
-    if (variable.find("shape") != nullptr)
-      variable.refuse("it has both \"shape\" and \"shapes\"; give one");
-    for (const YamlValue& shape : variable.list_at("shapes"))
-      options.shapes.push_back(read_shape(shape));
-    return;
-  }
-  if (variable.find("shape") == nullptr) {
-    if (options.values.empty()) variable.refuse("it needs \"value\", \"values\" or \"shape\"");
-    for (const Tensor& value : options.values) options.shapes.push_back(value.shape());
-    return;
-  }
-  const Shape shape = read_key(variable, "shape", read_shape);
-  options.shapes = {shape};
-  check_size({options.dtype, shape});
-  for (Tensor& value : options.values) {
-    if (value.shape().rank() == 1) value = value.reshaped(shape);
-  }
-}
-
-VariableCopies read_copies(const YamlValue& value) {
-  if (equal_in_any_case(value.text(), "replicated")) return VariableCopies::replicated;
-  if (equal_in_any_case(value.text(), "per_rank")) return VariableCopies::per_rank;
-  value.refuse("{} is not one of replicated, per_rank", value.describe());
-}
-
 Field read_field(const YamlValue& name, const YamlValue& declared,
                  const std::filesystem::path& folder) {
   declared.allow_keys({"file", "tensor", "dtype", "shape", "classes"});
@@ -109,14 +68,17 @@ Field read_field(const YamlValue& name, const YamlValue& declared,
 
 }  // namespace
 
-Declarations::Declarations(const YamlValue& root, const std::filesystem::path& folder,
-                           const std::unordered_set<std::string_view>& reshapable)
-    : labels_(root) {
+Declarations::Declarations(Document& document, const YamlValue& root,
+                           const std::filesystem::path& folder,
+                           const std::unordered_set<std::string_view>& reshapable, bool may_train)
+    : document_(document), root_(root), may_train_(may_train), labels_(root) {
   groups_.push_back(read_key(root, "devices", [&](const YamlValue& declared) {
     return read_devices(declared, labels_.of(Labels::Kind::group, "all"));
   }));
   group_names_.add("all");
   for (const KeyedValue& entry : root.mapping_at("groups")) add_group(entry.key, entry.value);
+  if (root.find("seed") != nullptr) seed_ = read_key(root, "seed", read_integer);
+  read_mesh();
   for (const YamlValue& variable : root.list_at("variables")) add_variable(variable, reshapable);
   for (const KeyedValue& entry : root.mapping_at("datasets")) {
     entry.value.about("data set", entry.key.text(),
@@ -141,32 +103,6 @@ void Declarations::add_group(const YamlValue& name, const YamlValue& members) {
   });
 }
 
-void Declarations::add_variable(const YamlValue& variable,
-                                const std::unordered_set<std::string_view>& reshapable) {
-  variable.allow_keys(
-      {"name", "device", "dtype", "value", "values", "shape", "shapes", "reshapable", "copies"});
-  const YamlValue& name = variable.at("name");
-  variable_names_.add(name);
-  VariableOptions options{.name = labels_.of(Labels::Kind::variable, name.text()),
-                          .placement = devices()[0],
-                          .is_reshapable = reshapable.contains(name.text())};
-  variable.about("variable", name.text(), [&] {
-    if (variable.find("device") != nullptr) options.placement = placement(variable.at("device"));
-    options.dtype = read_dtype(variable.at("dtype"));
-    read_initial_values(variable, options);
-    if (variable.find("reshapable") != nullptr)
-      options.is_reshapable = read_key(variable, "reshapable", read_flag);
-    if (variable.find("copies") != nullptr)
-      options.copies = read_key(variable, "copies", read_copies);
-  });
-  variable.here([&] { variables_.emplace_back(std::move(options)); });
-  const Variable& added = variables_.back();
-  if (added.options().copies == VariableCopies::replicated && !starts_replicated(added)) {
-    variable.refuse("variable {} is declared replicated, but its copies start different",
-                    name.describe());
-  }
-}
-
 void Declarations::add_dataset(const YamlValue& name, const YamlValue& declared,
                                std::filesystem::path folder) {
   dataset_names_.add(name);
@@ -185,13 +121,6 @@ void Declarations::add_dataset(const YamlValue& name, const YamlValue& declared,
   }
   if (dataset.fields.empty()) declared.refuse("it has no fields");
   datasets_.push_back(std::move(dataset));
-}
-
-std::vector<std::pair<std::string, Variable>> Declarations::named_variables() const {
-  std::vector<std::pair<std::string, Variable>> named;
-  for (const std::string_view name : variable_names_.all())
-    named.emplace_back(name, variables_[named.size()]);
-  return named;
 }
 
 Device Declarations::device(std::string_view name, const YamlValue& place) const {

@@ -4,11 +4,13 @@
 #include <array>
 #include <charconv>
 
+#include "core/hash.hpp"
 #include "core/text.hpp"
 #include "files/stop.hpp"
 #include "graph/bodies.hpp"
 #include "graph/graph_data.hpp"
 #include "op/rules.hpp"
+#include "program/expressions/optimizer_entry.hpp"
 #include "program/reader/literal.hpp"
 
 namespace rondo {
@@ -32,18 +34,6 @@ constexpr std::array fed_ops{
     FedOp{"Step", Feed::Kind::step, "How often this graph has run before."},
     FedOp{"Progress", Feed::Kind::progress, "The fraction of its entry that this graph has run."}};
 
-void splice(std::span<const YamlValue> list, std::vector<const YamlValue*>& nodes) {
-  for (const YamlValue& item : list) {
-    if (item.is(Kind::list)) {
-      splice(item.list(), nodes);
-    } else if (item.is(Kind::mapping)) {
-      nodes.push_back(&item);
-    } else {
-      item.refuse("expected a node, {{name: ..., op: ...}}, not {}", item.describe());
-    }
-  }
-}
-
 // Until the op is known no key can be called unknown, so all are shown: one may be misspelt.
 const YamlValue& required_key(const YamlValue& node, std::string_view wanted) {
   if (node.find(wanted) != nullptr) return node.at(wanted);
@@ -51,7 +41,10 @@ const YamlValue& required_key(const YamlValue& node, std::string_view wanted) {
   for (const KeyedValue& entry : node.mapping()) {
     keys += (keys.empty() ? "; it has " : ", ") + entry.key.describe();
   }
-  node.refuse("the key \"{}\" is missing{}", wanted, keys);
+  const bool may_be_short =
+      node.size > 1 && node.find("name") == nullptr && node.find("op") == nullptr;
+  node.refuse("the key \"{}\" is missing{}{}", wanted, keys,
+              may_be_short ? ". If each is name: expression, start each with \"- \"" : "");
 }
 
 bool is_attribute(const YamlValue& key) {
@@ -69,10 +62,15 @@ const AttributeSchema& find_attribute(const OpDefinition& op, const YamlValue& k
   key.refuse("unknown attribute {}{}", key.describe(), nearest.suggestion());
 }
 
+void check_node_name(const YamlValue& name) {
+  if (name.text().find_first_of(":@") != std::string_view::npos)
+    name.refuse("the node name {} cannot hold \":\" or \"@\"", name.describe());
+}
+
 // The builder would check these only once the whole body is read, and in other terms.
 void check_in_body(const YamlValue& node, const OpDefinition& op) {
   check_op_in_body(op);
-  if (const YamlValue* const device = node.find("device"))
+  if (const YamlValue* const device = node.is(Kind::mapping) ? node.find("device") : nullptr)
     device->refuse("a body runs where its node does; give its nodes no device");
   if (std::ranges::count(fed_ops, op.name, &FedOp::name) > 0)
     refuse("a body is fed only by its node; move this one outside, and give it as an input");
@@ -90,22 +88,6 @@ std::string read_text(const YamlValue& value, const AttributeSchema& schema) {
 }
 
 }  // namespace
-
-GraphText::GraphText(const YamlValue* graph_name, const YamlValue& graph_body)
-    : name(graph_name), body(&graph_body) {
-  if (body->find("nodes") == nullptr) body->refuse("a graph needs the key \"nodes\"");
-  splice(body->list_at("nodes"), nodes);
-}
-
-std::vector<const YamlValue*> GraphText::all_nodes() const {
-  std::vector<const YamlValue*> all = nodes;
-  for (std::size_t index = 0; index < all.size(); ++index) {
-    for (const KeyedValue& entry : all[index]->mapping()) {
-      if (entry.value.is(Kind::mapping)) splice(entry.value.list_at("nodes"), all);
-    }
-  }
-  return all;
-}
 
 // The reader turns each into other nodes.
 OpRegistry detail::with_program_ops(OpRegistry registry) {
@@ -133,7 +115,7 @@ OpRegistry detail::with_program_ops(OpRegistry registry) {
   return registry;
 }
 
-GraphReader::GraphReader(const GraphText& text, const Declarations& declarations,
+GraphReader::GraphReader(const GraphText& text, Declarations& declarations,
                          const OpRegistry& registry, const std::stop_token& stop)
     : text_(text),
       declarations_(declarations),
@@ -156,7 +138,8 @@ GraphReader::GraphReader(const GraphText& text, const Declarations& declarations
   for (const KeyedValue& metric : body.mapping_at("metrics")) {
     metric.value.about("metric", metric.key.text(), [&] {
       if (!dataset_) metric.key.refuse("it is a mean over rows, so its graph needs a \"dataset\"");
-      if (builder_.placement(add_output(metric.value)).size() > 1 && has_batch_ && !shares_rows_) {
+      if (builder_.placement(add_output(metric.value, true)).size() > 1 && batch_rows_ &&
+          !shares_rows_) {
         metric.value.refuse(
             "each member would count every row, since no Batch is on a group; give the Batch "
             "nodes a \"device\", or pick one member with @");
@@ -164,6 +147,8 @@ GraphReader::GraphReader(const GraphText& text, const Declarations& declarations
     });
     metrics_.push_back(fmt::format("{}_{}", name_, metric.key.text()));
   }
+  short_fingerprint_ = expressions_->fingerprint();
+  expressions_.reset();
 }
 
 GraphReader::GraphReader(const GraphText& text, const GraphReader& outer, Device device)
@@ -179,10 +164,25 @@ GraphReader::GraphReader(const GraphText& text, const GraphReader& outer, Device
 }
 
 void GraphReader::add_nodes() {
-  for (const YamlValue* node : text_.nodes) {
+  expressions_.emplace(*this, declarations_, text_.has_optimizer());
+  for (; reading_ < text_.nodes.size(); ++reading_) {
     throw_if_stopped(stop_);
-    add_node(*node);
+    const YamlValue& node = *text_.nodes[reading_];
+    if (const KeyedValue* const written = short_form_of(node)) {
+      add_short_node(node, *written);
+    } else if (loss_of_entry(node) != nullptr) {
+      if (is_body_) node.refuse("a body cannot change variables; move the optimiser outside");
+      add_optimizer_entry(node, *this, *expressions_, declarations_);
+      changes_variables_ = true;
+      expressions_->forget_reads();
+    } else {
+      add_long_node(node);
+    }
   }
+}
+
+std::span<const Field> GraphReader::fields() const {
+  return dataset_ ? declarations_.datasets()[*dataset_].fields : std::span<const Field>();
 }
 
 Condition GraphReader::add_condition(const YamlValue& name) {
@@ -198,43 +198,79 @@ Condition GraphReader::add_condition(const YamlValue& name) {
 }
 
 ProgramGraph GraphReader::finish() && {
+  // It leaves out attributes and devices, so that a rate or the number of ranks may change.
+  std::uint64_t fingerprint = short_fingerprint_;
+  for (const YamlValue* node : text_.long_nodes()) {
+    fingerprint = mix(fingerprint, hash_text(node->at("name").text()));
+    fingerprint = mix(fingerprint, hash_text(lower_case(node->at("op").text())));
+    for (const YamlValue& input : node->list_at("inputs"))
+      fingerprint = mix(fingerprint, hash_text(input.text().substr(0, input.text().find('@'))));
+  }
   return {.name = std::move(name_),
           .graph = std::move(builder_).build(),
           .feeds = std::move(feeds_),
           .outputs = std::move(outputs_),
           .metrics = std::move(metrics_),
           .dataset = dataset_,
-          .changes_variables = changes_variables_};
+          .changes_variables = changes_variables_,
+          .fingerprint = fingerprint};
 }
 
-void GraphReader::add_node(const YamlValue& node) {
+void GraphReader::add_long_node(const YamlValue& node) {
   const YamlValue& name = required_key(node, "name");
-  if (name.text().find_first_of(":@") != std::string_view::npos) {
-    name.refuse("the node name {} cannot hold \":\" or \"@\"", name.describe());
-  }
+  check_node_name(name);
   const OpDefinition& op = read_op(node, name.text());
   if (is_body_) node.about(op.name, name.text(), [&] { check_in_body(node, op); });
   if (op.name == gradient_op) return add_gradients(node, name);
   NodeOptions options = node.about(op.name, name.text(), [&] { return read_node(node, op); });
   node_names_.add(name);
+  const std::size_t earlier_feeds = feeds_.size();
+  nodes_.push_back(add_node(op, std::move(options), node));
+  // `--input` goes by the name, and not by its label.
+  for (Feed& feed : std::span(feeds_).subspan(earlier_feeds)) feed.name = name.text();
+}
 
+void GraphReader::add_short_node(const YamlValue& node, const KeyedValue& written) {
+  const auto& [name, text] = written;
+  check_node_name(name);
+  if (text.is(Kind::null)) name.refuse("the node {} has no expression", name.describe());
+  std::optional<Placement> device;
+  if (node.find("device") != nullptr) device = declarations_.placement(node.at("device"));
+  const std::size_t first_new = builder_.size();
+  ValueRef value = expressions_->value(expressions_->begin(name.text(), text, device));
+  const bool is_elsewhere = device && builder_.placement(value) != *device;
+  if (value.node < first_new || value.result != 0 || value.component || is_elsewhere)
+    value = expressions_->add(name, "Identity", {.inputs = {value}, .placement = device});
+  if (short_names_.insert(name.text()).second) {
+    node_names_.add(name);
+    nodes_.emplace_back();
+  }
+  nodes_[node_names_.find(name)] = value;
+}
+
+ValueRef GraphReader::add_node(const OpDefinition& op, NodeOptions options,
+                               const YamlValue& place) {
+  if (is_body_) place.about(op.name, options.name, [&] { check_in_body(place, op); });
   const auto* fed = std::ranges::find(fed_ops, op.name, &FedOp::name);
   if (fed != fed_ops.end()) {
-    node.about(op.name, name.text(),
-               [&] { options.attributes = checked_attributes(op, options.attributes); });
-    nodes_.push_back(add_fed_node(node, options, fed->kind));
-    return;
+    place.about(op.name, options.name,
+                [&] { options.attributes = checked_attributes(op, options.attributes); });
+    return add_fed_node(place, options, fed->kind);
   }
   if (op.is_feed) {
     feeds_.push_back(
         {.subject = fmt::format("{}: {} \"{}\"", options.origin, op.name, options.name),
-         .name = std::string(name.text())});
+         .name = options.name});
   }
-  changes_variables_ |= op.variable_access == VariableAccess::updates ||
-                        op.variable_access == VariableAccess::replaces;
-  nodes_.push_back(builder_.add(std::move(options)));
+  if (op.variable_access == VariableAccess::updates ||
+      op.variable_access == VariableAccess::replaces) {
+    changes_variables_ = true;
+    expressions_->forget_reads();
+  }
+  const ValueRef added = builder_.add(std::move(options));
   // An Input may take one tensor a member.
   if (op.is_feed) feeds_.resize(GraphData::of(builder_).feeds.size(), Feed(feeds_.back()));
+  return added;
 }
 
 void GraphReader::add_gradients(const YamlValue& node, const YamlValue& name) {
@@ -262,6 +298,17 @@ NodeOptions GraphReader::read_node(const YamlValue& node, const OpDefinition& op
   NodeOptions options{.name = declarations_.labels().of(Labels::Kind::node, node.at("name").text()),
                       .op = op.name,
                       .origin = node.where()};
+  read_attributes(node, op, options.attributes);
+  if (node.find("device") != nullptr)
+    options.placement = declarations_.placement(node.at("device"));
+  for (const YamlValue& input : node.list_at("inputs"))
+    options.inputs.push_back(read_reference(input));
+  for (const YamlValue& other : node.list_at("after")) read_awaited(other, options.after);
+  return options;
+}
+
+void GraphReader::read_attributes(const YamlValue& node, const OpDefinition& op,
+                                  Attributes& attributes) const {
   // Keys come first, or a misspelt `dtype` would be reported as a missing one.
   for (const KeyedValue& entry : node.mapping()) {
     if (is_attribute(entry.key)) find_attribute(op, entry.key);
@@ -276,16 +323,10 @@ NodeOptions GraphReader::read_node(const YamlValue& node, const OpDefinition& op
       const bool is_untyped =
           schema.kind == AttributeKind::tensor && !entry.value.is(Kind::mapping) &&
           std::ranges::count(op.attributes, "dtype", &AttributeSchema::name) == 0;
-      options.attributes.set(schema.name, is_untyped ? read_tensor(entry.value, DType::f64)
-                                                     : read_attribute(node, entry.value, schema));
+      attributes.set(schema.name, is_untyped ? read_tensor(entry.value, DType::f64)
+                                             : read_attribute(node, entry.value, schema));
     });
   }
-  if (node.find("device") != nullptr)
-    options.placement = declarations_.placement(node.at("device"));
-  for (const YamlValue& input : node.list_at("inputs"))
-    options.inputs.push_back(read_reference(input));
-  for (const YamlValue& other : node.list_at("after")) read_awaited(other, options.after);
-  return options;
 }
 
 Attribute GraphReader::read_attribute(const YamlValue& node, const YamlValue& value,
@@ -319,19 +360,25 @@ Graph GraphReader::read_body(const YamlValue& node, const YamlValue& value) cons
   return GraphReader(text, *this, device).finish().graph;
 }
 
+void GraphReader::check_is_not_below(const YamlValue& written, std::string_view name) const {
+  for (const YamlValue* below : std::span(text_.nodes).subspan(reading_)) {
+    const KeyedValue* const short_form = short_form_of(*below);
+    const YamlValue* other = short_form != nullptr ? &short_form->key : below->find("name");
+    if (other == nullptr || !other->is(Kind::scalar) || other->text() != name) continue;
+    if (short_form != nullptr && below == text_.nodes[reading_]) continue;
+    written.fail(Code::not_found,
+                 "a node can name only nodes above it, and \"{}\" is on line {}; move it up", name,
+                 below->line);
+  }
+}
+
 // A reference is written name[:result][@device].
 ValueRef GraphReader::read_reference(const YamlValue& written) const {
   const std::string_view text = written.text();
   const std::string_view value = text.substr(0, text.find('@'));
   const std::string_view name = value.substr(0, value.find(':'));
   if (!node_names_.contains(name)) {
-    for (const YamlValue* below : std::span(text_.nodes).subspan(nodes_.size())) {
-      const YamlValue* other = below->find("name");
-      if (other == nullptr || !other->is(Kind::scalar) || other->text() != name) continue;
-      written.fail(Code::not_found,
-                   "a node can name only nodes above it, and \"{}\" is on line {}; move it up",
-                   name, below->line);
-    }
+    check_is_not_below(written, name);
     if (is_body_) {
       written.fail(Code::not_found,
                    "this body has no node \"{}\"; for a value from outside, add an Input to the "
@@ -391,8 +438,13 @@ ValueRef GraphReader::add_fed_node(const YamlValue& node, const NodeOptions& opt
 // Every member is fed rows of the field and the batch's row numbers, and gathers its own share. So
 // the gathering is spread over the devices too.
 ValueRef GraphReader::add_batch(const YamlValue& node, const NodeOptions& options) {
-  const std::size_t index = node.about(
-      options.op, options.name, [&] { return declarations_.field(*dataset_, node.at("field")); });
+  const std::size_t index = node.about(options.op, options.name, [&] {
+    const bool is_long = node.is(Kind::mapping) && node.find("field") != nullptr;
+    return declarations_.field(*dataset_,
+                               is_long ? node.at("field")
+                                       : declarations_.document().scalar_at(
+                                             node, options.attributes.get<std::string>("field")));
+  });
   const TensorType& row = declarations_.datasets()[*dataset_].fields[index].row;
   Integers shape{unknown_extent};
   for (const std::int64_t extent : row.shape) shape.push_back(extent);
@@ -407,12 +459,12 @@ ValueRef GraphReader::add_batch(const YamlValue& node, const NodeOptions& option
   const ValueRef field =
       add_feed(options, {.kind = Feed::Kind::field, .dtype = row.dtype, .field = index}, shape);
   ValueRef rows = add_feed(options, {.kind = Feed::Kind::rows}, {unknown_extent});
-  has_batch_ = true;
   // In a group of one too, so that what is proved of its rows holds for any number of ranks.
   if (options.placement && options.placement->group() != nullptr) {
     rows = add("Shard", {rows});
     shares_rows_ = shares_rows_ || options.placement->size() > 1;
   }
+  batch_rows_ = rows;
   return add("Gather", {field, rows});
 }
 
@@ -426,8 +478,19 @@ ValueRef GraphReader::add_feed(const NodeOptions& options, const Feed& feed, Int
   return added;
 }
 
-ValueRef GraphReader::add_output(const YamlValue& written) {
-  const ValueRef reference = read_reference(written);
+// Besides a node, it may be a variable or a field.
+ValueRef GraphReader::find_output(const YamlValue& written, bool may_be_expression) {
+  const std::string_view text = written.text();
+  if (!expressions_ || has_node(text.substr(0, text.find_first_of(":@"))))
+    return read_reference(written);
+  if (may_be_expression && text.find_first_of("( ") != std::string_view::npos)
+    return expressions_->value(expressions_->begin("metric", written));
+  const std::optional<ValueRef> declared = expressions_->find_declared(written);
+  return declared ? *declared : read_reference(written);
+}
+
+ValueRef GraphReader::add_output(const YamlValue& written, bool may_be_expression) {
+  const ValueRef reference = find_output(written, may_be_expression);
   builder_.output(reference);
   ++output_count_;
   return reference;

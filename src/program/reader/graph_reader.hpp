@@ -2,33 +2,22 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <span>
 #include <stop_token>
 #include <string>
 #include <vector>
 
+#include "program/expressions/expression_reader.hpp"
 #include "program/reader/declarations.hpp"
+#include "program/reader/graph_text.hpp"
 
 namespace rondo {
-
-/// A graph as the file has it.
-struct GraphText {
-  /// Null for the one whose keys stand at the top level.
-  const YamlValue* name = nullptr;
-  const YamlValue* body = nullptr;
-  /// With each list within the list spliced in.
-  std::vector<const YamlValue*> nodes;
-
-  GraphText(const YamlValue* graph_name, const YamlValue& graph_body);
-
-  /// Its nodes, and those of the bodies within it.
-  [[nodiscard]] std::vector<const YamlValue*> all_nodes() const;
-};
 
 /// What it is given must outlive it.
 class GraphReader {
  public:
-  GraphReader(const GraphText& text, const Declarations& declarations, const OpRegistry& registry,
+  GraphReader(const GraphText& text, Declarations& declarations, const OpRegistry& registry,
               const std::stop_token& stop);
 
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
@@ -39,34 +28,65 @@ class GraphReader {
 
   ProgramGraph finish() &&;
 
+  // For the short forms, which add ordinary nodes.
+
+  /// `place` takes the blame.
+  ValueRef add_node(const OpDefinition& op, NodeOptions options, const YamlValue& place);
+  /// Sets those that the keys of `node` give.
+  void read_attributes(const YamlValue& node, const OpDefinition& op, Attributes& attributes) const;
+  [[nodiscard]] ValueRef read_reference(const YamlValue& written) const;
+  /// Throws if a node further down has that name.
+  void check_is_not_below(const YamlValue& written, std::string_view name) const;
+  [[nodiscard]] bool has_node(std::string_view name) const { return node_names_.contains(name); }
+  [[nodiscard]] std::span<const std::string_view> node_names() const { return node_names_.all(); }
+  [[nodiscard]] GraphBuilder& builder() noexcept { return builder_; }
+  [[nodiscard]] const OpRegistry& registry() const noexcept { return registry_; }
+  [[nodiscard]] bool is_body() const noexcept { return is_body_; }
+  /// Those of its data set, if it has one.
+  [[nodiscard]] std::span<const Field> fields() const;
+  [[nodiscard]] std::int64_t batch() const {
+    return declarations_.datasets()[dataset_.value()].batch;
+  }
+  [[nodiscard]] std::span<const Feed> feeds() const noexcept { return feeds_; }
+  /// The numbers of each member's rows, once a node has read a field.
+  [[nodiscard]] const std::optional<ValueRef>& batch_rows() const noexcept { return batch_rows_; }
+
  private:
   /// For a body of one of `outer`'s nodes.
   GraphReader(const GraphText& text, const GraphReader& outer, Device device);
 
   void add_nodes();
-  void add_node(const YamlValue& node);
+  void add_long_node(const YamlValue& node);
+  void add_short_node(const YamlValue& node, const KeyedValue& written);
+  [[nodiscard]] ValueRef find_output(const YamlValue& written, bool may_be_expression);
   void add_gradients(const YamlValue& node, const YamlValue& name);
   const OpDefinition& read_op(const YamlValue& node, std::string_view name) const;
   NodeOptions read_node(const YamlValue& node, const OpDefinition& op) const;
   Attribute read_attribute(const YamlValue& node, const YamlValue& value,
                            const AttributeSchema& schema) const;
   [[nodiscard]] Graph read_body(const YamlValue& node, const YamlValue& value) const;
-  [[nodiscard]] ValueRef read_reference(const YamlValue& written) const;
   void read_awaited(const YamlValue& written, std::vector<ValueRef>& awaited) const;
 
   ValueRef add_fed_node(const YamlValue& node, const NodeOptions& options, Feed::Kind kind);
   ValueRef add_batch(const YamlValue& node, const NodeOptions& options);
   ValueRef add_feed(const NodeOptions& options, const Feed& feed, Integers shape);
-  ValueRef add_output(const YamlValue& written);
+  ValueRef add_output(const YamlValue& written, bool may_be_expression = false);
 
   const GraphText& text_;
-  const Declarations& declarations_;
+  Declarations& declarations_;
   const OpRegistry& registry_;
   const std::stop_token& stop_;
   bool is_body_ = false;
   std::string name_;
   GraphBuilder builder_;
+  /// It is used only while the constructor runs, so the reader may be moved after that.
+  std::optional<ExpressionReader> expressions_;
+  std::uint64_t short_fingerprint_ = 0;
+  /// The place in the text of the node that is being read.
+  std::size_t reading_ = 0;
   Names node_names_{"node"};
+  /// The names of short nodes, which a later one may take again.
+  std::set<std::string_view> short_names_;
   std::vector<ValueRef> nodes_;
   /// The results of each Gradient, by its place in `nodes_`.
   std::map<std::size_t, std::vector<ValueRef>> gradients_;
@@ -76,7 +96,7 @@ class GraphReader {
   std::size_t output_count_ = 0;
   std::optional<std::size_t> dataset_;
   bool changes_variables_ = false;
-  bool has_batch_ = false;
+  std::optional<ValueRef> batch_rows_;
   /// Whether some Batch gives each member of a group its own rows.
   bool shares_rows_ = false;
 };

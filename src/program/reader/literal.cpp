@@ -256,6 +256,16 @@ double read_number(const YamlValue& value) {
   return number.elements<double>()[0];
 }
 
+std::size_t read_choice(const YamlValue& value, std::initializer_list<std::string_view> choices) {
+  std::string listed;
+  for (const std::string_view& choice : choices) {
+    if (equal_in_any_case(choice, value.text()))
+      return static_cast<std::size_t>(&choice - choices.begin());
+    (listed += listed.empty() ? "" : ", ") += choice;
+  }
+  value.refuse("{} is not one of {}", value.describe(), listed);
+}
+
 DType read_dtype(const YamlValue& value) {
   if (const std::optional<DType> dtype = parse_dtype(value.text())) return *dtype;
   std::string known;

@@ -20,6 +20,8 @@ std::int64_t read_integer(const YamlValue& value);
 std::int64_t read_at_least(const YamlValue& value, std::int64_t least);
 /// Also takes an f64 scalar in a tensor's long form.
 double read_number(const YamlValue& value);
+/// Gives its place among `choices`, which it matches in any letter case.
+std::size_t read_choice(const YamlValue& value, std::initializer_list<std::string_view> choices);
 DType read_dtype(const YamlValue& value);
 Integers read_integers(const YamlValue& value);
 /// No extent may be negative.

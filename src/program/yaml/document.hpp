@@ -32,6 +32,14 @@ class Document {
     std::uninitialized_copy(items.begin(), items.end(), static_cast<T*>(value.contents));
   }
 
+  /// A scalar with that text, at the place of `place`.
+  YamlValue scalar_at(YamlValue place, std::string_view text) {
+    place.kind = YamlValue::Kind::scalar;
+    place.is_literal = true;
+    store<char>(place, text);
+    return place;
+  }
+
   const Source* keep(Source source) {
     source.attachments = &attachments_;
     return &sources_.emplace_back(std::move(source));
@@ -49,8 +57,11 @@ class Document {
 YamlValue parse_yaml(Document& document, std::string_view text, Source source,
                      const std::stop_token& stop);
 
-/// Carries out merges and loops, puts params in their places, and holds the whole to the limits.
-void expand(Document& document, YamlValue& root,
+class Includes;
+
+/// Carries out includes, merges and loops, puts params in their places, and holds the whole to the
+/// limits.
+void expand(Document& document, YamlValue& root, Includes& includes,
             std::span<const std::pair<std::string, std::string>> overrides);
 
 }  // namespace rondo

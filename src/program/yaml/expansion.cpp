@@ -1,9 +1,12 @@
-// Merges, params, loops and the check for repeated keys, in one walk whose length is limited.
+// Includes, merges, params, loops and the check for repeated keys, in one walk whose length is
+// limited.
 #include <algorithm>
+#include <array>
 #include <unordered_set>
 #include <vector>
 
 #include "program/yaml/document.hpp"
+#include "program/yaml/includes.hpp"
 #include "program/yaml/loop.hpp"
 #include "program/yaml/names.hpp"
 
@@ -13,6 +16,8 @@ namespace {
 using Kind = YamlValue::Kind;
 
 constexpr std::string_view merge_key = "<<";
+constexpr std::array<std::string_view, 5> joined_keys{"params", "groups", "datasets", "graphs",
+                                                      "op_versions"};
 
 // Turns a leading `$$` into `$`.
 void make_literal(YamlValue& scalar) {
@@ -25,7 +30,24 @@ void make_literal(YamlValue& scalar) {
 
 class Expander {
  public:
-  explicit Expander(Document& document) : document_(document) {}
+  Expander(Document& document, Includes& includes) : document_(document), includes_(includes) {}
+
+  // Takes in the programs that the key `include` names. What the including file has itself wins.
+  void include_programs(YamlValue& root) {
+    flatten(root, 0);
+    YamlValue* const named = root.find("include");
+    if (named == nullptr || named->is(Kind::null)) return;
+    YamlValue paths = *named;
+    for (const YamlValue& path : paths.is(Kind::list) ? paths.list() : std::span(&paths, 1)) {
+      includes_.with_file(path, [&](YamlValue& other) {
+        if (!other.is(Kind::mapping))
+          path.refuse("{} is not a program; a list of nodes is included among nodes",
+                      path.describe());
+        include_programs(other);
+        add_missing(root, other, true);
+      });
+    }
+  }
 
   void declare_params(YamlValue& params,
                       std::span<const std::pair<std::string, std::string>> overrides) {
@@ -85,8 +107,32 @@ class Expander {
     bool is_expanding = false;
   };
 
+  // Of the top level's keys, those that hold things by name are joined, and so are the variables.
+  void add_missing(YamlValue& own, const YamlValue& other, bool is_top) {
+    std::vector<KeyedValue> entries(own.mapping().begin(), own.mapping().end());
+    for (KeyedValue& entry : other.mapping()) {
+      const std::string_view key = entry.key.text();
+      const auto same = std::ranges::find(entries, key, [](auto& each) { return each.key.text(); });
+      if (same == entries.end()) {
+        entries.push_back(entry);
+      } else if (is_top && key == "variables") {
+        std::vector<YamlValue> all(entry.value.list().begin(), entry.value.list().end());
+        all.insert(all.end(), same->value.list().begin(), same->value.list().end());
+        same->value.kind = Kind::list;
+        document_.store<YamlValue>(same->value, all);
+      } else if (is_top && std::ranges::count(joined_keys, key) > 0) {
+        flatten(same->value, 1);
+        flatten(entry.value, 1);
+        add_missing(same->value, entry.value, false);
+      }
+    }
+    own.kind = Kind::mapping;
+    document_.store<KeyedValue>(own, entries);
+  }
+
   void walk_list(YamlValue& list, std::size_t depth) {
-    if (std::ranges::none_of(list.list(), Loop::is_written_as)) {
+    if (std::ranges::none_of(list.list(), Loop::is_written_as) &&
+        std::ranges::none_of(list.list(), Includes::is_written_as)) {
       for (YamlValue& item : list.list()) walk(item, depth + 1);
       return;
     }
@@ -99,11 +145,25 @@ class Expander {
     for (YamlValue& item : written) {
       if (Loop::is_written_as(item)) {
         add_rounds(item, depth, items);
+      } else if (Includes::is_written_as(item)) {
+        add_included(item, depth, items);
       } else {
         walk(item, depth);
         items.push_back(item);
       }
     }
+  }
+
+  void add_included(const YamlValue& written, std::size_t depth, std::vector<YamlValue>& items) {
+    YamlValue path = written.at("include");
+    substitute(path, depth);
+    count(path, depth);
+    includes_.with_file(path, [&](YamlValue& contents) {
+      if (contents.is(Kind::mapping))
+        path.refuse("{} is not a list; a whole program is included at the top level",
+                    path.describe());
+      add_items(contents.list(), depth + 1, items);
+    });
   }
 
   void add_rounds(const YamlValue& written, std::size_t depth, std::vector<YamlValue>& items) {
@@ -150,10 +210,18 @@ class Expander {
                   twice->second->line);
   }
 
+  // As `$rate * 2`, whose params the reader of expressions puts in. `$folder/file` is none.
+  [[nodiscard]] bool starts_expression(std::string_view text) const {
+    const std::size_t end = text.find_first_of(" *+(@");
+    return end != std::string_view::npos && !names_.contains(text.substr(1)) &&
+           names_.contains(text.substr(1, end - 1));
+  }
+
   void substitute(YamlValue& use, std::size_t depth) {
     if (!use.is(Kind::scalar) || use.is_literal) return;
     const std::string_view text = use.text();
-    if (!text.starts_with('$') || text.starts_with("$$")) return make_literal(use);
+    if (!text.starts_with('$') || text.starts_with("$$") || starts_expression(text))
+      return make_literal(use);
 
     count(use, depth);
     Param& param = params_[names_.find(text.substr(1), use)];
@@ -165,7 +233,8 @@ class Expander {
       param.is_expanding = false;
       param.source = document_.keep({.name = use.source->name,
                                      .param = fmt::format("{} (from {})", text, given_at),
-                                     .is_override = param.value->source->is_override});
+                                     .is_override = param.value->source->is_override,
+                                     .folder = param.value->source->folder});
     }
     YamlValue replacement = *param.value;
     if (use.source->has_lines && use.source->name == param.source->name) {
@@ -179,6 +248,7 @@ class Expander {
   using Key = std::pair<std::string_view, const YamlValue*>;
 
   Document& document_;
+  Includes& includes_;
   Names names_{"param"};
   std::vector<Param> params_;
   std::vector<Key> keys_;
@@ -187,10 +257,10 @@ class Expander {
 
 }  // namespace
 
-void expand(Document& document, YamlValue& root,
+void expand(Document& document, YamlValue& root, Includes& includes,
             std::span<const std::pair<std::string, std::string>> overrides) {
-  Expander expander(document);
-  expander.flatten(root, 0);
+  Expander expander(document, includes);
+  expander.include_programs(root);
   YamlValue none{.source = root.source};
   YamlValue* params = root.find("params");
   expander.declare_params(params != nullptr ? *params : none, overrides);

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <initializer_list>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -23,6 +25,8 @@ struct Source {
   bool is_override = false;
   /// Its Document's.
   Attachments* attachments = nullptr;
+  /// For an included file: the folder at which its paths start.
+  std::optional<std::filesystem::path> folder{};
 };
 
 struct KeyedValue;
