@@ -43,7 +43,8 @@ class CommandTest(unittest.TestCase):
     def rondo(self, *words, status=0, launcher=()):
         command = [*launcher, RONDO, *map(str, words)]
         done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, timeout=600)
-        self.assertEqual(done.returncode, status, done.stderr)
+        if status is not None:
+            self.assertEqual(done.returncode, status, done.stderr)
         return done
 
     def result(self, *words, launcher=()):

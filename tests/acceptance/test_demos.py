@@ -29,11 +29,11 @@ def adam(weights, x, labels, steps, clip):
     for step in range(1, steps + 1):
         gradients = mlp_gradients(weights, x, labels)
         norm = np.sqrt(sum((each**2).sum() for each in gradients))
-        rate = 0.001 * np.sqrt(1 - 0.999**step) / (1 - 0.9**step)
-        for i, gradient in enumerate(each * min(1, clip / norm) for each in gradients):
+        for i, gradient in enumerate(each * min(1, clip / (norm + 1e-6)) for each in gradients):
             means[i] = 0.9 * means[i] + 0.1 * gradient
             squares[i] = 0.999 * squares[i] + 0.001 * gradient**2
-            weights[i] = weights[i] - rate * means[i] / (np.sqrt(squares[i]) + 1e-8)
+            mean, square = means[i] / (1 - 0.9**step), squares[i] / (1 - 0.999**step)
+            weights[i] = weights[i] - 0.001 * mean / (np.sqrt(square) + 1e-8)
     return weights
 
 
@@ -100,6 +100,17 @@ class Demos(CommandTest):
     def test_adam_learns(self):
         result = self.result(CONFIG / "fashion_mnist_adam.yaml", "--set", "epochs=1")
         self.assertGreater(result["metrics"]["test_accuracy"], 0.8)
+
+    def test_the_convolutional_network_learns(self):
+        result = self.result(CONFIG / "fashion_mnist_conv.yaml", "--set", "steps=150")
+        self.assertGreater(result["metrics"]["test_accuracy"], 0.75)
+
+    def test_the_training_demos_stay_short(self):
+        for demo in ["fashion_mnist.yaml", "fashion_mnist_conv.yaml"]:
+            lines = (CONFIG / demo).read_text().splitlines()
+            code = [line for line in lines if line.strip() and not line.strip().startswith("#")]
+            self.assertLessEqual(len(code), 35, demo)
+            self.assertLessEqual(max(map(len, lines)), 100, demo)
 
     def test_each_mistake_gets_the_message_that_it_shows(self):
         files = sorted((CONFIG / "mistakes").glob("*.yaml"))

@@ -24,9 +24,10 @@ Json described(const char* text, const Json& schema) {
 
 Json list_of(const Json& item) {
   // With `if`, a mistake in an item is reported as that, and not as a loop that lacks its keys.
+  const Json include{{"type", "object"}, {"required", {"include"}}, {"maxProperties", 1}};
   const Json each{{"if", {{"type", "object"}, {"required", {"for", "each"}}}},
                   {"then", defined("loop")},
-                  {"else", item}};
+                  {"else", {{"if", include}, {"else", item}}}};
   return or_param({{"type", {"array", "null"}}, {"items", each}});
 }
 
@@ -143,8 +144,58 @@ Json node_schema(const OpRegistry& registry) {
           {"allOf", by_op}};
 }
 
+Json short_node_schema() {
+  return {{"type", "object"},
+          {"description", "name: expression"},
+          {"maxProperties", 2},
+          {"properties", {{"device", defined("name")}}},
+          {"additionalProperties", either({defined("name"), defined("tensor")})}};
+}
+
+Json optimizer_schema() {
+  Json keys{{"minimize", described("The loss, as a node or an expression.", defined("name"))},
+            {"minimise", defined("name")},
+            {"rate", described("A number or an expression.", defined("name"))},
+            {"nesterov", defined("flag")},
+            {"schedule", one_of({"constant", "cosine", "step"})},
+            {"algorithm", one_of({"auto", "ring", "direct"})},
+            {"variables", described("The only variables or layers to train.", defined("names"))},
+            {"frozen", described("Variables or layers to leave as they are.", defined("names"))}};
+  for (const char* key : {"optimizer", "optimiser"}) keys[key] = one_of({"sgd", "adam", "adamw"});
+  for (const char* key : {"momentum", "beta1", "beta2", "epsilon", "weight_decay", "clip_norm",
+                          "clip_value", "final_factor", "decay"})
+    keys[key] = defined("number");
+  for (const char* key : {"warmup_steps", "total_steps", "decay_every"})
+    keys[key] = defined("integer");
+  return record(keys);
+}
+
+Json with_any_key(std::initializer_list<const char*> keys) {
+  Json choices = Json::array();
+  for (const char* key : keys) choices.push_back({{"required", Json::array({key})}});
+  return {{"anyOf", choices}};
+}
+
+Json item_of_nodes_schema() {
+  return {{"if", {{"type", "object"}}},
+          {"then",
+           {{"if", with_any_key({"name", "op", "inputs", "<<"})},
+            {"then", defined("node")},
+            {"else",
+             {{"if", with_any_key({"minimize", "minimise"})},
+              {"then", optimizer_schema()},
+              {"else", short_node_schema()}}}}},
+          {"else", defined("nodes")}};
+}
+
 Json variable_schema() {
+  const Json mark = record(
+      {{"axis", defined("integer")}, {"block", defined("integer")}, {"over", defined("name")}},
+      {"axis"});
   return record({{"name", defined("name")},
+                 {"init", one_of({"zeros", "ones", "glorot", "he", "normal"})},
+                 {"split", described("The axis that the devices share out.",
+                                     either({defined("integer"), mark, list_of(mark)}))},
                  {"device", defined("name")},
                  {"dtype", defined("dtype")},
                  {"shape", defined("integers")},
@@ -187,30 +238,37 @@ Json entry_schema() {
 std::string program_schema(const OpRegistry& registry) {
   Json definitions = plain_values();
   definitions["node"] = node_schema(registry);
-  definitions["nodes"] = list_of(
-      {{"if", {{"type", "object"}}}, {"then", defined("node")}, {"else", defined("nodes")}});
+  definitions["nodes"] = list_of(item_of_nodes_schema());
   definitions["body"] =
       record({{"nodes", defined("nodes")}, {"outputs", defined("names")}}, {"nodes"});
   const Json graph{{"nodes", defined("nodes")},
                    {"outputs", defined("names")},
                    {"dataset", defined("name")},
                    {"metrics", map_of(defined("name"))}};
-  Json keys{{"version", defined("integer")},
-            {"op_versions", map_of(defined("integer"))},
-            {"params",
-             described("Values that $name stands for, and that --set overrides.", map_of(true))},
-            {"devices", described("Counts, as {cpu: 2}, or a list, as [cpu:0, gpu:0].",
-                                  either({map_of(defined("integer")), defined("names")}))},
-            {"groups", described("Lists of devices, in rank order.", map_of(defined("names")))},
-            {"variables", list_of(variable_schema())},
-            {"datasets", map_of(dataset_schema())},
-            {"graphs", map_of(record(graph, {"nodes"}))},
-            {"run",
-             described("The schedule. Without it, each graph runs once.", list_of(entry_schema()))},
-            {"labels", map_of(map_of(defined("name")))}};
+  Json keys{
+      {"version", defined("integer")},
+      {"include", described("Program files whose keys this one takes in.",
+                            either({defined("name"), defined("names")}))},
+      {"seed", described("For layers' first values and random calls.", defined("integer"))},
+      {"weights", described("A file that gives variables their first values by name.",
+                            either({defined("name"), {{"type", "null"}}}))},
+      {"mesh", described("Axes of devices, as {data: 2, model: 2}.", map_of(defined("integer")))},
+      {"op_versions", map_of(defined("integer"))},
+      {"params",
+       described("Values that $name stands for, and that --set overrides.", map_of(true))},
+      {"devices", described("Counts, as {cpu: 2}, or a list, as [cpu:0, gpu:0].",
+                            either({map_of(defined("integer")), defined("names")}))},
+      {"groups", described("Lists of devices, in rank order.", map_of(defined("names")))},
+      {"variables", list_of(variable_schema())},
+      {"datasets", map_of(dataset_schema())},
+      {"graphs", map_of(record(graph, {"nodes"}))},
+      {"run",
+       described("The schedule. Without it, each graph runs once.", list_of(entry_schema()))},
+      {"labels", map_of(map_of(defined("name")))}};
   keys.update(graph);
   Json schema{{"$schema", "http://json-schema.org/draft-07/schema#"}, {"title", "A Rondo program"}};
-  schema.update(record(keys, {"devices"})["anyOf"][0]);
+  schema.update(record(keys)["anyOf"][0]);
+  schema.update(with_any_key({"devices", "include", "<<"}));
   schema["definitions"] = definitions;
   return schema.dump(1, ' ', false, Json::error_handler_t::replace) + '\n';
 }

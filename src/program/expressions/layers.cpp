@@ -111,7 +111,7 @@ ValueRef add_conv(FunctionCall& call) {
   const LayerVariables layer(call, call.type(x).dtype);
   const std::int64_t inputs = shape.count() / shape[0];
   std::vector operands{x, layer.weight(shape,
-                                       {Initializer::Kind::he, inputs,
+                                       {Initializer::Kind::glorot, inputs,
                                         shape[0] * inputs / std::max<std::int64_t>(shape[1], 1)},
                                        0, 1)};
   layer.add_bias(operands, shape[0]);

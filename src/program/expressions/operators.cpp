@@ -65,17 +65,18 @@ std::pair<ValueRef, ValueRef> ExpressionReader::operands_of(const Expression& ex
   std::array<std::optional<ValueRef>, 2> values;
   std::optional<DType> dtype;
   std::optional<ValueRef> beside;
-  bool has_fraction = false;
+  Operator::Operands operands = operator_of(expression).operands;
   for (std::size_t side = 0; side < 2; ++side) {
     const Expression& operand = expression.arguments[side];
-    has_fraction = has_fraction || (operand.is_literal() && !is_written_whole(operand));
-    if (operand.is_literal()) continue;
+    if (operand.is_literal()) {
+      using enum Operator::Operands;
+      operands = std::max(operands, is_written_whole(operand) ? numbers : floats);
+      continue;
+    }
     beside = values[side] = value(operand);
     dtype = common_dtype(dtype.value_or(type(*beside).dtype), type(*beside).dtype);
   }
-  const DType wanted =
-      dtype_for(has_fraction ? Operator::Operands::floats : operator_of(expression).operands,
-                dtype.value_or(DType::i64));
+  const DType wanted = dtype_for(operands, dtype.value_or(DType::i64));
   const auto converted = [&](std::size_t side) {
     return values[side] ? cast(expression.token, *values[side], wanted)
                         : constant(expression.arguments[side], beside, wanted);
