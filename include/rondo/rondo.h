@@ -68,6 +68,10 @@ RONDO_API rondo_error* rondo_error_create(rondo_code code, const char* message);
 /// For null these give RONDO_OK and "". The message lasts as long as the error.
 RONDO_API rondo_code rondo_error_code(const rondo_error* error);
 RONDO_API const char* rondo_error_message(const rondo_error* error);
+/// If a process has died, frozen or ended its runtime: the ranks that it had among the runtime's
+/// devices. Gives their number, which for any other error, and for null, is 0. `ranks` may be null;
+/// the list lasts as long as the error. Others may be lost too.
+RONDO_API size_t rondo_error_lost_ranks(const rondo_error* error, const size_t** ranks);
 
 /// Of the library that is linked, as `major.minor.patch`.
 RONDO_API const char* rondo_version(void);
@@ -249,6 +253,14 @@ typedef struct rondo_runtime_options {
 /// Other handles may outlive it; calls that then need it fail.
 RONDO_API rondo_error* rondo_runtime_create(const rondo_runtime_options* options,
                                             rondo_runtime** runtime);
+/// A new runtime of the processes that are left, after some have died, frozen or ended their
+/// runtimes. Each keeps its devices and their names; ranks and processes are numbered afresh. One
+/// thread of each process calls it within `peer_timeout` of the others, and it blocks.
+///
+/// The old runtime stays the caller's. None of its calls can cross processes any more, but its
+/// local values can be read. A process that is cut off in the minority, or comes too late, gets
+/// RONDO_UNAVAILABLE. Under MPI it is RONDO_UNIMPLEMENTED.
+RONDO_API rondo_error* rondo_runtime_shrink(rondo_runtime* runtime, rondo_runtime** smaller);
 /// This process's place among those that the runtime spans, and their number.
 RONDO_API rondo_error* rondo_runtime_process(const rondo_runtime* runtime, size_t* process,
                                              size_t* processes);
@@ -366,6 +378,13 @@ RONDO_API rondo_error* rondo_shift(rondo_replica* self, const char* key, const r
                                    const rondo_view* output, int64_t offset, bool wrap,
                                    const rondo_collective_options* options, rondo_future** future);
 RONDO_API rondo_error* rondo_barrier(rondo_replica* self, const char* key,
+                                     const rondo_collective_options* options,
+                                     rondo_future** future);
+/// Lets members leave, as when they have run out of data. All call it. For one that stays, `group`
+/// gets the group of those that stay, for the options of its further calls. For one that leaves it
+/// gets null, and that member may then end. `group` must last until the call has ended.
+RONDO_API rondo_error* rondo_stay_if(rondo_replica* self, const char* key, bool stays,
+                                     rondo_placement** group,
                                      const rondo_collective_options* options,
                                      rondo_future** future);
 /// It settles once it has been received, so members that exchange must not wait for it first.

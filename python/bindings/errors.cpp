@@ -13,10 +13,23 @@ namespace rondo::python {
 nb::object exception_of(const Status& failure) {
   // A message may quote a file that is not UTF-8.
   const nb::bytes message(failure.message().data(), failure.message().size());
-  return nb::module_::import_("rondo._errors").attr("error_of")(name_of(failure.code()), message);
+  const nb::object error_of = nb::module_::import_("rondo._errors").attr("error_of");
+  nb::object exception = error_of(name_of(failure.code()), message);
+  if (failure.lost_ranks().empty()) return exception;
+  nb::list ranks;
+  for (const std::size_t rank : failure.lost_ranks()) ranks.append(rank);
+  exception.attr("lost_ranks") = nb::tuple(ranks);
+  // Only the library can make a Status that has lost ranks, so this one is kept for `status_of`.
+  exception.attr("_status") = nb::handle(keep_alive(failure).get());
+  return exception;
 }
 
 Status status_of(nb::handle exception) {
+  const nb::object ours = nb::module_::import_("rondo._errors").attr("Error");
+  if (nb::capsule kept; nb::isinstance(exception, ours) &&
+                        nb::try_cast(nb::getattr(exception, "_status", nb::none()), kept)) {
+    return *static_cast<const Status*>(kept.data());
+  }
   const auto [name, message] = nb::cast<std::pair<std::string, std::string>>(
       nb::module_::import_("rondo._errors").attr("status_of")(exception));
   Code code = Code::invalid_argument;
@@ -41,6 +54,11 @@ void Callbacks::raise_again() {
   if (!raised) return;
   PyErr_SetObject(nb::handle(raised.get()).type().ptr(), raised.get());
   throw nb::python_error();
+}
+
+void Callbacks::raise_if_interrupted() {
+  if (raised_ && PyErr_GivenExceptionMatches(raised_.get(), PyExc_Exception) != 0) raised_.reset();
+  raise_again();
 }
 
 void bind_errors(nb::module_& /*module*/) {

@@ -19,6 +19,8 @@ class Callbacks {
   void run(FunctionRef<void()> code);
   /// Raises what ended such code, if anything did. The caller holds the GIL.
   void raise_again();
+  /// As `raise_again` for what is no `Exception`, such as `KeyboardInterrupt`. Forgets any other.
+  void raise_if_interrupted();
 
  private:
   Kept raised_;

@@ -31,6 +31,14 @@ namespace {
 
 using Text = std::string_view;
 
+/// A member that has left by `stay_if` may well call `sys.exit()`, which must not fail the rest.
+bool is_failure(nb::handle exception) {
+  if (exception.is_none()) return false;
+  if (!nb::isinstance(exception, PyExc_SystemExit)) return true;
+  const nb::object code = exception.attr("code");
+  return !code.is_none() && !code.equal(nb::int_(0));
+}
+
 class ReplicaHandle {
  public:
   ReplicaHandle(nb::pointer_and_handle<RuntimeHandle> runtime, const Group& group, std::size_t rank,
@@ -51,7 +59,7 @@ class ReplicaHandle {
   }
   /// Detaches. After an exception, the peers' calls fail with that.
   void close(nb::handle exception) {
-    if (replica_ && !exception.is_none()) replica_->abort(status_of(exception));
+    if (is_failure(exception) && replica_) replica_->abort(status_of(exception));
     replica_.reset();
   }
 
@@ -159,6 +167,11 @@ class ReplicaCall {
             [loans = std::move(loans_)](std::size_t sender) { return nb::cast(sender); }};
   }
 
+  static PythonFuture finish(Future<std::optional<Group>> future) {
+    return {std::move(future),
+            [](std::optional<Group> group) { return nb::cast(std::move(group)); }};
+  }
+
   static void write_back(const Loans& loans) noexcept {
     for (const Array& array : loans.arrays) array.write_back();
   }
@@ -250,6 +263,10 @@ PythonFuture call_shift(ReplicaCall& call, nb::handle input, nb::handle output, 
 
 PythonFuture call_barrier(ReplicaCall& call) { return call.start(&Replica::barrier); }
 
+PythonFuture call_stay_if(ReplicaCall& call, nb::handle stays) {
+  return call.start(&Replica::stay_if, static_cast<bool>(nb::bool_(stays)));
+}
+
 PythonFuture call_send(ReplicaCall& call, nb::handle data, std::size_t to) {
   return call.start(&Replica::send, call.lend(data, Access::read), to);
 }
@@ -299,6 +316,7 @@ void bind_replica(nb::module_& module) {
   def_call(replica, "all_to_all", call_all_to_all, input, output, "lengths"_a = nb::none());
   def_call(replica, "shift", call_shift, input, output, "offset"_a = 1, "wrap"_a = true);
   def_call(replica, "barrier", call_barrier);
+  def_call(replica, "stay_if", call_stay_if, "stays"_a.none());
   def_call(replica, "send", call_send, data, "to"_a);
   def_call(replica, "receive", call_receive, data, "source"_a);
   def_call(replica, "receive_any", call_receive_any, data);

@@ -57,8 +57,10 @@ RuntimeOptions options_from(const nb::dict& given) {
 void start_runtime(RuntimeHandle* self, const nb::kwargs& given) {
   RuntimeOptions options = options_from(given);
   std::shared_ptr<PythonStore> store;
+  Kept in_use;
   if (nb::object object = given.attr("pop")("store", nb::none()); !object.is_none()) {
-    store = std::make_shared<PythonStore>(std::move(object));
+    store = std::make_shared<PythonStore>();
+    in_use = store->use(std::move(object));
     Membership& membership = options.membership.emplace(Membership{.store = store});
     read_option(given, "process", membership.process);
     read_option(given, "processes", membership.processes);
@@ -70,7 +72,7 @@ void start_runtime(RuntimeHandle* self, const nb::kwargs& given) {
         fmt::format("Runtime: there is no use for {}", nb::str(name).c_str()).c_str());
   }
   try {
-    new (self) RuntimeHandle(options);
+    new (self) RuntimeHandle(options, store);
   } catch (const Error&) {
     if (store) store->callbacks.raise_again();
     throw;
@@ -85,9 +87,24 @@ void end_runtime(Runtime* runtime) {
 
 }  // namespace
 
-RuntimeHandle::RuntimeHandle(const RuntimeOptions& options) {
+RuntimeHandle::RuntimeHandle(const RuntimeOptions& options, std::shared_ptr<PythonStore> store)
+    : store_(std::move(store)) {
   const WithoutGil released;
   runtime_ = {std::make_unique<Runtime>(options).release(), end_runtime};
+}
+
+RuntimeHandle::RuntimeHandle(const RuntimeHandle& larger, nb::object store)
+    : store_(larger.store_) {
+  const std::shared_ptr<Runtime> old = larger.get();
+  const Kept in_use = store_ ? store_->use(std::move(store)) : nullptr;
+  try {
+    const WithoutGil released;
+    runtime_ = {old->shrink().release(), end_runtime};
+  } catch (const Error&) {
+    // The Error quotes any other exception of the store's, and says what that means for the job.
+    if (store_) store_->callbacks.raise_if_interrupted();
+    throw;
+  }
 }
 
 std::shared_ptr<Runtime> RuntimeHandle::get() const {
@@ -112,6 +129,7 @@ void bind_runtime(nb::module_& module) {
 
   nb::class_<RuntimeHandle>(module, "Runtime", nb::is_weak_referenceable())
       .def("__init__", start_runtime)
+      .def(nb::init<Handle, nb::object>(), "larger"_a, "store"_a.none())
       .def("close", &RuntimeHandle::close)
       .def_prop_ro("is_closed", &RuntimeHandle::is_closed)
       .def_prop_ro("devices", [](Handle self) -> Group { return self.get()->devices(); })

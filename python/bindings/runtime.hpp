@@ -8,10 +8,15 @@
 
 namespace rondo::python {
 
+class PythonStore;
+
 /// Its calls need the GIL.
 class RuntimeHandle {
  public:
-  explicit RuntimeHandle(const RuntimeOptions& options);
+  /// `store` is that of the options, if it is Python's.
+  RuntimeHandle(const RuntimeOptions& options, std::shared_ptr<PythonStore> store);
+  /// Shrinks `larger`. `store` is the object that the first runtime was given, or None.
+  RuntimeHandle(const RuntimeHandle& larger, nb::object store);
 
   /// Hold the result for as long as a call releases the GIL, since another thread may close the
   /// runtime meanwhile. Throws `failed_precondition` once that has happened.
@@ -20,6 +25,7 @@ class RuntimeHandle {
   [[nodiscard]] bool is_closed() const noexcept { return !runtime_; }
 
  private:
+  std::shared_ptr<PythonStore> store_;
   std::shared_ptr<Runtime> runtime_;
 };
 

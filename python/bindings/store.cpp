@@ -6,6 +6,7 @@
 #include <nanobind/stl/string.h>
 
 #include <algorithm>
+#include <utility>
 
 namespace rondo::python {
 namespace {
@@ -28,9 +29,20 @@ nb::object get_from(Store& store, const std::string& key, double timeout) {
 
 }  // namespace
 
+Kept PythonStore::use(nb::object store) {
+  Kept kept = keep(std::move(store));
+  store_ = kept;
+  return kept;
+}
+
+nb::object PythonStore::object() const {
+  const Kept kept = store_.lock();
+  if (!kept) throw Error(Code::failed_precondition, "only one thread at a time may call shrink");
+  return nb::borrow(kept.get());
+}
+
 void PythonStore::set(const std::string& key, const std::string& value) {
-  callbacks.run(
-      [&] { nb::handle(store_.get()).attr("set")(key, nb::bytes(value.data(), value.size())); });
+  callbacks.run([&] { object().attr("set")(key, nb::bytes(value.data(), value.size())); });
 }
 
 std::optional<std::string> PythonStore::get(const std::string& key,
@@ -38,7 +50,7 @@ std::optional<std::string> PythonStore::get(const std::string& key,
   std::optional<std::string> found;
   callbacks.run([&] {
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
-    const nb::object value = nb::handle(store_.get()).attr("get")(key, timeout.count());
+    const nb::object value = object().attr("get")(key, timeout.count());
     if (nb::bytes bytes; nb::try_cast(value, bytes)) {
       found.emplace(bytes.c_str(), bytes.size());
     } else if (!value.is_none()) {

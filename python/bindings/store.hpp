@@ -2,9 +2,9 @@
 #pragma once
 
 #include <chrono>
+#include <memory>
 #include <optional>
 #include <string>
-#include <utility>
 
 #include "errors.hpp"
 #include "interpreter.hpp"
@@ -12,10 +12,12 @@
 
 namespace rondo::python {
 
-/// For a thread of Python's that has released the GIL.
+/// For a thread of Python's that has released the GIL. A runtime keeps it for as long as any value
+/// lives, so it does not own Python's object, which may hold a port or refer to that runtime.
 class PythonStore final : public Store {
  public:
-  explicit PythonStore(nb::object store) : store_(keep(std::move(store))) {}
+  /// Calls go to `store` while the result lives. The caller holds the GIL.
+  [[nodiscard]] Kept use(nb::object store);
 
   void set(const std::string& key, const std::string& value) override;
   std::optional<std::string> get(const std::string& key,
@@ -24,7 +26,9 @@ class PythonStore final : public Store {
   Callbacks callbacks;
 
  private:
-  Kept store_;
+  [[nodiscard]] nb::object object() const;
+
+  std::weak_ptr<PyObject> store_;
 };
 
 }  // namespace rondo::python

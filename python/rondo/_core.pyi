@@ -86,7 +86,11 @@ class Profiling(enum.Enum):
     timeline = 2
 
 class Runtime:
+    @overload
     def __init__(self, **options: object) -> None: ...
+    @overload
+    def __init__(self, larger: Runtime, store: object) -> None:
+        """Shrinks `larger`. A runtime does not own its store, so it is given that again."""
     def close(self) -> None: ...
     @property
     def is_closed(self) -> bool: ...
@@ -191,6 +195,14 @@ class Replica:
         **options: Unpack[_CallOptions],
     ) -> Future[None]: ...
     def barrier(self, key: str, **options: Unpack[_CallOptions]) -> Future[None]: ...
+    def stay_if(
+        self, key: str, stays: object, **options: Unpack[_CallOptions]
+    ) -> Future[Group | None]:
+        """Lets members leave, as when they have run out of data. All call it.
+
+        Those for which `stays` is true get their group, for the `group` of further calls. The
+        others get None, and may then close their replicas and runtimes.
+        """
     def send(
         self, key: str, data: object, to: int, **options: Unpack[_CallOptions]
     ) -> Future[None]: ...

@@ -1,7 +1,7 @@
 """Rondo's errors: one class for each code, which is also the built-in error that fits it."""
 
 import enum
-from typing import ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 Choice = TypeVar("Choice", bound=enum.Enum)
 
@@ -23,9 +23,19 @@ class Code(enum.StrEnum):
 
 
 class Error(RuntimeError):
-    """Any failure of Rondo's."""
+    """Any failure of Rondo's.
+
+    If a process has died, frozen or ended its runtime, `lost_ranks` has the ranks, in
+    `Runtime.devices`, of the devices that it had. Others may be lost too.
+    """
 
     code: ClassVar[Code] = Code.internal
+    lost_ranks: tuple[int, ...] = ()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The extension's own record of the failure cannot be pickled.
+        state = {name: each for name, each in vars(self).items() if name != "_status"}
+        return type(self), self.args, state
 
 
 class InvalidArgumentError(Error, ValueError):

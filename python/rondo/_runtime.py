@@ -101,6 +101,10 @@ class Runtime(_core.Runtime):
             profiling=choose(_core.Profiling, profiling, "profiling"),
             optimizes=optimizes,
         )
+        self._finish_start(store)
+
+    def _finish_start(self, store: _store.Store | None) -> None:
+        self._store = store
         self._job_counts: dict[str, Iterator[int]] = {}
         _open.add(self)
 
@@ -108,6 +112,22 @@ class Runtime(_core.Runtime):
         """Cancels what is pending, and ends the threads. Computed values can still be read."""
         _jobs.stop_all(self)
         super().close()
+        self._store = None
+
+    def shrink(self) -> Runtime:
+        """A new runtime of the processes that are left, after some have died, frozen or ended.
+
+        Each keeps its devices and their names; ranks and processes are numbered afresh. One thread
+        of each process calls it within `peer_timeout` of the others, and it blocks. No call on this
+        runtime can then cross processes, but its local values and variables can still be read.
+
+        It raises `UnavailableError` in a process that is cut off in the minority, comes too late or
+        has lost the store, and `UnimplementedError` under MPI.
+        """
+        smaller, store = Runtime.__new__(Runtime), self._store
+        _core.Runtime.__init__(smaller, self, store)
+        smaller._finish_start(store)
+        return smaller
 
     def __enter__(self) -> Self:
         return self

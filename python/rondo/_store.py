@@ -12,12 +12,17 @@ from rondo import _core
 class Store(abc.ABC):
     """Small values by key, which all the processes of a job can reach.
 
-    A runtime uses its store only while it starts, on the thread that makes the runtime.
+    A runtime keeps its store until it is closed. It uses it only while it starts and in `shrink`,
+    on the caller's thread. To be of use in `shrink`, a store must outlive any one process.
     """
 
     @abc.abstractmethod
     def set(self, key: str, value: bytes) -> None:
-        """Sets a key. Each is set once, by one process."""
+        """Sets a key that has no value yet, in one atomic step, or else does nothing.
+
+        Several processes may set one key, and all must then read the first value, even if that is
+        empty. This is how survivors agree on who is left.
+        """
 
     @abc.abstractmethod
     def get(self, key: str, timeout: float) -> bytes | None:

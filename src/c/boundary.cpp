@@ -48,7 +48,7 @@ rondo_error* guarded(FunctionRef<void()> action, const char* function) noexcept 
   } catch (...) {
     status = caught_status();
   }
-  return make<rondo_error>(status.code(), status.message()).release();
+  return make<rondo_error>(status).release();
 } catch (...) {
   return out_of_memory();
 }
@@ -56,7 +56,7 @@ rondo_error* guarded(FunctionRef<void()> action, const char* function) noexcept 
 void rethrow(rondo_error* error) {
   if (error == nullptr) return;
   const Reference<rondo_error> taken(&given(error, "what a callback returned"));
-  throw Error(taken->code, taken->message);
+  throw Error(taken->status());
 }
 
 void check_given(bool is_given, std::string_view name) {
@@ -98,6 +98,17 @@ void read_sized(const void* sized, std::span<std::byte> into, std::string_view n
 
 using namespace rondo::c;
 
+rondo_error::rondo_error(const rondo::Status& failure)
+    : rondo_error(failure.code(), failure.message()) {
+  const std::span<const std::size_t> ranks = failure.lost_ranks();
+  if (rondo::is_loss(failure)) lost_ranks.emplace(ranks.begin(), ranks.end());
+}
+
+rondo::Status rondo_error::status() const {
+  const rondo::Status plain(code, message);
+  return lost_ranks ? rondo::loss_of(plain, *lost_ranks) : plain;
+}
+
 void rondo_retain(const void* handle) {
   // Relaxed: the caller's reference keeps it alive, and nothing is published here.
   if (handle != nullptr) base_of(handle).references.fetch_add(1, std::memory_order_relaxed);
@@ -127,4 +138,12 @@ const char* rondo_error_message(const rondo_error* error) {
   return has_type(error, typeid(rondo_error))
              ? error->message.c_str()
              : "rondo_error_message: error is another handle; give it a rondo_error";
+}
+
+size_t rondo_error_lost_ranks(const rondo_error* error, const size_t** ranks) {
+  std::span<const std::size_t> lost;
+  if (error != nullptr && has_type(error, typeid(rondo_error)) && error->lost_ranks)
+    lost = *error->lost_ranks;
+  tell(ranks, lost.data());
+  return lost.size();
 }

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <typeinfo>
@@ -186,7 +187,13 @@ struct rondo_error final : rondo::c::Handle {
   static constexpr const char* name = "rondo_error";
   rondo_error(rondo::Code why, std::string words)
       : Handle(name), code(why), message(std::move(words)) {}
+  explicit rondo_error(const rondo::Status& failure);
+
+  /// A failure of its own each time.
+  [[nodiscard]] rondo::Status status() const;
 
   const rondo::Code code;
   const std::string message;
+  /// Set if the failure is a loss.
+  std::optional<std::vector<std::size_t>> lost_ranks;
 };

@@ -130,7 +130,7 @@ rondo_error* rondo_replica_inspect(const rondo_replica* self, size_t* rank, size
 rondo_error* rondo_replica_abort(rondo_replica* self, const rondo_error* cause) {
   return guarded([&] {
     const rondo_error& error = given(cause, "cause");
-    replica_of(self).abort({error.code, error.message});
+    replica_of(self).abort(error.status());
   });
 }
 
@@ -210,6 +210,17 @@ rondo_error* rondo_barrier(rondo_replica* self, const char* key,
                            const rondo_collective_options* options, rondo_future** future) {
   return collective(self, key, options, future, [&](Replica& replica, const CallOptions& how) {
     return replica.barrier(key, how);
+  });
+}
+
+rondo_error* rondo_stay_if(rondo_replica* self, const char* key, bool stays,
+                           rondo_placement** group, const rondo_collective_options* options,
+                           rondo_future** future) {
+  return collective(self, key, options, future, [&](Replica& replica, const CallOptions& how) {
+    given(group, "group");
+    return replica.stay_if(key, stays, how).then([group](const std::optional<Group>& staying) {
+      *group = staying ? make<rondo_placement>(*staying).release() : nullptr;
+    });
   });
 }
 

@@ -140,6 +140,13 @@ rondo_error* rondo_runtime_create(const rondo_runtime_options* options, rondo_ru
   });
 }
 
+rondo_error* rondo_runtime_shrink(rondo_runtime* runtime, rondo_runtime** smaller) {
+  return guarded([&] {
+    auto& output = given(smaller, "smaller");
+    output = make<rondo_runtime>(runtime_of(runtime).shrink()).release();
+  });
+}
+
 rondo_error* rondo_runtime_process(const rondo_runtime* runtime, size_t* process,
                                    size_t* processes) {
   return guarded([&] {

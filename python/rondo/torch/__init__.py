@@ -27,4 +27,15 @@ def register() -> None:
     allow_monitored_barrier()
 
 
+def shrink() -> list[int]:
+    """Replaces the default process group by one of the ranks that are left, numbered afresh.
+
+    All of those call it. It gives the old rank of each new one. Every other group is destroyed, and
+    a `DistributedDataParallel` must be made anew.
+    """
+    from rondo.torch._shrinking import shrink_world
+
+    return shrink_world()
+
+
 register()

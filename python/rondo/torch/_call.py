@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count, groupby
 from typing import Any
@@ -87,7 +87,7 @@ class Members:
     """A process group, as this process takes part in it."""
 
     replica: _core.Replica
-    job_ranks: Sequence[int]
+    job_ranks: Mapping[int, int]
     group: rondo.Group
     # In the default group, by rank in this one.
     global_ranks: list[int]

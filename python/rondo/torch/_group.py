@@ -24,7 +24,7 @@ from rondo.torch._call import (
     Members,
     is_in_reach,
 )
-from rondo.torch._job import JOBS, group_of, is_unwinding
+from rondo.torch._job import JOBS, is_unwinding
 from rondo.torch._messages import reworded
 from rondo.torch._patience import deadlock_after
 from rondo.torch._work import IN_FLIGHT, Use, Work
@@ -39,7 +39,7 @@ for _name in ("contextlib", "typing_extensions", "warnings", "_py_warnings"):
         _core.hide_from_sites(_file)
 
 # What a blocking call gives, since its caller only waits for that.
-_ENDED = Work(deque(), [], ())
+_ENDED = Work(deque(), [], {})
 
 
 @functools.cache
@@ -431,8 +431,8 @@ def create_group(options: Any, is_mixed: bool) -> Calls:
         else:
             job = JOBS.for_subgroup(options.store, ranks, rank, timeout)
     except rondo.Error as error:
-        raise reworded(error, ranks) from None
-    group = group_of("world" if is_world else options.group_id, ranks)
+        raise reworded(error, {each: each for each in ranks}) from None
+    group = job.group_of("world" if is_world else options.group_id, ranks)
     members = Members(job.replica, job.ranks, group, ranks, rank, timeout)
     if backend_class is None:
         return ProcessGroup(options.store, members, is_world)

@@ -7,12 +7,13 @@ import sys
 import time
 import weakref
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import torch.distributed as dist
 
 import rondo
 from rondo import _core
+from rondo.torch._messages import reworded
 from rondo.torch._work import IN_FLIGHT
 
 # A rank often waits this long for another that evaluates, or writes a checkpoint.
@@ -29,7 +30,8 @@ class TorchStore(rondo.Store):
         self._store = store
 
     def set(self, key: str, value: bytes) -> None:
-        self._store.set(key, value)
+        # This writes over a value that is empty too, so each gets a first byte.
+        self._store.compare_set(key, b"", b"=" + value)
 
     def get(self, key: str, timeout: float) -> bytes | None:
         # PyTorch's own wait logs each timeout, and does not obey Ctrl-C.
@@ -38,30 +40,48 @@ class TorchStore(rondo.Store):
             if time.monotonic() >= limit:
                 return None
             time.sleep(STORE_POLL_SECONDS)
-        return bytes(self._store.get(key))
-
-
-def group_of(name: str, ranks: Sequence[int]) -> rondo.Group:
-    """A device's index is its process's rank in PyTorch's default group."""
-    return rondo.Group(name, [rondo.cpu(rank) for rank in ranks])
+        return bytes(self._store.get(key))[1:]
 
 
 class Job:
-    """A runtime that spans the processes of `ranks`, of which this one is at `place`."""
+    """A runtime that spans the processes which have `ranks` in PyTorch's default group."""
 
-    def __init__(self, store: Any, ranks: Sequence[int], place: int, timeout: float) -> None:
-        self.ranks = list(ranks)
-        devices = group_of("all", ranks)
-        self._runtime = _core.Runtime(
-            devices=devices,
+    def __init__(self, runtime: _core.Runtime, store: TorchStore, ranks: Sequence[int]) -> None:
+        self._runtime = runtime
+        self._store = store
+        self._devices = dict(zip(ranks, runtime.devices, strict=True))
+        # A device's index is its process's rank until a shrink, which changes only the rank.
+        self.ranks = {device.index: rank for rank, device in self._devices.items()}
+        self.replica = _core.Replica(runtime, runtime.devices, runtime.process)
+
+    @classmethod
+    def start(cls, store: TorchStore, ranks: Sequence[int], place: int, timeout: float) -> Self:
+        """This process is at `place` among `ranks`."""
+        runtime = _core.Runtime(
+            devices=rondo.Group("all", [rondo.cpu(rank) for rank in ranks]),
             threads=1,
             stall_after=STALL_SECONDS,
             peer_timeout=max(timeout, LEAST_PEER_SECONDS),
-            store=TorchStore(store),
+            store=store,
             process=place,
             processes=len(ranks),
         )
-        self.replica = _core.Replica(self._runtime, devices, place)
+        return cls(runtime, store, ranks)
+
+    def has(self, ranks: Sequence[int]) -> bool:
+        return set(ranks) <= self._devices.keys()
+
+    def group_of(self, name: str, ranks: Sequence[int]) -> rondo.Group:
+        return rondo.Group(name, [self._devices[rank] for rank in ranks])
+
+    def shrink(self) -> tuple["Job", list[int]]:
+        """A job of the processes that are left, with ranks from 0, and the rank that each had."""
+        try:
+            runtime = _core.Runtime(self._runtime, self._store)
+        except rondo.Error as error:
+            raise reworded(error, self.ranks) from None
+        old_ranks = [self.ranks[device.index] for device in runtime.devices]
+        return Job(runtime, self._store, range(len(old_ranks))), old_ranks
 
     def close(self) -> None:
         self.replica.close()
@@ -80,10 +100,16 @@ class Jobs:
         self._process = os.getpid()
         # The default group, if another backend serves it.
         self._foreign_world: weakref.ref[Any] | None = None
+        # What a shrink has made ready for the next default group.
+        self.next_world: Job | None = None
 
     def for_world(self, store: Any, size: int, rank: int, timeout: float) -> Job:
         self.close()
-        return self._start(store, range(size), rank, timeout)
+        ready, self.next_world = self.next_world, None
+        return self._add(ready or Job.start(TorchStore(store), range(size), rank, timeout))
+
+    def shrink_world(self) -> tuple[Job, list[int]]:
+        return self._jobs[0].shrink()
 
     def for_subgroup(self, store: Any, ranks: Sequence[int], place: int, timeout: float) -> Job:
         if self._foreign_world is not None and self._foreign_world() is not dist.group.WORLD:
@@ -91,8 +117,8 @@ class Jobs:
         self._disown_if_forked()
         if not self._jobs:
             self._foreign_world = weakref.ref(dist.group.WORLD)
-        shared = next((job for job in self._jobs if set(ranks) <= set(job.ranks)), None)
-        return shared or self._start(store, ranks, place, timeout)
+        shared = next((job for job in self._jobs if job.has(ranks)), None)
+        return shared or self._add(Job.start(TorchStore(store), ranks, place, timeout))
 
     def close(self) -> None:
         """Ends every job, once its calls in flight are over. After an exception, at once."""
@@ -108,11 +134,11 @@ class Jobs:
         if self._process != os.getpid():
             self._jobs, self._process = [], os.getpid()
 
-    def _start(self, store: Any, ranks: Sequence[int], place: int, timeout: float) -> Job:
-        self._jobs.append(Job(store, ranks, place, timeout))
+    def _add(self, job: Job) -> Job:
+        self._jobs.append(job)
         # A child of `multiprocessing` that was forked ends without running `atexit`'s functions.
         multiprocessing.util.Finalize(None, self.close, exitpriority=0)
-        return self._jobs[-1]
+        return job
 
 
 def is_unwinding() -> bool:

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from datetime import timedelta
 from typing import Any, NamedTuple
 
@@ -63,7 +63,7 @@ class Work(dist.Work):  # type: ignore[misc]
     """Takes a call's steps in turn: on a thread that waits, or else in a callback."""
 
     def __init__(
-        self, steps: deque[Step], outputs: list[torch.Tensor], job_ranks: Sequence[int]
+        self, steps: deque[Step], outputs: list[torch.Tensor], job_ranks: Mapping[int, int]
     ) -> None:
         super().__init__()
         self._job_ranks = job_ranks
@@ -151,9 +151,10 @@ class Work(dist.Work):  # type: ignore[misc]
 
     def get_future(self) -> Any:
         # Rondo cannot see a wait on a future of PyTorch's, such as DDP makes at the end of a
-        # backward pass. A wait of its own, just before that, obeys Ctrl-C and finds deadlocks.
+        # backward pass. A wait of its own, just before that, obeys Ctrl-C and finds deadlocks. It
+        # also raises the error itself, of which DDP would pass on only the text.
         is_in_backward = torch._C._current_graph_task_id() != -1
-        if is_in_backward and not self.settle(BRIEF_WAIT_SECONDS):
+        if is_in_backward and (not self.settle(BRIEF_WAIT_SECONDS) or self._error is not None):
             torch.autograd.Variable._execution_engine.queue_callback(self.wait)
         with self._lock:
             if self._torch_future is not None:

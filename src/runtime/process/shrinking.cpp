@@ -14,6 +14,8 @@ Status reason_to_shrink(Cluster& cluster) {
   for (const std::uint32_t process : spread.everyone()) {
     if (cluster.link()->has_left(process)) return spread.loss_of(process, "has ended its runtime");
   }
+  // Then all have been told already, and this is only how the caller's own errors start.
+  if (cluster.link()->is_lost()) return loss_of({Code::unavailable, "a process was lost"});
   return loss_of({Code::unavailable,
                   spread.name_of(spread.process()) + " has called shrink, and so must this one"});
 }

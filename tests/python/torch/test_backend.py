@@ -64,6 +64,10 @@ def test_every_way_of_ending_is_clean_and_named():
     run(sys.executable, JOBS / "endings.py")
 
 
+def test_survivors_go_on_in_a_smaller_group():
+    run(sys.executable, JOBS / "shrinking.py")
+
+
 def torchrun(*script):
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     meeting = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
@@ -74,9 +78,21 @@ def test_training_under_torchrun_gives_gloos_results(tmp_path):
     run(*torchrun(JOBS / "training.py", tmp_path))
 
 
+def example_after(heading):
+    """The manual's first code after that heading, and what it shows as printed."""
+    page = (Path(__file__).parents[3] / "docs/pytorch.md").read_text().split(f"# {heading}\n")[1]
+    return (page.split(f"```{kind}\n")[1].split("```")[0] for kind in ("python", "text"))
+
+
+def test_the_manuals_survivors_print_what_is_shown(tmp_path):
+    code, shown = example_after("When a rank is lost")
+    (tmp_path / "survive.py").write_text(code)
+    ranks = 'for rank in 0 1 2; do "$0" survive.py $rank & done; wait'
+    run("env", "-C", tmp_path, "sh", "-c", ranks, sys.executable, expected=shown)
+
+
 def test_the_manuals_example_prints_what_is_shown(tmp_path):
-    page = (Path(__file__).parents[3] / "docs/pytorch.md").read_text()
-    code, shown = (page.split(f"```{kind}\n")[1].split("```")[0] for kind in ("python", "text"))
+    code, shown = example_after("PyTorch")
     # A build's folder has no entry points.
     (tmp_path / "train.py").write_text(code.replace("# train.py", "import rondo.torch"))
     run(*torchrun(tmp_path / "train.py"), expected=shown)
