@@ -19,7 +19,7 @@ class Wrapped(rondo.Store):
     set, get = inner.set, inner.get
 
 store = Wrapped()
-runtime = rondo.Runtime(6, threads=1, store=store, process=place, processes=3)
+runtime = rondo.Runtime(6, threads=1, store=store, process=place, processes=3, peer_timeout=1000)
 
 def attach():
     return runtime.attach(runtime.process, rondo.Group("firsts", runtime.devices[::2]))
@@ -86,6 +86,21 @@ def test_survivors_go_on_after_the_first_process_and_then_another_is_killed(run_
     both = "lost 0 1; cpu:2 cpu:3 cpu:4 cpu:5; 640; sum 320; "
     last = both + "lost 2 3; sum 20; (0, 1)\n"
     assert run_job(source) == [(KILLED, ""), (0, last), (KILLED, both)]
+
+
+def test_a_kill_while_the_survivors_meet_again_needs_no_timeout(run_job):
+    source = """
+    def set_or_die(key, value):
+        if key.endswith("hello"):
+            os.kill(os.getpid(), signal.SIGKILL)
+        store.inner.set(key, value)
+
+    lose(0)
+    store.set = set_or_die
+    runtime = runtime.shrink()
+    show_sum(attach())
+    """
+    assert run_job(source) == [(KILLED, ""), (0, "lost 0 1; sum 20; "), (KILLED, "lost 0 1; ")]
 
 
 def test_one_rank_leaves_and_exits_and_the_rest_go_on_and_can_shrink(run_job):

@@ -20,6 +20,40 @@ Status reason_to_shrink(Cluster& cluster) {
                   spread.name_of(spread.process()) + " has called shrink, and so must this one"});
 }
 
+// The store in which the survivors meet again. No launcher notes a death during that, so this asks
+// the old link; the others would wait for the dead for the whole timeout. Only the new runtime's
+// constructor uses it, so the link may end afterwards.
+class ExitNotingStore final : public Store {
+ public:
+  ExitNotingStore(const JobMember& member, const JobView& old, Link& link)
+      : store_(member.membership().store),
+        record_(member.record()),
+        ids_(old.members),
+        has_noted_(ids_.size()),
+        link_(link) {}
+
+  void set(const std::string& key, const std::string& value) override { store_->set(key, value); }
+
+  std::optional<std::string> get(const std::string& key,
+                                 std::chrono::duration<double> timeout) override {
+    const std::vector<PeerNews> news = link_.poll_for_news().value_or(std::vector<PeerNews>());
+    for (std::size_t place = 0; place < news.size(); ++place) {
+      if (!news[place].has_exited || has_noted_[place]) continue;
+      record_.note_gone(ids_[place], "has exited or been killed");
+      has_noted_[place] = true;
+    }
+    return store_->get(key, timeout);
+  }
+
+ private:
+  std::shared_ptr<Store> store_;
+  JobRecord record_;
+  // These two are by place in the link.
+  std::vector<ProcessId> ids_;
+  std::vector<bool> has_noted_;
+  Link& link_;
+};
+
 // `old` is the view in which the devices had that spread.
 RuntimeOptions options_for_survivors(Engine& engine, const JobView& old, const JobMember& member) {
   RuntimeOptions options = engine.options();
@@ -36,6 +70,8 @@ RuntimeOptions options_for_survivors(Engine& engine, const JobView& old, const J
   std::erase_if(options.cards,
                 [&](const auto& entry) { return !options.devices->rank_of(entry.first); });
   options.membership = member.membership();
+  options.membership->store =
+      std::make_shared<ExitNotingStore>(member, old, *engine.cluster().link());
   return options;
 }
 
