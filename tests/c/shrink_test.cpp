@@ -68,6 +68,14 @@ class Survivor {
     static_cast<void>(std::raise(SIGKILL));
   }
 
+  // A shrink fails the others' open calls, and so may fail this one, but only once all have come.
+  void meet(std::array<rondo_device, 2> devices) {
+    Owned<rondo_placement> pair;
+    note(rondo_placement_group("pair", devices.data(), devices.size(), pair.out()));
+    const rondo_collective_options among{.size = sizeof among, .group = pair};
+    rondo_release(rondo_barrier(self_, "meet", &among, nullptr));
+  }
+
   bool stay_if(bool stays) {
     note(rondo_stay_if(self_, "stay", stays, group_.out(), nullptr, nullptr));
     return group_ != nullptr;
@@ -191,6 +199,7 @@ TEST_CASE("a process that ends its runtime is lost and the rest shrink") {
     self.sum();
     if (self.first_place() == 1) return;
     self.wait_for(1);
+    self.meet({{{RONDO_CPU, 0}, {RONDO_CPU, 4}}});
     self.shrink();
     self.sum();
   });

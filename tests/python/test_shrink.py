@@ -135,7 +135,9 @@ def test_a_shrink_obeys_ctrl_c_and_names_a_store_that_has_failed(run_job):
     except rondo.UnavailableError as error:
         print(error)
     """
-    named = "a process was lost; the job cannot go on without its store: ConnectionError: it is down"
+    named = (
+        "a process was lost; the job cannot go on without its store: ConnectionError: it is down"
+    )
     assert run_job(source) == [
         (0, "lost 4 5; interrupted\n"),
         (0, f"lost 4 5; {named}\n"),

@@ -32,11 +32,11 @@ def error_of(action):
     raise AssertionError("there was no loss")
 
 
-def meet_in_store(name):
-    """A kill may fail a call that the victim has finished, so the ranks meet without one."""
+def meet_in_store(name, ranks=None):
+    """A kill or a shrink may fail a call that others have finished, so ranks meet without one."""
     store = dist.group.WORLD.get_group_store()
     store.set(f"{name} {dist.get_rank()}", "y")
-    store.wait([f"{name} {rank}" for rank in range(dist.get_world_size())])
+    store.wait([f"{name} {rank}" for rank in ranks or range(dist.get_world_size())])
 
 
 def lose(victim):
@@ -107,6 +107,7 @@ def goes_on_after_an_exit(rank):
     assert error_of(lambda: dist.recv(torch.ones(1), 1)).lost_ranks == (1,)
     # It is PyTorch's C++ that broadcasts the buffers.
     assert error_of(lambda: backward(wrapper, rank)).lost_ranks == (1,)
+    meet_in_store("told", [0, 2])
     assert rondo.torch.shrink() == [0, 2]
     backward(DistributedDataParallel(model), rank)
 
