@@ -97,7 +97,7 @@ void add_list(CLI::App* verb, const char* name, const char* value, const char* h
 
 CLI::App* add_run(CLI::App& app, Arguments& arguments, CheckpointOptions& checkpoint) {
   CLI::App* run = app.add_subcommand("run", "Check a program, run it and print its outputs");
-  add_list(run, "--input", "NAME=FILE", "Give an Input node a .npy or safetensors file",
+  add_list(run, "--input", "NAME=FILE", "Give an Input node a .npy, .npz or safetensors file",
            arguments.inputs);
   add_list(run, "--output", "[NAME=]FILE", "Save an output as .npy, or all as .safetensors",
            arguments.outputs);

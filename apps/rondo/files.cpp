@@ -32,10 +32,12 @@ struct InputFile {
 InputFile name_input_file(const std::string& text) {
   const auto split_at = [&](std::size_t equals) {
     InputFile input{text.substr(0, equals), text.substr(equals + 1)};
-    if (const std::size_t at = input.path.find(std::string(many_tensors) + ':');
-        at != std::string::npos) {
-      input.tensor = input.path.substr(at + many_tensors.size() + 1);
-      input.path.resize(at + many_tensors.size());
+    for (const std::string_view suffix : {many_tensors, std::string_view(".npz")}) {
+      const std::size_t at = input.path.find(std::string(suffix) + ':');
+      if (at == std::string::npos) continue;
+      input.tensor = input.path.substr(at + suffix.size() + 1);
+      input.path.resize(at + suffix.size());
+      break;
     }
     return input;
   };

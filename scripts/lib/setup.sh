@@ -13,7 +13,7 @@ build_packages=(
   'libboost-context-dev (>= 1.81) | libboost-context1.81-dev' libdlpack-dev
   libtbb-dev libhwy-dev libspdlog-dev libpcre2-dev libutf8proc-dev
   libyaml-cpp-dev zlib1g-dev libcli11-dev nlohmann-json3-dev dataset-fashion-mnist
-  libonnx-dev libprotobuf-dev libucx-dev
+  libcsv-dev libonnx-dev libprotobuf-dev libucx-dev
 )
 # shellcheck disable=SC2034  # These are for the scripts that source this file.
 test_packages=('libcatch2-dev | catch2' libdnnl-dev libopenmpi-dev openmpi-bin iproute2

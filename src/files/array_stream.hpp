@@ -1,7 +1,5 @@
-// A file that holds a header and then the elements of one array, gzipped or not.
+// A stream that holds a header and then the elements of one array.
 #pragma once
-
-#include <zlib.h>
 
 #include <bit>
 #include <filesystem>
@@ -9,6 +7,7 @@
 #include <optional>
 #include <stop_token>
 
+#include "files/byte_stream.hpp"
 #include "files/mapped_files.hpp"
 
 namespace rondo {
@@ -19,33 +18,30 @@ struct ArrayLayout {
   bool is_column_major = false;
 };
 
-/// Only the constructor's errors name the file.
+/// Its errors do not name the file.
 class ArrayStream {
  public:
-  ArrayStream(const std::filesystem::path& path, std::stop_token stop);
+  /// `path` is the file that holds the bytes.
+  ArrayStream(std::filesystem::path path, std::unique_ptr<ByteStream> bytes, std::stop_token stop)
+      : path_(std::move(path)), bytes_(std::move(bytes)), stop_(std::move(stop)) {}
 
-  /// Throws if the file ends first.
+  /// Throws if the stream ends first.
   [[nodiscard]] std::string read_header(std::size_t bytes);
-  /// Throws unless they are just what is left of the file. `mapped` may be null.
+  /// Throws unless they are just what is left of the stream. `mapped` may be null.
   [[nodiscard]] Tensor read_elements(const ArrayLayout& layout, MappedFiles* mapped);
 
  private:
   /// Gives the number of bytes read, which is less than asked for only at the end.
   std::size_t read(void* out, std::size_t bytes);
-  /// Counts the bytes ahead, up to `most`, without keeping or passing them.
+  /// Passes over up to `most` bytes, and gives their number.
+  std::size_t skip(std::size_t most);
+  /// Counts the bytes after the header, up to `most`, without keeping or passing them.
   std::size_t look_ahead(std::size_t most);
-  void check_end(const TensorType& type);
-  [[noreturn]] void refuse_damage();
 
   std::filesystem::path path_;
-  std::size_t file_bytes_;
-  /// `file_` owns it.
-  int descriptor_;
-  std::unique_ptr<gzFile_s, int (*)(gzFile)> file_;
+  std::unique_ptr<ByteStream> bytes_;
   std::stop_token stop_;
-  /// Whether zlib has met the file's end inside a stream. From 1.3.2 on, its next read forgets
-  /// that.
-  bool is_cut_off_ = false;
+  std::size_t header_bytes_ = 0;
 };
 
 // These go on from the file's first four bytes, and give nothing if those are another format's.

@@ -31,15 +31,17 @@ Tensor MappedFiles::map(const std::filesystem::path& path, int descriptor, std::
   struct stat status = {};
   // Every bool must be looked at, since only 0 and 1 are valid.
   if (bytes < least_mapped_bytes || type.dtype == DType::boolean ||
-      offset % size_of(type.dtype) != 0 || fstat(descriptor, &status) != 0 ||
-      std::cmp_less(status.st_size, offset + bytes) || !watch(path, descriptor, status))
+      (offset % size_of(type.dtype) != 0 && misaligned_ == Misaligned::read) ||
+      fstat(descriptor, &status) != 0 || std::cmp_less(status.st_size, offset + bytes) ||
+      !watch(path, descriptor, status))
     return {};
   const std::size_t lead = offset % static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
   void* const pages = mmap(nullptr, lead + bytes, PROT_READ, MAP_PRIVATE, descriptor,
                            static_cast<off_t>(offset - lead));
   if (pages == MAP_FAILED) return {};
-  Tensor tensor = Tensor::borrow(static_cast<std::byte*>(pages) + lead, type.dtype, type.shape,
-                                 [=] { munmap(pages, lead + bytes); });
+  Tensor tensor = Buffer::part_of(
+      Tensor::borrow(pages, type.dtype, type.shape, [=] { munmap(pages, lead + bytes); }), lead,
+      type);
   // Borrowed memory starts as the host's, which the runtime's state would copy.
   Buffer::disclaim(tensor);
   std::ignore = Buffer::claim(tensor, Holder::state);

@@ -17,6 +17,8 @@
 namespace rondo {
 namespace {
 
+constexpr std::size_t most_open_files = 64;
+
 // The format has no magic number, but its header is a JSON object of under 4 GiB.
 bool is_safetensors(const std::filesystem::path& file) {
   std::error_code left_to_the_reader;
@@ -58,8 +60,27 @@ ArrayLayout read_array_header(ArrayStream& stream) {
 }
 
 template <class Read>
-auto read_array(const TensorSource& source, const std::stop_token& stop, const Read& read) {
-  ArrayStream stream(source.file, stop);
+auto read_member(const TensorSource& source, const NpzArchive& archive, const std::stop_token& stop,
+                 const Read& read) {
+  const std::string name = choose_tensor(source, archive.names());
+  try {
+    ArrayStream stream(source.file, archive.open(name), stop);
+    const std::optional<ArrayLayout> layout = read_npy_header(stream, stream.read_header(4));
+    if (!layout) refuse("it is not in the .npy format");
+    check_size(layout->type);
+    return read(stream, *layout);
+  } catch (const Error& error) {
+    throw Error(with_context(fmt::format("\"{}\": array \"{}\"", source.file.string(), name),
+                             error.status()));
+  }
+}
+
+// `archive` is null unless the file is one.
+template <class Read>
+auto read_array(const TensorSource& source, const NpzArchive* archive, const std::stop_token& stop,
+                const Read& read) {
+  if (archive != nullptr) return read_member(source, *archive, stop, read);
+  ArrayStream stream(source.file, std::make_unique<FileStream>(source.file), stop);
   try {
     const ArrayLayout layout = read_array_header(stream);
     if (source.name) refuse("its one tensor has no name, so leave \"{}\" out", *source.name);
@@ -73,30 +94,39 @@ auto read_array(const TensorSource& source, const std::stop_token& stop, const R
 }  // namespace
 
 const SafetensorsReader* TensorReader::safetensors_in(const std::filesystem::path& file) {
-  constexpr std::size_t most_open_files = 64;
   if (const auto known = open_.find(file); known != open_.end()) return &known->second;
   if (!is_safetensors(file)) return nullptr;
   if (open_.size() == most_open_files) open_.clear();
   return &open_.try_emplace(file, file, stop_).first->second;
 }
 
+const NpzArchive* TensorReader::npz_in(const std::filesystem::path& file) {
+  if (const auto known = archives_.find(file); known != archives_.end()) return &known->second;
+  if (!NpzArchive::is_one(file)) return nullptr;
+  if (archives_.size() == most_open_files) archives_.clear();
+  return &archives_.try_emplace(file, file).first->second;
+}
+
 TensorSource TensorReader::resolve(const TensorSource& source) {
-  const SafetensorsReader* const reader = safetensors_in(source.file);
-  return {source.file, reader != nullptr ? choose_tensor(source, reader->names()) : source.name};
+  if (const SafetensorsReader* const reader = safetensors_in(source.file))
+    return {source.file, choose_tensor(source, reader->names())};
+  const NpzArchive* const archive = npz_in(source.file);
+  return {source.file, archive != nullptr ? choose_tensor(source, archive->names()) : source.name};
 }
 
 Tensor TensorReader::read(const TensorSource& source, MappedFiles* mapped) {
   if (const SafetensorsReader* const reader = safetensors_in(source.file))
     return reader->read(choose_tensor(source, reader->names()), mapped);
-  return read_array(source, stop_, [&](ArrayStream& stream, const ArrayLayout& layout) {
-    return stream.read_elements(layout, mapped);
-  });
+  return read_array(source, npz_in(source.file), stop_,
+                    [&](ArrayStream& stream, const ArrayLayout& layout) {
+                      return stream.read_elements(layout, mapped);
+                    });
 }
 
 TensorType TensorReader::type(const TensorSource& source) {
   if (const SafetensorsReader* const reader = safetensors_in(source.file))
     return reader->type(choose_tensor(source, reader->names()));
-  return read_array(source, {},
+  return read_array(source, npz_in(source.file), {},
                     [](ArrayStream&, const ArrayLayout& layout) { return layout.type; });
 }
 
@@ -129,6 +159,7 @@ bool detail::have_same_bits(const Tensor& left, const Tensor& right) {
 
 std::vector<std::string> tensor_names(const std::filesystem::path& file) {
   if (is_safetensors(file)) return SafetensorsReader(file).names();
+  if (NpzArchive::is_one(file)) return NpzArchive(file).names();
   std::ignore = TensorReader().type({file});
   return {};
 }
@@ -136,6 +167,9 @@ std::vector<std::string> tensor_names(const std::filesystem::path& file) {
 void save_tensors(const std::map<std::string, Tensor>& tensors, const std::filesystem::path& file) {
   if (file.extension() == ".npy")
     refuse("\"{}\" would not be .npy; use save_tensor", file.string());
+  if (file.extension() == ".npz")
+    refuse("\"{}\" would not be .npz, which Rondo only reads; end it in .safetensors",
+           file.string());
   for (const auto& [name, tensor] : tensors) {
     if (!tensor) refuse("cannot write \"{}\": \"{}\" holds no tensor", file.string(), name);
   }

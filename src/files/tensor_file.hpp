@@ -6,13 +6,14 @@
 #include <stop_token>
 #include <string>
 
+#include "files/npz.hpp"
 #include "files/safetensors.hpp"
 
 namespace rondo {
 
 struct TensorSource {
   std::filesystem::path file;
-  /// Which of a safetensors file's. Without a name, the one called `fallback`, or without
+  /// Which of a safetensors or .npz file's. Without a name, the one called `fallback`, or without
   /// that its only one.
   std::optional<std::string> name{};
   std::string fallback{};
@@ -22,7 +23,7 @@ struct TensorSource {
   auto operator<=>(const TensorSource&) const = default;
 };
 
-/// Parses a safetensors header once for all its tensors. Errors name the file and what is wrong.
+/// Parses a header once for all of a file's tensors. Errors name the file and what is wrong.
 class TensorReader {
  public:
   explicit TensorReader(std::stop_token stop = {}) : stop_(std::move(stop)) {}
@@ -33,12 +34,16 @@ class TensorReader {
   [[nodiscard]] Tensor read(const TensorSource& source, MappedFiles* mapped = nullptr);
   [[nodiscard]] TensorType type(const TensorSource& source);
 
+  [[nodiscard]] const std::stop_token& stop() const noexcept { return stop_; }
+
  private:
-  /// Null for a file of another format.
+  /// These give null for a file of another format.
   const SafetensorsReader* safetensors_in(const std::filesystem::path& file);
+  const NpzArchive* npz_in(const std::filesystem::path& file);
 
   std::stop_token stop_;
   std::map<std::filesystem::path, SafetensorsReader> open_;
+  std::map<std::filesystem::path, NpzArchive> archives_;
 };
 
 /// Whether a file holds `declared` as `found`: .npy has no bf16, which is saved as f32.

@@ -11,6 +11,8 @@
 #include <utility>
 #include <vector>
 
+#include "files/table/csv_layout.hpp"
+#include "files/table/table_field.hpp"
 #include "files/tensor_file.hpp"
 #include "program/contents.hpp"
 #include "rondo/graph.hpp"
@@ -19,7 +21,7 @@
 
 namespace rondo {
 
-/// One file of a data set. Its first axis counts the rows.
+/// One tensor of a data set, or some columns of its table. Its first axis counts the rows.
 struct Field {
   std::string name;
   std::string origin;
@@ -28,6 +30,14 @@ struct Field {
   TensorType row;
   /// If set, every element is a label from 0 up to this, which is left out.
   std::optional<std::int64_t> classes;
+  /// Set if it takes columns of the data set's table.
+  std::optional<TableField> table{};
+};
+
+/// How many of a data set's rows are held out for validation, and which.
+struct ValidationSplit {
+  double share = 0;
+  std::uint64_t seed = 0;
 };
 
 struct Dataset {
@@ -36,6 +46,14 @@ struct Dataset {
   std::int64_t batch = 1;
   /// Without one, every epoch takes the rows in the files' order.
   std::optional<std::uint64_t> shuffle_seed;
+  /// Whether an epoch leaves out a last batch that is short.
+  bool drop_last = false;
+  std::optional<CsvFile> table{};
+  std::optional<ValidationSplit> validation{};
+  /// For a validation set: the data set whose `validation` it is, and whose files it shares.
+  std::optional<std::size_t> held_out_of{};
+  /// The data set whose fields, classes and statistics it takes. That is like no other.
+  std::optional<std::size_t> like{};
 };
 
 /// What a run is given for one Input node of its graph.

@@ -158,14 +158,14 @@ class Data(CommandTest):
 
     def test_a_mistake_is_refused_before_anything_runs(self):
         np.save(self.folder / "flat.npy", self.x.ravel())
-        np.savez(self.folder / "x.npz", self.x)
+        (self.folder / "x.npz").write_bytes(b"PK\3\4")
         fed = "--input=x=x.npy"
         for words, code, cause in [
             ([], "invalid_argument", "--input x=FILE.npy"),
             (["--input=z=x.npy"], "not_found", 'did you mean "x"'),
             (["--input=x.npy"], "invalid_argument", "NAME=FILE"),
             (["--input=x=gone.npy"], "not_found", "gone.npy"),
-            (["--input=x=x.npz"], "invalid_argument", "zip"),
+            (["--input=x=x.npz"], "invalid_argument", ".npz archive"),
             (["--input=x=flat.npy"], "invalid_argument", "f32[6]"),
             ([fed, "--output=summ=out.npy"], "not_found", "it has x, sum"),
             ([fed, "--output=out.npy"], "invalid_argument", "only one"),

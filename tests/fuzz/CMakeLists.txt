@@ -11,6 +11,7 @@ function(rondo_fuzzer name library)
 endfunction()
 
 rondo_fuzzer(program rondo)
+rondo_fuzzer(table rondo)
 rondo_fuzzer(tensor_file rondo)
 if(TARGET rondo_generate)
   rondo_fuzzer(text rondo_generate)

@@ -1,11 +1,13 @@
 // Data sets that stay on a card, and those that are streamed to it.
 
+#include <numeric>
 #include <thread>
 
 #include "gpus.hpp"
 #include "support/catch.hpp"
 #include "support/op_harness.hpp"
 #include "support/regression_job.hpp"
+#include "support/scratch.hpp"
 
 namespace rondo::test {
 namespace {
@@ -42,6 +44,32 @@ TEST_CASE("a data set several times a GPU's limit trains to the same bits") {
     options.gpu_memory_limit = small_memory;
     CHECK(std::ranges::equal(train(program, options), resident, same_bits));
   }
+}
+
+TEST_CASE("a GPU gets the rows of a validation split from a file that is mapped misaligned") {
+  const Scratch scratch;
+  std::vector<std::int32_t> elements(std::size_t{1} << 18);
+  std::iota(elements.begin(), elements.end(), 0);
+  std::string header = R"({"x":{"dtype":"I32","shape":[1024,256],"data_offsets":[0,1048576]}})";
+  header.resize(257, ' ');
+  scratch.write("x.safetensors",
+                std::string("\1\1\0\0\0\0\0\0", 8) + header +
+                    std::string(reinterpret_cast<const char*>(elements.data()), 1 << 20));
+  const Program program = Program::parse(R"(
+devices: {cpu: 2}
+datasets:
+  train: {file: x.safetensors, batch: 9, shuffle_seed: 1, validation: 0.1, drop_last: true,
+          fields: {x: {}}}
+graphs:
+  train: {dataset: train, nodes: [&x {name: x, op: Batch, device: all, field: x}], outputs: [x]}
+  valid: {dataset: valid, nodes: [*x], outputs: [x]}
+run: [{in_turn: [train, valid], epochs: 1}]
+)",
+                                         scratch.path("job.yaml"));
+  Runtime on_cpus({.devices = program.devices()});
+  const Tensors expected = results_of(program.run(on_cpus).get());
+  for (const std::size_t limit : {std::size_t{0}, small_memory})
+    CHECK(std::ranges::equal(train(program, on_one_card(program, limit)), expected, same_bits));
 }
 
 TEST_CASE("a job that is saved with its data on the card resumes streamed, and the other way") {

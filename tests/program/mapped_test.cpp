@@ -136,6 +136,31 @@ TEST_CASE("a mapped file may be replaced by a rename, or removed") {
   check_outputs(run(program), counting_from(0));
 }
 
+TEST_CASE("a data set's file may change between jobs, but not during one") {
+  const Scratch scratch;
+  const std::string path = scratch.path("rows.npy");
+  save_tensor(counting_from(0), path);
+  const Program program = parse(R"(
+params: {file: none}
+devices: {cpu: 1}
+datasets: {rows: {file: $file, batch: 1e6, fields: {x: {}}}}
+dataset: rows
+nodes: [{name: x, op: Batch, field: x}]
+outputs: [x]
+run: [{graph: main, epochs: 2}]
+)",
+                                {{"file", path}});
+  for (const std::int64_t epoch : {1, 2}) {
+    const auto on_progress = [&](const Progress& progress) {
+      if (progress.epoch_ended && progress.epoch == epoch) change_last_byte(path);
+    };
+    check_error(status_of_run(program, {.progress = on_progress}), Code::failed_precondition,
+                {path, "was changed"});
+  }
+  save_tensor(counting_from(5), path);
+  check_outputs(run(program), counting_from(5));
+}
+
 TEST_CASE("a mapped file that is changed in place fails the job, whenever that happens") {
   const Scratch scratch;
   const std::string path = scratch.path("w.npy");

@@ -208,18 +208,43 @@ Json variable_schema() {
 }
 
 Json dataset_schema() {
+  const Json columns = either({defined("name"), defined("names")});
+  const Json classes = either({defined("integer"), defined("names")});
+  const Json missing = described("error, drop, mean or a number.", defined("name"));
   const Json field =
-      record({{"file", described("A .npy, safetensors or IDX file.", defined("name"))},
+      record({{"file", described("A .npy, .npz, safetensors or IDX file.", defined("name"))},
               {"tensor", defined("name")},
               {"dtype", defined("dtype")},
               {"shape", described("That of one row.", defined("integers"))},
-              {"classes", defined("integer")}},
-             {"file", "dtype"});
-  return record({{"folder", defined("name")},
-                 {"batch", described("Rows in a batch, over all ranks.", defined("integer"))},
-                 {"shuffle_seed", defined("integer")},
-                 {"fields", map_of(field)}},
-                {"batch", "fields"});
+              {"classes", classes},
+              {"column", described("The column of a class label.", defined("name"))},
+              {"columns", described("Columns that make a row of f32.", columns)},
+              {"except", described("All the columns but these.", columns)},
+              {"one_hot", described("Those of its columns that hold categories.",
+                                    either({columns, map_of(classes)}))},
+              {"standardize", defined("flag")},
+              {"missing", missing}});
+  const Json validation = record({{"share", defined("number")},
+                                  {"name", defined("name")},
+                                  {"seed", defined("integer")},
+                                  {"batch", defined("integer")}},
+                                 {"share"});
+  const Json keys{
+      {"folder", defined("name")},
+      {"file", described("A CSV table, or the tensors of all the fields.", defined("name"))},
+      {"like", described("The data set whose fields and statistics it takes.", defined("name"))},
+      {"batch", described("Rows in a batch, over all ranks.", defined("integer"))},
+      {"shuffle_seed", defined("integer")},
+      {"drop_last", defined("flag")},
+      {"validation",
+       described("The share of rows to hold out.", either({defined("number"), validation}))},
+      {"missing", missing},
+      {"separator", defined("name")},
+      {"decimal", defined("name")},
+      {"header", defined("flag")},
+      {"encoding", defined("name")},
+      {"fields", map_of(either({field, {{"type", "null"}}}))}};
+  return either({record(keys, {"batch", "fields"}), record(keys, {"like"})});
 }
 
 Json entry_schema() {

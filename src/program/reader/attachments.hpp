@@ -48,6 +48,7 @@ class Attachments {
   [[nodiscard]] std::vector<std::filesystem::path> files() const;
   /// Of what has been read since the last call. `kind` is what the owners are.
   [[nodiscard]] LazyContents take_contents(std::string_view kind);
+  [[nodiscard]] const std::stop_token& stop() const noexcept { return reader_.stop(); }
 
  private:
   struct Attachment {

@@ -17,8 +17,6 @@ auto read_key(const YamlValue& mapping, std::string_view key, const Read& read) 
   return value.about("key", key, [&] { return read(value); });
 }
 
-std::int64_t read_positive(const YamlValue& value) { return read_at_least(value, 1); }
-
 Group read_devices(const YamlValue& declared, std::string group_name) {
   std::vector<Device> devices;
   if (declared.is(Kind::scalar)) {
@@ -48,24 +46,6 @@ Group read_devices(const YamlValue& declared, std::string group_name) {
   return {std::move(group_name), std::move(devices)};
 }
 
-Field read_field(const YamlValue& name, const YamlValue& declared,
-                 const std::filesystem::path& folder) {
-  declared.allow_keys({"file", "tensor", "dtype", "shape", "classes"});
-  Field field{.name = std::string(name.text()),
-              .origin = name.where(),
-              .source = read_source(declared, folder, name.text()),
-              .row = {read_key(declared, "dtype", read_dtype), {}}};
-  if (declared.find("shape") != nullptr) field.row.shape = read_key(declared, "shape", read_shape);
-  check_size(field.row);
-  if (declared.find("classes") != nullptr) {
-    field.classes = read_key(declared, "classes", read_positive);
-    if (!is_integer(field.row.dtype)) {
-      declared.refuse("\"classes\" needs an integer dtype, not {}", name_of(field.row.dtype));
-    }
-  }
-  return field;
-}
-
 }  // namespace
 
 Declarations::Declarations(Document& document, const YamlValue& root,
@@ -80,10 +60,7 @@ Declarations::Declarations(Document& document, const YamlValue& root,
   if (root.find("seed") != nullptr) seed_ = read_key(root, "seed", read_integer);
   read_mesh();
   for (const YamlValue& variable : root.list_at("variables")) add_variable(variable, reshapable);
-  for (const KeyedValue& entry : root.mapping_at("datasets")) {
-    entry.value.about("data set", entry.key.text(),
-                      [&] { add_dataset(entry.key, entry.value, folder); });
-  }
+  datasets_ = DatasetReader(root, folder);
   labels_.check(Labels::Kind::group, group_names_);
   labels_.check(Labels::Kind::variable, variable_names_);
 }
@@ -101,26 +78,6 @@ void Declarations::add_group(const YamlValue& name, const YamlValue& members) {
   members.here([&] {
     groups_.emplace_back(labels_.of(Labels::Kind::group, name.text()), std::move(devices));
   });
-}
-
-void Declarations::add_dataset(const YamlValue& name, const YamlValue& declared,
-                               std::filesystem::path folder) {
-  dataset_names_.add(name);
-  declared.allow_keys({"folder", "fields", "batch", "shuffle_seed"});
-  if (declared.find("folder") != nullptr) folder = read_path(declared, "folder", folder);
-  Dataset dataset{.name = std::string(name.text()),
-                  .batch = read_key(declared, "batch", read_positive)};
-  if (declared.find("shuffle_seed") != nullptr) {
-    dataset.shuffle_seed = read_key(declared, "shuffle_seed", read_integer);
-  }
-  Names& names = field_names_.emplace_back("field");
-  for (const KeyedValue& field : declared.at("fields").mapping()) {
-    names.add(field.key);
-    dataset.fields.push_back(field.value.about(
-        "field", field.key.text(), [&] { return read_field(field.key, field.value, folder); }));
-  }
-  if (dataset.fields.empty()) declared.refuse("it has no fields");
-  datasets_.push_back(std::move(dataset));
 }
 
 Device Declarations::device(std::string_view name, const YamlValue& place) const {
@@ -149,10 +106,10 @@ const Variable& Declarations::variable(const YamlValue& name) const {
   return variables_[variable_names_.find(name)];
 }
 
-std::size_t Declarations::dataset(const YamlValue& name) const { return dataset_names_.find(name); }
+std::size_t Declarations::dataset(const YamlValue& name) const { return datasets_.find(name); }
 
 std::size_t Declarations::field(std::size_t dataset, const YamlValue& name) const {
-  return field_names_[dataset].find(name);
+  return datasets_.field(dataset, name);
 }
 
 }  // namespace rondo

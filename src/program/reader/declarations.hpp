@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "program/definition.hpp"
+#include "program/reader/dataset_reader.hpp"
 #include "program/reader/initializer.hpp"
 #include "program/reader/labels.hpp"
 #include "program/yaml/document.hpp"
@@ -34,7 +35,7 @@ class Declarations {
   [[nodiscard]] Placement home() const { return mesh_ ? Placement(devices()[0]) : devices(); }
 
   [[nodiscard]] const Group& devices() const noexcept { return groups_.front(); }
-  [[nodiscard]] const std::vector<Dataset>& datasets() const noexcept { return datasets_; }
+  [[nodiscard]] const std::vector<Dataset>& datasets() const noexcept { return datasets_.all(); }
   [[nodiscard]] const Labels& labels() const noexcept { return labels_; }
   [[nodiscard]] std::vector<std::pair<std::string, Variable>> named_variables() const;
 
@@ -93,7 +94,6 @@ class Declarations {
   void add_group(const YamlValue& name, const YamlValue& members);
   void add_variable(const YamlValue& variable,
                     const std::unordered_set<std::string_view>& reshapable);
-  void add_dataset(const YamlValue& name, const YamlValue& declared, std::filesystem::path folder);
 
   Document& document_;
   const YamlValue& root_;
@@ -109,11 +109,9 @@ class Declarations {
   Labels labels_;
   std::vector<Group> groups_;
   std::vector<Variable> variables_;
-  std::vector<Dataset> datasets_;
+  DatasetReader datasets_;
   Names group_names_{"group"};
   Names variable_names_{"variable"};
-  Names dataset_names_{"data set"};
-  std::vector<Names> field_names_;
 };
 
 }  // namespace rondo

@@ -11,19 +11,34 @@
 namespace rondo {
 namespace {
 
+std::size_t bytes_of_row(const Tensor& field) {
+  return field.bytes() / static_cast<std::size_t>(field.shape()[0]);
+}
+
+void copy_rows(const Tensor& field, std::span<const std::int64_t> rows, std::byte* share,
+               Splitter& threads) {
+  const std::size_t row_bytes = bytes_of_row(field);
+  const double nanoseconds_a_row = 2 + 0.1 * static_cast<double>(row_bytes);
+  shard(threads, std::ssize(rows), nanoseconds_a_row, [&](std::size_t begin, std::size_t end) {
+    for (std::size_t place = begin; place < end; ++place) {
+      const auto row = static_cast<std::size_t>(rows[place]);
+      std::memcpy(share + place * row_bytes, field.data() + row * row_bytes, row_bytes);
+    }
+  });
+}
+
 void stream_rows(BatchFeeder::Reader& reader, std::span<const std::int64_t> rows,
                  Splitter& threads) {
-  const Tensor& field = reader.field;
-  const std::size_t row_bytes = field.bytes() / static_cast<std::size_t>(field.shape()[0]);
-  const double nanoseconds_a_row = 2 + 0.1 * static_cast<double>(row_bytes);
-  reader.stream->fill(rows.size() * row_bytes, [&](std::byte* share) {
-    shard(threads, std::ssize(rows), nanoseconds_a_row, [&](std::size_t begin, std::size_t end) {
-      for (std::size_t place = begin; place < end; ++place) {
-        const auto row = static_cast<std::size_t>(rows[place]);
-        std::memcpy(share + place * row_bytes, field.data() + row * row_bytes, row_bytes);
-      }
-    });
-  });
+  reader.stream->fill(rows.size() * bytes_of_row(reader.field),
+                      [&](std::byte* share) { copy_rows(reader.field, rows, share, threads); });
+}
+
+const Tensor& align_rows(BatchFeeder::Reader& reader, std::span<const std::int64_t> rows,
+                         Splitter& threads) {
+  if (!reader.aligned || !reader.aligned.is_unique())
+    reader.aligned = Tensor(reader.share.dtype, reader.share.shape);
+  copy_rows(reader.field, rows, reader.aligned.mutable_data(), threads);
+  return reader.aligned;
 }
 
 template <class Number>
@@ -58,6 +73,7 @@ std::vector<BatchFeeder::Reader*> BatchFeeder::readers() {
 }
 
 void BatchFeeder::feed(std::int64_t run, std::span<Tensor> feeds) {
+  data_.check_unchanged();
   if (filled_run_ != run) fill_streams(run);
   const Tensor rows = rows_of(run);
   for (BatchNode& node : nodes_) {
@@ -65,8 +81,14 @@ void BatchFeeder::feed(std::int64_t run, std::span<Tensor> feeds) {
     Tensor& numbers = feeds[node.first_feed + ranks] = rows;
     for (std::size_t rank = 0; rank < ranks; ++rank) {
       Reader& reader = node.readers[rank];
-      feeds[node.first_feed + rank] = reader.stream ? reader.stream->flip() : reader.field;
-      if (!reader.stream) continue;
+      Tensor& fed = feeds[node.first_feed + rank];
+      if (!reader.stream && !is_misaligned(reader.field)) {
+        fed = reader.field;
+        continue;
+      }
+      fed = reader.stream ? reader.stream->flip()
+                          : align_rows(reader, share_of(rows.elements<std::int64_t>(), ranks, rank),
+                                       threads_);
       if (!numbers.is_unique()) numbers = copy_of(rows);
       const auto places = share_of(numbers.mutable_elements<std::int64_t>(), ranks, rank);
       std::iota(places.begin(), places.end(), std::int64_t{0});

@@ -2,7 +2,8 @@
 // numbers of the batch's rows, from which each member gathers its share.
 //
 // A member's tensor is the whole field, unless the field is *streamed* to its GPU. Then the host
-// gathers the member's share, a run ahead, and the numbers are places in that share.
+// gathers the member's share, a run ahead, and the numbers are places in that share. A mapped
+// field whose elements are misaligned is gathered here too, since no kernel may read it.
 #pragma once
 
 #include <cstdint>
@@ -28,6 +29,8 @@ class BatchFeeder {
     TensorType share;
     /// Set if the field is streamed.
     std::optional<DoubleBuffer> stream{};
+    /// The latest share of a misaligned field.
+    Tensor aligned{};
   };
 
   BatchFeeder(const ProgramGraph& graph, const LoadedDataset& data, Splitter& threads);

@@ -154,6 +154,7 @@ void GraphRunner::report_outputs(std::vector<NamedOutput>& outputs) const {
 }
 
 SavedGraph GraphRunner::save() const {
+  if (data_ != nullptr) data_->check_unchanged();
   SavedGraph saved{.fingerprint = graph_.fingerprint,
                    .data = data_order(),
                    .runs = runs_,

@@ -180,6 +180,9 @@ void GraphSet::learn(const Contents& all) {
 }
 
 ProgramResult GraphSet::result() const {
+  for (const std::shared_ptr<LoadedDataset>& dataset : datasets_) {
+    if (dataset) dataset->check_unchanged();
+  }
   ProgramResult result;
   Throughput training;
   for (const GraphRunner& graph : runners_) {
