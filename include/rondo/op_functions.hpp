@@ -649,6 +649,17 @@ inline Value quantized_linear(const Value& a, const Value& b, const Value& c,
   return detail::first_result("QuantizedLinear", std::move(inputs), {}, site);
 }
 
+/// Draws as RandomNormal does, in the shape of its input.
+inline Value random_normal_like(const Value& x, DType dtype = DType::f32, double mean = 0.0,
+                                double scale = 1.0, std::int64_t seed = 0, const Site& site = {}) {
+  Attributes attributes;
+  attributes.set("dtype", dtype);
+  attributes.set("mean", mean);
+  attributes.set("scale", scale);
+  attributes.set("seed", seed);
+  return detail::first_result("RandomNormalLike", {x}, std::move(attributes), site);
+}
+
 /// Draws as RandomUniform does, in the shape of its input.
 inline Value random_uniform_like(const Value& x, DType dtype = DType::f32, double low = 0.0,
                                  double high = 1.0, std::int64_t seed = 0, const Site& site = {}) {

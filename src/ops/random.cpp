@@ -149,10 +149,10 @@ OpDefinition random_op(std::string_view name, std::string_view summary, std::str
           .rank_use = RankUse::used};
 }
 
-OpDefinition uniform_like_op() {
-  OpDefinition op =
-      random_op<Uniform>("RandomUniformLike",
-                         "Draws as RandomUniform does, in the shape of its input.", "low", "high");
+// The op that draws as `op` does, but takes its shape from an input.
+OpDefinition shaped_like_input(OpDefinition op) {
+  op.summary = fmt::format("Draws as {} does, in the shape of its input.", op.name);
+  op.name += "Like";
   std::erase_if(op.attributes,
                 [](const AttributeSchema& schema) { return schema.name == "shape"; });
   op.min_inputs = op.max_inputs = 1;
@@ -165,17 +165,20 @@ OpDefinition uniform_like_op() {
 }  // namespace
 
 void add_random_ops(OpRegistry& registry) {
-  registry.add(uniform_like_op());
-  registry.add(random_op<Uniform>(
+  const OpDefinition uniform = random_op<Uniform>(
       "RandomUniform",
       "Draws values evenly from `low` up to but not including `high`, fixed by `seed`, the node's "
       "name, the rank and the step.",
-      "low", "high"));
-  registry.add(random_op<Normal>(
+      "low", "high");
+  const OpDefinition normal = random_op<Normal>(
       "RandomNormal",
       "Draws normally distributed values of that `mean` and of the standard deviation `scale`, "
       "fixed by `seed`, the node's name, the rank and the step.",
-      "mean", "scale"));
+      "mean", "scale");
+  for (const OpDefinition& op : {uniform, normal}) {
+    registry.add(op);
+    registry.add(shaped_like_input(op));
+  }
 }
 
 }  // namespace rondo::ops

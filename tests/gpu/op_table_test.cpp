@@ -54,6 +54,7 @@ std::vector<OpCase> op_cases(DType dtype, std::int64_t rows, std::int64_t column
       {"Constant", {}, {{"dtype", dtype}, {"value", scalar}, {"shape", extents}}},
       {"RandomUniform", {}, {{"dtype", dtype}, {"shape", extents}, {"low", -2.5}}},
       {"RandomNormal", {}, {{"dtype", dtype}, {"shape", extents}}, 8},
+      {"RandomNormalLike", {x}, {{"dtype", dtype}}, 8},
       {"ReplicaId"},
       {"GroupSize"},
       {"Assert", {plus}},

@@ -25,7 +25,7 @@ const std::map<std::string, std::vector<std::string>> ops_without_a_rule{
     {"it has no input",
      {"Constant", "GroupSize", "Input", "RandomNormal", "RandomUniform", "Range", "Read", "Recv",
       "ReplicaId"}},
-    {"it reads only a shape", {"RandomUniformLike", "RangeLike"}},
+    {"it reads only a shape", {"RandomNormalLike", "RandomUniformLike", "RangeLike"}},
     {"quantized weights are not trained", {"Dequantize", "Quantize"}},
     {"a Loop has no second derivative", {"LoopGrad"}},
     {"it gives no float",

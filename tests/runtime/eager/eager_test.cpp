@@ -239,6 +239,7 @@ TEST_CASE("each built-in op has a function") {
       {call_op("BitShift", {cast(y, DType::u8), cast(index, DType::u8)}, left)[0], {4, 9}},
       {call_op("Dropout", {y})[0], {2, 9}},
       {less(call_op("RandomUniformLike", {y})[0], 1), {1, 1}},
+      {call_op("RandomNormalLike", {y}, {{"mean", 3.0}, {"scale", 0.0}})[0], {3, 3}},
       {shard(x, 1, runtime.devices()), {4, 16}},
       {sum_like(expand_like(y, x), y), {4, 18}},
       {shape_of(reshape_like(reshape(x, {4}), x)), {2, 2}},
