@@ -21,8 +21,6 @@ using rondo::DType, rondo::Integers, rondo::Shape, rondo::Tensor, rondo::ValueRe
 using StateDict = std::map<std::string, Tensor>;
 
 constexpr std::int64_t batch_size = 64;
-constexpr float learning_rate = 0.01F;
-constexpr float momentum = 0.9F;
 
 StateDict load_state_dict(const std::filesystem::path& file) {
   StateDict state;
@@ -99,19 +97,11 @@ class Classifier : public rondo::GraphBuilder {
 /// Gives the loss, and takes a step of SGD with momentum.
 rondo::Graph training_step(Classifier graph, const std::vector<Variable>& weights,
                            rondo::Partitioner& partitioner) {
-  rondo::GradientOptions options{.of = graph.loss};
-  for (const Variable& weight : weights) options.by.push_back(graph.read(weight));
-  const std::vector<ValueRef> gradients = graph.add_gradients(options);
-  for (std::size_t index = 0; index < weights.size(); ++index) {
-    const Variable velocity({.name = weights[index].options().name + ".velocity",
-                             .shapes = {weights[index].shape(0)},
-                             .values = {Tensor::scalar(0.0F)}});
-    const ValueRef kept = graph.op("Mul", {graph.read(velocity), graph.number(momentum)});
-    const ValueRef next =
-        graph.op("Assign", {graph.op("Add", {kept, gradients[index]})}, {{"variable", velocity}});
-    graph.op("AssignSub", {graph.op("Mul", {next, graph.number(learning_rate)})},
-             {{"variable", weights[index]}});
-  }
+  const rondo::Optimizer sgd(weights,
+                             {.kind = rondo::OptimizerKind::sgd, .rate = 0.01, .momentum = 0.9});
+  rondo::MinimizeOptions options{.loss = graph.loss};
+  for (const Variable& weight : weights) options.reads.push_back(graph.read(weight));
+  sgd.minimize(graph, options);
   graph.output(graph.loss);
   const std::vector<rondo::ShardingMark> marks = graph.batch;
   return partitioner.shard(std::move(graph).build(), marks);

@@ -1,4 +1,4 @@
-// Data-parallel training: each member draws its own batch, and the gradients are averaged.
+// Data-parallel training: each member draws its own batch, and the gradients are summed.
 #include <iomanip>
 #include <iostream>
 #include <rondo/rondo.hpp>
@@ -11,24 +11,23 @@ int main() try {
                                  .placement = runtime.devices(),
                                  .shapes = {{3}},
                                  .values = {Tensor::scalar(0.0F)}});
+  const rondo::Optimizer sgd({weights}, {.kind = rondo::OptimizerKind::sgd, .rate = 0.1});
 
   const auto step = runtime.function([&](const Value& x, const Value& y) {
     rondo::Tape tape;
     const Value w = read(runtime, weights);
     const Value error = matmul(x, w) - y;
-    const Value gradient = tape.gradients(reduce_mean(error * error), {w})[0];
-    return assign_sub(weights, 0.1 * all_reduce(gradient, rondo::Reduce::mean));
+    sgd.step(tape.gradients(reduce_mean(error * error) / runtime.devices().size(), {w}));
   });
 
   rondo::ParallelDevice parallel(runtime.devices());
   const rondo::Scope on_all(parallel);
-  Value learnt;
   for (int count = 0; count < 100; ++count) {
     const Value x = random_normal(runtime, {32, 3});
-    learnt = step(x, matmul(x, truth));
+    step(x, matmul(x, truth));
   }
 
-  const Tensor result = learnt.get(0);
+  const Tensor result = read(runtime, weights).get(0);
   std::cout << "learnt" << std::fixed << std::setprecision(2);
   for (const float weight : result.elements<float>()) std::cout << ' ' << weight;
   std::cout << '\n';

@@ -20,6 +20,7 @@ NB_MODULE(_core, module) {  // NOLINT
   bind_values(module);
   bind_ops(module);
   bind_functions(module);
+  bind_optimizers(module);
   bind_graphs(module);
   bind_programs(module);
   bind_onnx(module);

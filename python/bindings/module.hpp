@@ -20,6 +20,7 @@ void bind_tensors(nb::module_& module);
 void bind_values(nb::module_& module);
 void bind_ops(nb::module_& module);
 void bind_functions(nb::module_& module);
+void bind_optimizers(nb::module_& module);
 void bind_graphs(nb::module_& module);
 void bind_programs(nb::module_& module);
 void bind_onnx(nb::module_& module);

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from rondo import _core, _futures, ops  # noqa: F401
+from rondo import _core, _futures, ops, optim  # noqa: F401
 from rondo._calls import call_op
 from rondo._core import Device, DType, Future, Graph, Group, Replica, cpu, gpu
 from rondo._errors import (
@@ -71,6 +71,7 @@ __all__ = [
     "gpu",
     "grad",
     "ops",
+    "optim",
     "value_and_grad",
 ]
 __version__: str = _core.version

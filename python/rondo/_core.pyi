@@ -300,6 +300,28 @@ class Scope:
 
 def unpack(value: Value, /) -> list[Value]: ...
 
+class OptimizerKind(enum.Enum):
+    sgd = 0
+    adam = 1
+    adamw = 2
+
+class ScheduleKind(enum.Enum):
+    constant = 0
+    cosine = 1
+    step = 2
+
+class AlgorithmChoice(enum.Enum):
+    auto = 0
+    ring = 1
+    direct = 2
+
+class Optimizer:
+    def __init__(
+        self, variables: Sequence[Variable], kind: OptimizerKind, options: dict[str, object], /
+    ) -> None: ...
+    def state(self) -> list[Variable]: ...
+    def step(self, gradients: Sequence[Value], rate: Value | None) -> None: ...
+
 class Graph:
     """A tensor program as data."""
 

@@ -9,6 +9,7 @@
 #include <set>
 #include <sstream>
 
+#include "../gpu/gpus.hpp"
 #include "rondo/checkpoint.hpp"
 #include "rondo/function.hpp"
 #include "rondo/handler.hpp"
@@ -151,10 +152,11 @@ class Problem {
     return slopes;
   }
 
-  /// The loss is on the first device.
+  /// The loss is on the first device of the first variable.
   MinimizeOptions add_loss(Sketch& sketch) const {
     MinimizeOptions options;
-    options.loss = sketch.constant(cpu(0), tensor_of(loss_dtype, {}, {0}));
+    const Device first = variables[0].options().placement.devices()[0];
+    options.loss = sketch.constant(first, tensor_of(loss_dtype, {}, {0}));
     for (const Variable& variable : variables) {
       const Placement& placement = variable.options().placement;
       const Shape& shape = variable.shape(0);
@@ -169,7 +171,7 @@ class Problem {
       ValueRef part = sketch.op("ReduceSum", {terms}, {{"keepdims", false}});
       for (const Device device : placement.devices()) {
         if (placement.group() != nullptr) part.component = device;
-        options.loss = sketch.op("Add", {options.loss, part}, {}, cpu(0));
+        options.loss = sketch.op("Add", {options.loss, part}, {}, first);
       }
     }
     return options;
@@ -228,10 +230,10 @@ class Problem {
 enum class Way { graph, eager, traced };
 
 /// Checks seven steps against the reference, and gives the weights after them.
-Numbers check_steps(Problem problem, const OptimizerOptions& options, std::size_t cpus, Way way,
+Numbers check_steps(Problem problem, const OptimizerOptions& options, const Group& devices, Way way,
                     double tolerance) {
   CAPTURE(way);
-  Runtime runtime({.cpus = cpus});
+  Runtime runtime = gpu_runtime({.devices = devices});
   const Optimizer optimizer(problem.variables, options);
   const Graph graph = problem.graph(runtime.devices(), optimizer);
   const auto traced = runtime.function([&](const Values& gradients) { optimizer.step(gradients); });
@@ -296,9 +298,11 @@ TEST_CASE("each kind and option takes the steps of the reference, in graphs and 
       problem.add(Group::of_cpus(3), shape, dtype);
 
     const double tolerance = dtype == DType::f64 ? 1e-13 : 5e-6;
-    const Numbers of_graph = check_steps(problem, options, 3, Way::graph, tolerance);
-    const Numbers of_calls = check_steps(problem, options, 3, Way::eager, tolerance);
-    CHECK(check_steps(problem, options, 3, Way::traced, tolerance) == of_calls);
+    const Numbers of_graph =
+        check_steps(problem, options, Group::of_cpus(3), Way::graph, tolerance);
+    const Numbers of_calls =
+        check_steps(problem, options, Group::of_cpus(3), Way::eager, tolerance);
+    CHECK(check_steps(problem, options, Group::of_cpus(3), Way::traced, tolerance) == of_calls);
     // Only plain SGD rounds otherwise in a graph, where it applies the rate first.
     if (options.kind != Kind::sgd || options.momentum > 0) CHECK(of_graph == of_calls);
   }
@@ -317,7 +321,19 @@ TEST_CASE("variables may differ in dtype, placement and copies, and share one no
     problem.add(right, {3}, DType::f32, VariableCopies::per_rank);
     problem.add(right, {2}, DType::f32, VariableCopies::undeclared);
     for (const Way way : {Way::graph, Way::eager, Way::traced})
-      check_steps(problem, each_option()[index], 4, way, 5e-6);
+      check_steps(problem, each_option()[index], Group::of_cpus(4), way, 5e-6);
+  }
+}
+
+TEST_CASE("the steps are the same on GPUs") {
+  const Group gpus = of_gpus(2);
+  for (std::size_t index = 0; index < each_option().size(); ++index) {
+    CAPTURE(index);
+    Problem problem;
+    problem.add(gpus, {2, 3});
+    problem.add(gpus, {3}, DType::f32, VariableCopies::per_rank);
+    for (const Way way : {Way::graph, Way::eager})
+      check_steps(problem, each_option()[index], gpus, way, 5e-6);
   }
 }
 
@@ -338,8 +354,8 @@ TEST_CASE("16-bit variables have f32 state and arithmetic") {
   for (const Kind kind : {Kind::sgd, Kind::adamw}) {
     const OptimizerOptions options{.kind = kind, .rate = 0.1};
     const double tolerance = dtype == DType::f16 ? 0.004 : 0.03;
-    CHECK(check_steps(problem, options, 2, Way::graph, tolerance) ==
-          check_steps(problem, options, 2, Way::eager, tolerance));
+    CHECK(check_steps(problem, options, Group::of_cpus(2), Way::graph, tolerance) ==
+          check_steps(problem, options, Group::of_cpus(2), Way::eager, tolerance));
   }
 }
 
@@ -504,13 +520,14 @@ TEST_CASE("the new nodes have unique, plain names, and sum the last variable's g
 }
 
 TEST_CASE("the compiler makes one pass of each variable's update") {
+  const Group devices("devices", {cpu(0), cpu(1), gpu(0), gpu(1)});
+  const Group group = GENERATE(Group("cpus", {cpu(0), cpu(1)}), Group("gpus", {gpu(0), gpu(1)}));
   for (std::size_t index = 0; index < each_option().size(); ++index) {
-    CAPTURE(index);
+    CAPTURE(index, group.name());
     Problem problem;
-    problem.add(Group::of_cpus(2), {123, 457});
+    problem.add(group, {123, 457});
     const Optimizer optimizer(problem.variables, each_option()[index]);
-    const std::string picture =
-        to_dot(problem.graph(Group::of_cpus(2), optimizer), GraphForm::optimized);
+    const std::string picture = to_dot(problem.graph(devices, optimizer), GraphForm::optimized);
     CAPTURE(picture);
     // The all-reduce and the update are the only nodes of the optimiser that have the full shape.
     int passes = 0;

@@ -16,7 +16,7 @@ GUIDES = [page for page in MANUAL["pages"]() if MANUAL["need_of"](page) == "pack
 BLOCK = re.compile(r"```python\n(.*?)```\n(?:\n```text\n(.*?)```)?", re.DOTALL)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/optimizers.md", "docs/python.md"])
 def test_examples_print_what_is_shown(page, run_script, tiny_llama, tmp_path, monkeypatch):
     model = """<ir_version: 8, opset_import: ["": 17]>
         model (float[N, 3] pixels) => (float[N, 3] scores) { scores = Softmax(pixels) }"""
