@@ -83,7 +83,7 @@ class Inside(CommandTest):
     def test_kernels_that_overlap_get_rows_of_their_own(self):
         self.rondo("run", CONFIG / "fashion_mnist.yaml", "--set=steps=5", "--trace=trace.json")
         # A step's six all-reduces go in three buckets.
-        self.assertEqual(len(self.read_timeline()[1]), 3 + 5 * 3)
+        self.assertEqual(len(self.read_timeline()[1]), 5 * 3)
 
     def test_a_run_that_fails_leaves_its_timeline(self):
         mistake = CONFIG / "mistakes/uninitialised_variable.yaml"
@@ -121,7 +121,9 @@ class Inside(CommandTest):
         drawn = self.draw(CONFIG / "two_jobs.yaml")
         self.assertEqual(drawn.count('key "squares" from cpu:0 to cpu:1'), 1)
         self.assertEqual(drawn.count("cpu:1"), 2)
-        self.assertIn("Shard f32[16,17] to f32[16,16]", self.draw(CONFIG / "tensor_parallel.yaml"))
+        drawn = self.draw(CONFIG / "tensor_parallel.yaml")
+        self.assertIn("ShardBlocks f32[16,17] to f32[16,16]", drawn)
+        self.assertIn("AllReduce f32[4,16]", drawn)
 
     def test_metrics_get_a_row_an_epoch_and_go_on_after_a_resume(self):
         np.save(self.folder / "x.npy", np.arange(5, dtype=np.float32))
