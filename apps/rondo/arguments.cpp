@@ -99,8 +99,11 @@ CLI::App* add_run(CLI::App& app, Arguments& arguments, CheckpointOptions& checkp
   CLI::App* run = app.add_subcommand("run", "Check a program, run it and print its outputs");
   add_list(run, "--input", "NAME=FILE", "Give an Input node a .npy, .npz or safetensors file",
            arguments.inputs);
-  add_list(run, "--output", "[NAME=]FILE", "Save an output as .npy, or all as .safetensors",
+  add_list(run, "--output", "[NAME=]FILE",
+           "Save an output as .npy, all as .safetensors, or predictions as .csv",
            arguments.outputs);
+  add_value(run, "--save-weights", "FILE", "Save the model's variables at the end, as .safetensors",
+            [&](const auto& text) { arguments.weights_file = text; });
   add_value(run, "--metrics", "FILE", "Write each epoch's metrics as CSV",
             [&](const auto& text) { arguments.metrics_file = text; });
   add_value(run, "--trace", "FILE", "Write a timeline that Perfetto opens",
@@ -157,7 +160,7 @@ CLI::App* add_run(CLI::App& app, Arguments& arguments, CheckpointOptions& checkp
 }
 
 void settle_run(const CLI::App& run, const CheckpointOptions& checkpoint, Arguments& arguments) {
-  for (const std::string option : {"--checkpoint", "--metrics", "--trace"}) {
+  for (const std::string option : {"--checkpoint", "--metrics", "--save-weights", "--trace"}) {
     if (run.count(option) > 0 && run.get_option(option)->results().back().empty())
       refuse_usage(option + " takes a path, and this one is empty");
     if (run.count(option) > 0 && run.get_option(option)->results().back().starts_with("--"))

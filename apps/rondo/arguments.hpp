@@ -53,6 +53,7 @@ struct Arguments {
   std::vector<std::string> outputs;
   std::optional<std::filesystem::path> trace_file;
   std::optional<std::filesystem::path> metrics_file;
+  std::optional<std::filesystem::path> weights_file;
   bool profiles = false;
   BenchOptions bench;
   GenerateArguments generate;

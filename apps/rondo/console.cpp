@@ -31,17 +31,39 @@ std::string heading(const Progress& progress) {
                      progress.epochs);
 }
 
-std::string figures(const Progress& progress, std::size_t most_metrics) {
+std::string metric_figures(std::span<const Metric> metrics) {
   std::string text;
-  for (const Metric& metric :
-       std::span(progress.metrics).first(std::min(most_metrics, progress.metrics.size()))) {
+  for (const Metric& metric : metrics) {
     text += fmt::format("  {} {:#.4g}", metric.name,
                         std::isnan(metric.value) ? std::abs(metric.value) : metric.value);
   }
+  return text;
+}
+
+std::string figures(const Progress& progress, std::size_t most_metrics) {
+  std::string text = metric_figures(
+      std::span(progress.metrics).first(std::min(most_metrics, progress.metrics.size())));
   if (progress.samples_per_second > 0) {
     text += fmt::format("  {:.0f} samples/s", progress.samples_per_second);
   }
   return text;
+}
+
+// The last lines of an entry with `early_stopping` or `keep_best`.
+std::string verdict(const Progress& progress, const BestEpoch& best) {
+  const std::string start = progress.stopped_early ? "stopping early: " : "";
+  if (best.epoch == 0) {
+    return fmt::format("{}{} was NaN in every epoch, so there is no best to keep", start,
+                       best.metric);
+  }
+  const std::string reason =
+      fmt::format("{}{} has not improved since epoch {}\n", start, best.metric, best.epoch);
+  return (progress.stopped_early ? reason : "") +
+         (best.is_kept
+              ? fmt::format("keeping epoch {}, the best:", best.epoch)
+              : fmt::format("keeping epoch {}, the last; the best was epoch {}:", progress.epoch,
+                            best.epoch)) +
+         metric_figures(best.metrics);
 }
 
 // One column short of the width: a line that wraps cannot be drawn over. A narrow one loses its
@@ -77,7 +99,9 @@ void Console::print_line(std::string_view line) {
 
 void Console::show(const Progress& progress) {
   if (progress.epoch_ended) {
-    print_line(heading(progress) + figures(progress, progress.metrics.size()));
+    print_line(heading(progress) + figures(progress, progress.metrics.size()) +
+               (progress.best && progress.best->epoch == progress.epoch ? "  best so far" : ""));
+    if (progress.best && progress.entry_ended) print_line(verdict(progress, *progress.best));
   } else if (is_terminal_ && !progress.entry_ended) {
     const std::scoped_lock lock(mutex_);
     replace_bar(bar(progress, terminal_width()));

@@ -16,6 +16,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view many_tensors = ".safetensors";
+constexpr std::string_view one_tensor = ".npy";
+constexpr std::string_view table = ".csv";
 
 [[noreturn]] void fail_to_write(const fs::path& file, int number) {
   throw Error(Code::unavailable, fmt::format("cannot write \"{}\": {}", file.string(),
@@ -80,6 +82,23 @@ OutputFile name_output_file(const std::vector<std::string>& all, const std::stri
   return {text, all, true};
 }
 
+// A table has the rows of one data set, so it takes predictions of one graph.
+void check_table(const Program& program, const OutputFile& file) {
+  std::vector<std::string> all;
+  for (const std::vector<std::string>& names : program.prediction_names()) {
+    const auto is_there = [&](const std::string& name) {
+      return std::ranges::count(names, name) > 0;
+    };
+    if (!file.names.empty() && std::ranges::all_of(file.names, is_there)) return;
+    all.insert(all.end(), names.begin(), names.end());
+  }
+  refuse_usage(
+      fmt::format("\"{}\" can hold only predictions, and of one graph; {}", file.path.string(),
+                  all.empty() ? "list the values under \"predictions\" in a graph with a data set"
+                              : fmt::format("write NAME=FILE.csv with those of {} that you want",
+                                            fmt::join(all, ", "))));
+}
+
 bool all_agree(const std::vector<Component>& parts) {
   return std::ranges::all_of(parts, [&first = parts[0].tensor](const Component& part) {
     return detail::have_same_bits(part.tensor, first);
@@ -133,14 +152,22 @@ std::vector<OutputFile> name_output_files(const Program& program,
                                           std::span<const std::string> given) {
   std::vector<OutputFile> files;
   for (const std::string& text : given) {
-    const OutputFile file = name_output_file(program.output_names(), text);
+    OutputFile file = name_output_file(program.output_names(), text);
+    if (file.takes_all && file.path.extension() == table) {
+      file.names.clear();
+      for (const std::vector<std::string>& names : program.prediction_names())
+        file.names.insert(file.names.end(), names.begin(), names.end());
+    }
     const auto same = std::ranges::find(files, file.path, &OutputFile::path);
     OutputFile& whole =
         same != files.end() ? *same : files.emplace_back(OutputFile{file.path, {}, file.takes_all});
     whole.names.insert(whole.names.end(), file.names.begin(), file.names.end());
-    if (file.path.extension() == many_tensors) continue;
-    if (file.path.extension() != ".npy")
-      refuse_usage("--output takes a file that ends in .npy or .safetensors, not \"" + text + '"');
+    if (file.path.extension() == table) check_table(program, whole);
+    if (file.path.extension() == many_tensors || file.path.extension() == table) continue;
+    if (file.path.extension() != one_tensor) {
+      refuse_usage("--output takes a file that ends in .npy, .safetensors or .csv, not \"" + text +
+                   '"');
+    }
     if (whole.names.size() > 1) {
       refuse_usage(fmt::format("\"{}\" can hold only one of {}; write NAME=FILE.npy for each",
                                file.path.string(), fmt::join(whole.names, ", ")));
@@ -157,11 +184,13 @@ void check_destinations(const Program& program, const Arguments& arguments,
   for (const OutputFile& output : outputs) {
     check_writable(output.path);
     written.push_back(output.path);
-    if (output.path.extension() != many_tensors) written.push_back(file_for_members(output.path));
+    if (output.path.extension() == one_tensor) written.push_back(file_for_members(output.path));
   }
   if (arguments.trace_file) written.push_back(*arguments.trace_file);
-  program.check_destinations(
-      {.checkpoint = arguments.checkpoint, .metrics_file = arguments.metrics_file}, written, read);
+  program.check_destinations({.checkpoint = arguments.checkpoint,
+                              .metrics_file = arguments.metrics_file,
+                              .weights_file = arguments.weights_file},
+                             written, read);
   for (const auto& path : {arguments.trace_file, arguments.metrics_file}) {
     if (!path) continue;
     check_writable(*path);
@@ -173,8 +202,11 @@ void check_destinations(const Program& program, const Arguments& arguments,
 void save_outputs(const ProgramResult& result, std::span<const OutputFile> files) {
   Status failure;
   for (const OutputFile& file : files) {
-    const auto save = file.path.extension() == many_tensors ? save_together : save_alone;
-    const Status outcome = status_of([&] { save(result, file); });
+    const Status outcome = status_of([&] {
+      if (file.path.extension() == table) return save_predictions(result, file.names, file.path);
+      file.path.extension() == many_tensors ? save_together(result, file)
+                                            : save_alone(result, file);
+    });
     if (failure.ok()) failure = outcome;
   }
   if (!failure.ok()) throw Error(failure);

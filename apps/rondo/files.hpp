@@ -12,7 +12,7 @@ using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
 
 struct OutputFile {
   std::filesystem::path path;
-  /// If its path does not end in .safetensors, there is just one.
+  /// If its path ends in .npy, there is just one.
   std::vector<std::string> names;
   /// Whether those whose graphs have not run may be left out.
   bool takes_all = false;

@@ -122,7 +122,8 @@ class JobRun {
                               .deadline = deadline_,
                               .checkpoint = arguments_.checkpoint,
                               .inputs = *loaded_->inputs,
-                              .metrics_file = arguments_.metrics_file};
+                              .metrics_file = arguments_.metrics_file,
+                              .weights_file = arguments_.weights_file};
     if (!is_first || arguments_.runtime.log_level > LogLevel::warning) return options;
     options.progress = [this](const Progress& progress) { console_.show(progress); };
     if (options.checkpoint && options.checkpoint->resumes && !job_.has_started())

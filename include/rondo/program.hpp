@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -37,6 +38,18 @@ struct Metric {
   double value = 0;
 };
 
+/// The best epoch so far of an entry with `early_stopping` or `keep_best`.
+struct BestEpoch {
+  /// The name of the metric that decides.
+  std::string metric;
+  /// From 1. It is 0 until an epoch has ended with a metric that is not NaN.
+  std::int64_t epoch = 0;
+  /// Those of the entry's graphs, in that epoch.
+  std::vector<Metric> metrics{};
+  /// Whether the entry ends with that epoch's variables.
+  bool is_kept = false;
+};
+
 /// How far an entry of the program's `run` list has got.
 struct Progress {
   /// The entry's first graph, whose runs are the steps.
@@ -55,6 +68,9 @@ struct Progress {
   double seconds_left = 0;
   /// Those of the entry's graphs, each over its latest epoch so far.
   std::vector<Metric> metrics;
+  std::optional<BestEpoch> best{};
+  /// Whether `early_stopping` has ended the entry before its last epoch.
+  bool stopped_early = false;
 };
 
 /// A program saves its variables and its place when it ends, when it is stopped, and on the way.
@@ -85,6 +101,9 @@ struct ProgramRunOptions {
   /// Gets a row of CSV for each epoch. A program that resumes adds to it, and any other replaces
   /// it.
   std::optional<std::filesystem::path> metrics_file{};
+  /// Gets the model's variables as safetensors, each under its own name, once the program has
+  /// succeeded. Process 0 writes it.
+  std::optional<std::filesystem::path> weights_file{};
 };
 
 struct NamedOutput {
@@ -93,10 +112,18 @@ struct NamedOutput {
 };
 
 struct ProgramResult {
-  /// From the last run of each graph that ran, in the file's order.
+  /// From the last run of each graph that ran, in the file's order. Then come the predictions,
+  /// each as one component with a row for each row of its data set.
   std::vector<NamedOutput> outputs;
   std::vector<Metric> metrics;
+  /// For each prediction that has `classes`, the names that its values stand for.
+  std::map<std::string, std::vector<std::string>> class_names{};
 };
+
+/// Writes those predictions, which must have equally many rows, as CSV with a header. It replaces a
+/// file that is there in one step, or throws.
+RONDO_API void save_predictions(const ProgramResult& result, std::span<const std::string> names,
+                                const std::filesystem::path& file);
 
 /// A program that has passed every check that needs no data. Immutable, cheap to copy, and safe to
 /// share among threads and runtimes.
@@ -110,10 +137,12 @@ class RONDO_API Program {
 
   /// What the runtime must have: see `RuntimeOptions::devices`.
   [[nodiscard]] const Group& devices() const noexcept;
-  /// As the result names them.
+  /// As the result names them, with the predictions.
   [[nodiscard]] std::vector<std::string> output_names() const;
+  /// A list for each graph that has any.
+  [[nodiscard]] std::vector<std::vector<std::string>> prediction_names() const;
 
-  /// Throws `invalid_argument` if the checkpoint, the metrics file or one of `also_written` would
+  /// Throws `invalid_argument` if a file that `options` names or one of `also_written` would
   /// replace a file of the program's, one of `also_read` or each other, through links too. `run`
   /// makes this check for its options.
   void check_destinations(const ProgramRunOptions& options,

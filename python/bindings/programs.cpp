@@ -48,10 +48,12 @@ Job load_program(const std::filesystem::path& file, const std::optional<std::str
 Job run_program(const Program& program, const RuntimeHandle& handle, std::string name,
                 const std::vector<std::pair<std::string, Tensor>>& inputs,
                 const std::optional<std::filesystem::path>& checkpoint, std::int64_t every,
-                bool resumes, const std::optional<std::filesystem::path>& metrics_file) {
+                bool resumes, const std::optional<std::filesystem::path>& metrics_file,
+                const std::optional<std::filesystem::path>& weights_file) {
   const auto work = [=](Runtime& runtime, const std::stop_token& stop,
                         const Job::Report& report) -> Deferred {
-    ProgramRunOptions options{.stop = stop, .inputs = inputs, .metrics_file = metrics_file};
+    ProgramRunOptions options{
+        .stop = stop, .inputs = inputs, .metrics_file = metrics_file, .weights_file = weights_file};
     if (checkpoint) options.checkpoint = {.path = *checkpoint, .every = every, .resumes = resumes};
     options.progress = [&](const Progress& now) { report([now] { return fields_of(now); }); };
     return [result = program.run(runtime, std::move(options)).get()] { return fields_of(result); };
@@ -68,7 +70,7 @@ void bind_programs(nb::module_& module) {
       .def("devices", [](const Program& program) -> Group { return program.devices(); })
       .def("output_names", &Program::output_names)
       .def("run", run_program, "runtime"_a, "name"_a, "inputs"_a, "checkpoint"_a.none(), "every"_a,
-           "resumes"_a, "metrics_file"_a.none());
+           "resumes"_a, "metrics_file"_a.none(), "weights_file"_a.none());
 }
 
 }  // namespace rondo::python

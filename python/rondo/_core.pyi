@@ -352,6 +352,7 @@ class Program:
         every: int,
         resumes: bool,
         metrics_file: _Path | None,
+        weights_file: _Path | None,
     ) -> Job[tuple[Any, ...], tuple[dict[str, _Components], dict[str, float]]]: ...
 
 # The rest are there only if their optional modules were built.

@@ -85,6 +85,7 @@ class Program:
         checkpoint_every: int = 0,
         resumes: bool = False,
         metrics_file: str | os.PathLike[str] | None = None,
+        weights_file: str | os.PathLike[str] | None = None,
     ) -> ProgramResult:
         """Runs it to its end, by default on a runtime of its own.
 
@@ -99,8 +100,9 @@ class Program:
         with contextlib.ExitStack() as stack:
             runtime = runtime or stack.enter_context(Runtime(devices=self.devices))
             name = runtime._job_name()
+            files = metrics_file, weights_file
             job = self._program.run(
-                runtime, name, feeds, checkpoint, checkpoint_every, resumes, metrics_file
+                runtime, name, feeds, checkpoint, checkpoint_every, resumes, *files
             )
             outputs, metrics = _jobs.finish(
                 job, runtime, lambda fields: progress and progress(Progress(*fields))

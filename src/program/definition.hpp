@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <optional>
 #include <set>
@@ -92,14 +93,28 @@ enum class MetricKind {
   batch_mean,
 };
 
+/// A value that is reported for every row of its graph's data set.
+struct Prediction {
+  /// As the result names it.
+  std::string name;
+  /// The place and the node, as messages start.
+  std::string subject;
+  /// Among the graph's outputs.
+  std::size_t output = 0;
+  /// The field whose class names its values stand for.
+  std::optional<std::size_t> classes{};
+};
+
 struct ProgramGraph {
   std::string name;
-  /// Its outputs are those of `outputs`, then those of `metrics`, then the conditions of `until`.
+  /// Its outputs are those of `outputs`, `metrics` and `predictions`, then the conditions of
+  /// `until`.
   Graph graph;
   std::vector<Feed> feeds;
   /// The names by which results are reported.
   std::vector<std::string> outputs;
   std::vector<std::string> metrics;
+  std::vector<Prediction> predictions{};
   std::optional<std::size_t> dataset;
   bool changes_variables = false;
   /// Of the nodes' names, ops and inputs as the file has them. Checkpoints keep it, so it must be
@@ -121,6 +136,25 @@ struct Condition {
   std::size_t output = 0;
 };
 
+/// What `early_stopping` and `keep_best` ask of a lane.
+struct Monitor {
+  /// The metric that decides: its name, its graph, and its place among that graph's.
+  std::string name;
+  std::size_t graph = 0;
+  std::size_t metric = 0;
+  bool is_higher_better = false;
+  double min_delta = 0;
+  /// The lane ends after this many epochs in a row that are not the best.
+  std::optional<std::int64_t> patience{};
+  bool keeps_best = true;
+  /// The names of the variables that go back to the best epoch's values.
+  std::vector<std::string> kept{};
+  /// If there are any, the first graph sets their best copies, and the second swaps each with its
+  /// best copy.
+  std::optional<Graph> keeping{};
+  std::optional<Graph> swapping{};
+};
+
 /// One loop of runs in an entry of `run`: in each round, each of its graphs takes a turn. A
 /// `together` has a lane for each graph, and any other entry has one lane.
 struct ScheduleLane {
@@ -131,6 +165,7 @@ struct ScheduleLane {
   /// The round in which the first graph has run this often is the last.
   std::optional<std::int64_t> steps;
   std::optional<Condition> until;
+  std::optional<Monitor> monitor{};
 
   [[nodiscard]] bool is_skipped() const noexcept { return rounds == 0 || steps == 0; }
 };
@@ -166,6 +201,10 @@ struct ProgramDefinition {
   std::shared_ptr<const MappedFiles> mapped_files{};
   /// The names of the variables that optimisers have added, which are no part of the model.
   std::set<std::string> optimizer_state{};
+  /// For each variable that a monitor keeps, the name of its *best copy*: a further variable, which
+  /// holds the best epoch's value. Once the variable has gone back to that, the copy holds the last
+  /// epoch's, from which a job goes on that is resumed with more epochs.
+  std::map<std::string, std::string> best_copies{};
 };
 
 }  // namespace rondo

@@ -13,6 +13,7 @@
 #include "program/checks/row_scaling.hpp"
 #include "program/reader/literal.hpp"
 #include "program/reader/mesh.hpp"
+#include "program/reader/monitor_reader.hpp"
 #include "program/reader/schedule_reader.hpp"
 #include "program/yaml/includes.hpp"
 #include "rondo/graph_file.hpp"
@@ -81,7 +82,7 @@ std::vector<GraphText> find_graphs(const YamlValue& root, Names& names) {
     names.add("main");
     return {GraphText(nullptr, root)};
   }
-  for (const std::string_view key : {"nodes", "outputs", "dataset", "metrics"}) {
+  for (const std::string_view key : {"nodes", "outputs", "dataset", "metrics", "predictions"}) {
     if (const YamlValue* stray = root.find(key)) {
       stray->refuse("a program with \"graphs\" has its \"{}\" inside each graph", key);
     }
@@ -93,7 +94,7 @@ std::vector<GraphText> find_graphs(const YamlValue& root, Names& names) {
     }
     names.add(graph.key);
     graph.value.about("graph", graph.key.text(), [&] {
-      graph.value.allow_keys({"nodes", "outputs", "dataset", "metrics"});
+      graph.value.allow_keys({"nodes", "outputs", "dataset", "metrics", "predictions"});
       graphs.emplace_back(&graph.key, graph.value);
     });
   }
@@ -215,7 +216,7 @@ YamlValue read_root(Document& document, Includes& includes, std::string_view tex
   check_version(root);
   root.allow_keys({"version", "op_versions", "params", "devices", "groups", "variables", "datasets",
                    "nodes", "outputs", "dataset", "metrics", "graphs", "run", "labels", "include",
-                   "seed", "weights", "mesh"});
+                   "seed", "weights", "mesh", "predictions"});
   return root;
 }
 
@@ -286,6 +287,7 @@ ProgramDefinition read_definition(Reading& reading) {
   follow_rows(definition);
   if (declarations.mesh()) shard_program(definition, declarations, registry);
   check_schedule(stages_of(definition));
+  read_monitors(root, definition);
   ReplicationProof::check(definition);
   return definition;
 }
@@ -346,6 +348,8 @@ std::vector<std::string> Program::output_names() const {
   std::vector<std::string> names;
   for (const ProgramGraph& graph : definition_->graphs)
     names.insert(names.end(), graph.outputs.begin(), graph.outputs.end());
+  for (const std::vector<std::string>& predictions : prediction_names())
+    names.insert(names.end(), predictions.begin(), predictions.end());
   return names;
 }
 

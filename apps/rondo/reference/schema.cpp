@@ -248,6 +248,11 @@ Json dataset_schema() {
 }
 
 Json entry_schema() {
+  const Json best{{"metric", described("As it is reported: valid_loss.", defined("name"))},
+                  {"mode", one_of({"min", "max"})},
+                  {"min_delta", defined("number")}};
+  Json stopping = best;
+  stopping["patience"] = described("Epochs without a better one.", defined("integer"));
   return either({defined("name"),
                  record({{"graph", defined("name")},
                          {"together", described("Graphs that run side by side.", defined("names"))},
@@ -255,6 +260,8 @@ Json entry_schema() {
                          {"repeat", defined("integer")},
                          {"until", described("A bool scalar node.", defined("name"))},
                          {"epochs", defined("integer")},
+                         {"early_stopping", record(stopping, {"metric", "patience"})},
+                         {"keep_best", either({defined("name"), record(best, {"metric"})})},
                          {"steps", either({defined("integer"), one_of({"all"})})}})});
 }
 
@@ -266,7 +273,10 @@ std::string program_schema(const OpRegistry& registry) {
   definitions["nodes"] = list_of(item_of_nodes_schema());
   definitions["body"] =
       record({{"nodes", defined("nodes")}, {"outputs", defined("names")}}, {"nodes"});
+  const Json named_classes =
+      record({{"value", defined("name")}, {"classes", defined("name")}}, {"value"});
   const Json graph{{"nodes", defined("nodes")},
+                   {"predictions", list_of(either({defined("name"), named_classes}))},
                    {"outputs", defined("names")},
                    {"dataset", defined("name")},
                    {"metrics", map_of(defined("name"))}};

@@ -50,10 +50,10 @@ bool spans_processes(const SavedOutput& output, const Cluster& cluster) {
 Slots unshared_tensors(SavedProgram& program, const Cluster& cluster) {
   Slots slots;
   for (auto& [name, graph] : program.graphs) {
-    for (SavedOutput& output : graph.outputs) {
-      if (output.copies.size() < output.devices.size() && spans_processes(output, cluster))
+    for (SavedOutput* output : graph.all_outputs()) {
+      if (output->copies.size() < output->devices.size() && spans_processes(*output, cluster))
         continue;
-      for (Tensor& copy : output.copies) slots.push_back(&copy);
+      for (Tensor& copy : output->copies) slots.push_back(&copy);
     }
   }
   for (SavedBacklog& backlog : program.backlogs) {

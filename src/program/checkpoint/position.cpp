@@ -7,6 +7,7 @@
 #include "core/same_bits.hpp"
 #include "core/text.hpp"
 #include "files/safetensors.hpp"
+#include "program/schedule/best_epoch.hpp"
 
 namespace rondo {
 namespace {
@@ -16,6 +17,8 @@ SavedLane save_lane(const ProgramDefinition& program, const ScheduleLane& lane,
   SavedLane saved{.by_epoch = lane.by_epoch, .runs = position.runs, .is_met = position.is_met};
   for (const std::size_t graph : lane.graphs)
     saved.graphs.push_back(escape_tensor_name(program.graphs[graph].name));
+  if (lane.monitor)
+    saved.monitor = {describe_rule(*lane.monitor), position.best, goes_back(lane, position)};
   return saved;
 }
 
@@ -110,7 +113,7 @@ class ScheduleWalk {
     // The metrics and outputs of the runs that are dropped must be replaced, or not wanted.
     const bool starts_afresh =
         runs == 0 || (runs_again_[index] && runs % graph.runs_an_epoch() == 0);
-    if (!graph.graph().changes_variables && starts_afresh) return graph.skip(runs);
+    if (!graph.graph().changes_variables && starts_afresh) return graph.skip(saved, runs);
     fail(Code::failed_precondition,
          "graph \"{}\" has had {} there, but this schedule gives it {} up to that point; give the "
          "entries of \"run\" the epochs, steps and repeats that they had",
@@ -133,6 +136,13 @@ class ScheduleWalk {
            counted(static_cast<std::size_t>(position.round), "run"));
     }
     position.is_done = position.is_done || position.is_met;
+    if (saved.monitor && position.round >= saved.monitor->best.epoch) {
+      position.best = saved.monitor->best;
+      position.best.is_beaten_by_last &= position.is_done && position.runs == saved.runs;
+      const bool is_between_epochs =
+          position.turn == 0 && position.runs[0] == quotas[0].after(position.round);
+      position.is_done |= is_between_epochs && is_out_of_patience(lane, position);
+    }
     for (std::size_t index = 0; index < quotas.size(); ++index)
       runs_[lane.graphs[index]] += position.runs[index];
     return position;
@@ -171,10 +181,14 @@ SavedProgram save_position(const ProgramDefinition& program, const Position& pos
     if (graphs[index].runs() == 0) continue;
     SavedGraph& graph = saved.graphs[escape_tensor_name(graphs[index].graph().name)] =
         graphs[index].save();
-    for (std::size_t output = 0; output < graph.outputs.size(); ++output) {
-      Copies& copies = graph.outputs[output].copies;
-      if (proof.is_output_equal(index, output) && !has_unequal(copies)) keep_one_copy(copies);
-    }
+    const auto drop_equal_copies = [&](std::span<SavedOutput> outputs) {
+      for (std::size_t output = 0; output < outputs.size(); ++output) {
+        Copies& copies = outputs[output].copies;
+        if (proof.is_output_equal(index, output) && !has_unequal(copies)) keep_one_copy(copies);
+      }
+    };
+    drop_equal_copies(graph.outputs);
+    if (graph.best) drop_equal_copies(graph.best->outputs);
   }
   for (std::size_t entry = 0; entry < position.size(); ++entry) {
     std::vector<SavedLane>& lanes = saved.entries.emplace_back();
@@ -182,6 +196,22 @@ SavedProgram save_position(const ProgramDefinition& program, const Position& pos
       lanes.push_back(save_lane(program, lane, position[entry][lanes.size()]));
   }
   return saved;
+}
+
+void check_same_monitors(const ProgramDefinition& program, const SavedProgram& saved) {
+  const std::string none = "watch no metric";
+  for (std::size_t entry = 0; entry < std::min(saved.entries.size(), program.schedule.size());
+       ++entry) {
+    if (std::ranges::none_of(saved.entries[entry], has_run)) continue;
+    const std::optional<Monitor>& monitor = program.schedule[entry].lanes[0].monitor;
+    const std::optional<SavedMonitor>& saved_monitor = saved.entries[entry][0].monitor;
+    const std::string ours = monitor ? describe_rule(*monitor) : none;
+    const std::string theirs = saved_monitor ? saved_monitor->rule : none;
+    if (ours == theirs) continue;
+    fail(Code::failed_precondition,
+         "it is of another schedule: entry {} of \"run\" is to {} there, and to {} here", entry + 1,
+         theirs, ours);
+  }
 }
 
 Position restore_position(const ProgramDefinition& program, const SavedProgram& saved,
@@ -196,6 +226,10 @@ Position restore_position(const ProgramDefinition& program, const SavedProgram& 
   }
   const ScheduleWalk walk(program, saved, graphs);
   for (const auto& [index, graph] : known) walk.restore_graph(index, *graph);
+  for (std::size_t entry = 0; entry < program.schedule.size(); ++entry) {
+    for (std::size_t lane = 0; lane < program.schedule[entry].lanes.size(); ++lane)
+      choose_results(program.schedule[entry].lanes[lane], walk.position()[entry][lane], graphs);
+  }
   return walk.position();
 }
 

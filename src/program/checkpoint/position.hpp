@@ -20,6 +20,9 @@ Position start_position(const ProgramDefinition& program);
 SavedProgram save_position(const ProgramDefinition& program, const Position& position,
                            std::span<const GraphRunner> graphs, const ReplicationProof& proof);
 
+/// Throws `failed_precondition` if an entry that has run has judged its epochs by another rule.
+void check_same_monitors(const ProgramDefinition& program, const SavedProgram& saved);
+
 /// Also puts `graphs`, which must not have run, where they were. Runs that a longer schedule has
 /// later than they were made, such as an evaluation at the old end, are dropped if they changed no
 /// variable. Throws `failed_precondition` if this program could not have come to that place.

@@ -1,12 +1,14 @@
 #include "program/checkpoint/program_state.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "core/fail.hpp"
 #include "core/holder.hpp"
 #include "files/safetensors.hpp"
 #include "graph/graph_data.hpp"
 #include "program/checkpoint/unreceived.hpp"
+#include "program/schedule/best_epoch.hpp"
 
 namespace rondo {
 namespace {
@@ -37,6 +39,7 @@ std::set<std::string> written_variables(const ProgramDefinition& program) {
   for (const auto& [name, variable] : program.variables) {
     if (written.contains(&variable.options())) names.insert(escape_tensor_name(name));
   }
+  for (const auto& [name, copy] : program.best_copies) names.insert(escape_tensor_name(copy));
   return names;
 }
 
@@ -110,6 +113,9 @@ Future<Checkpoint> ProgramState::capture() {
     saved.is_replicated =
         proof_.is_replicated(variables_.at(name), has_entry_ended()) && !unequal_.contains(name);
   }
+  // A job that has diverged, and gone back to its best epoch, has left its NaN in these.
+  for (const auto& [name, copy] : program_.best_copies)
+    own.variables.at(escape_tensor_name(copy)).may_turn_nan = true;
   set_.drop_replicas(own.variables);
   copy_mapped_tensors(own, *program_.mapped_files);
   co_return own;
@@ -121,6 +127,7 @@ Checkpoint ProgramState::load(const std::filesystem::path& path, const std::stop
   try {
     if (!state.program)
       fail(Code::failed_precondition, "save_checkpoint wrote it, so it has no place in a schedule");
+    check_same_monitors(program_, *state.program);
     set_.check(state.variables);
     find_position(*state.program);
     if (const auto other = first_difference(program_.contents.get(), state.program->contents);
@@ -134,6 +141,7 @@ Checkpoint ProgramState::load(const std::filesystem::path& path, const std::stop
     note_unequal_copies(state.variables);
     state.program->backlogs = unreceived_of(*state.program);
     set_.load(file, state.variables);
+    fit_best_copies(state);
   } catch (const Error& error) {
     throw Error(
         with_context(fmt::format("cannot resume from \"{}\"", path.string()), error.status()));
@@ -196,6 +204,28 @@ void ProgramState::note_unequal_copies(const SavedVariables& variables) {
     if (saved.copies.size() > 1 && variable.options().copies != VariableCopies::replicated &&
         proof_.is_replicated(variable, has_entry_ended()))
       unequal_.insert(name);
+  }
+  // A variable and its best copy take each other's values.
+  for (const auto& [name, copy] : program_.best_copies) {
+    const std::array both{escape_tensor_name(name), escape_tensor_name(copy)};
+    if (unequal_.contains(both[0]) || unequal_.contains(both[1]))
+      unequal_.insert(both.begin(), both.end());
+  }
+}
+
+// With other epochs, steps or patience, an entry that had ended goes on from its last epoch's
+// variables, and one that had not may now have ended with its best.
+void ProgramState::fit_best_copies(Checkpoint& state) const {
+  const std::vector<std::vector<SavedLane>>& entries = state.program->entries;
+  for (std::size_t entry = 0; entry < std::min(entries.size(), position_.size()); ++entry) {
+    const ScheduleLane& lane = program_.schedule[entry].lanes[0];
+    if (!lane.monitor || entries[entry].empty() || !entries[entry][0].monitor ||
+        entries[entry][0].monitor->has_gone_back == goes_back(lane, position_[entry][0]))
+      continue;
+    for (const std::string& name : lane.monitor->kept) {
+      std::swap(state.variables.at(escape_tensor_name(name)),
+                state.variables.at(escape_tensor_name(program_.best_copies.at(name))));
+    }
   }
 }
 

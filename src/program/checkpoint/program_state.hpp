@@ -46,6 +46,7 @@ class ProgramState {
   [[nodiscard]] std::vector<SavedBacklog> unreceived_of(const SavedProgram& saved) const;
   void recall_replicas(Checkpoint& state, const std::filesystem::path& path) const;
   void note_unequal_copies(const SavedVariables& variables);
+  void fit_best_copies(Checkpoint& state) const;
 
   const ProgramDefinition& program_;
   std::span<GraphRunner> graphs_;

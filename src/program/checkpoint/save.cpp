@@ -55,7 +55,8 @@ class Save {
     share_out(co_await lists);
 
     own.payload.clear();
-    const Future<Status> stored = on_disk([this, &own] { own.payload = store_own_tensors(); });
+    const Future<Status> stored =
+        on_disk(services_, [this, &own] { own.payload = store_own_tensors(); });
     own.status = co_await stored;
     const Future<std::vector<Vote>> receipts = exchange_.gather(own, true);
     check_verdict(co_await receipts);
@@ -68,19 +69,8 @@ class Save {
     co_await all_have_heard;
   }
 
-  Future<Status> on_disk(std::function<void()> work) {
-    const auto promise = std::make_shared<Promise<Status>>(nullptr, services_.waiter());
-    Future<Status> future = promise->future();
-    const Status started = status_of([&] {
-      services_.scheduler().run_blocking(
-          [promise, work = std::move(work)] { promise->set_value(status_of(work)); });
-    });
-    if (!started.ok()) promise->set_value(started);
-    return future;
-  }
-
   Future<Status> on_first(std::function<void()> work) {
-    return exchange_.is_first() ? on_disk(std::move(work)) : ready_future(Status());
+    return exchange_.is_first() ? on_disk(services_, std::move(work)) : ready_future(Status());
   }
 
   [[nodiscard]] std::string list_own_tensors() {
@@ -139,7 +129,8 @@ class Save {
       const bool is_sent = !is_in_shard && process_ != 0;
       if (is_in_shard) shard.tensors[name] = *place.tensor;
       writer.put_text(name);
-      writer.put(place.variable != nullptr && holds_nan(*place.tensor));
+      writer.put(place.variable != nullptr && !place.variable->second.may_turn_nan &&
+                 holds_nan(*place.tensor));
       writer.put(is_sent);
       if (is_sent) writer.put_tensor(*place.tensor);
     }
@@ -176,6 +167,17 @@ class Save {
 };
 
 }  // namespace
+
+Future<Status> on_disk(const JobServices& services, std::function<void()> work) {
+  const auto promise = std::make_shared<Promise<Status>>(nullptr, services.waiter());
+  Future<Status> future = promise->future();
+  const Status started = status_of([&] {
+    services.scheduler().run_blocking(
+        [promise, work = std::move(work)] { promise->set_value(status_of(work)); });
+  });
+  if (!started.ok()) promise->set_value(started);
+  return future;
+}
 
 Future<void> save_in_background(const JobServices& services, std::uint64_t scope,
                                 const std::filesystem::path& path, Checkpoint own,

@@ -3,10 +3,14 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 
 #include "program/checkpoint/saved_state.hpp"
 
 namespace rondo {
+
+/// Does the work on a thread that may block, and gives how it went.
+[[nodiscard]] Future<Status> on_disk(const JobServices& services, std::function<void()> work);
 
 /// Every process calls it with its own part, or with a failure that has kept it from having one,
 /// and with a `scope` that sets this save's topics apart. Nothing may write to the tensors until

@@ -7,6 +7,15 @@
 
 namespace rondo {
 
+std::vector<SavedOutput*> SavedGraph::all_outputs() {
+  std::vector<SavedOutput*> all;
+  all.reserve(2 * outputs.size());
+  for (SavedOutput& output : outputs) all.push_back(&output);
+  if (!best) return all;
+  for (SavedOutput& output : best->outputs) all.push_back(&output);
+  return all;
+}
+
 std::string copy_name(const std::string& name, std::size_t copy, std::size_t copies) {
   return copies == 1 ? name : fmt::format("{}@{}", name, copy);
 }
@@ -25,6 +34,13 @@ std::map<std::string, SavedTensor> tensors_of(Checkpoint& checkpoint) {
   for (auto& [name, graph] : checkpoint.program->graphs) {
     for (SavedOutput& output : graph.outputs)
       add("@output/" + output.name, output.copies, {.graph = &graph});
+    for (SavedPrediction& prediction : graph.predictions)
+      tensors["@prediction/" + prediction.name] = {.tensor = &prediction.rows, .graph = &graph};
+    if (!graph.best) continue;
+    for (SavedOutput& output : graph.best->outputs)
+      add("@best/output/" + output.name, output.copies, {});
+    for (SavedPrediction& prediction : graph.best->predictions)
+      tensors["@best/prediction/" + prediction.name] = {&prediction.rows};
   }
   std::vector<SavedBacklog>& backlogs = checkpoint.program->backlogs;
   for (std::size_t key = 0; key < backlogs.size(); ++key) {

@@ -28,6 +28,8 @@ struct SavedVariable {
   /// Above 0 if it is not replicated, but its one copy is that of this many members.
   std::size_t equal_members = 0;
   std::optional<VariableShares> shares{};
+  /// Whether a save lets it turn NaN. A file does not keep this.
+  bool may_turn_nan = false;
 };
 
 using SavedVariables = std::map<std::string, SavedVariable>;
@@ -53,6 +55,20 @@ struct SavedThroughput {
   std::int64_t nanoseconds = 0;
 };
 
+struct SavedPrediction {
+  std::string name;
+  /// See `Predictions::so_far`. Every process has them, and nothing writes to them.
+  Tensor rows;
+};
+
+/// What a graph gave in the best epoch of its latest entry with a monitor.
+struct SavedBestResults {
+  std::vector<double> sums{};
+  std::int64_t samples = 0;
+  std::vector<SavedOutput> outputs{};
+  std::vector<SavedPrediction> predictions{};
+};
+
 /// A graph that has run.
 struct SavedGraph {
   std::uint64_t fingerprint = 0;
@@ -65,6 +81,29 @@ struct SavedGraph {
   Contents contents{};
   /// The first release added up each member's metric as it was, whatever its kind.
   bool has_plain_sums = false;
+  std::vector<SavedPrediction> predictions{};
+  std::optional<SavedBestResults> best{};
+
+  /// Those of its latest run, and those of its best epoch.
+  [[nodiscard]] std::vector<SavedOutput*> all_outputs();
+};
+
+/// The best of the epochs that a lane with a monitor has ended.
+struct BestSoFar {
+  /// From 1, and 0 if there is none. An epoch that `steps` has cut short is never this one, since a
+  /// job that is resumed with more steps must forget it.
+  std::int64_t epoch = 0;
+  double value = 0;
+  /// Whether the lane has ended with an epoch that was cut short, and is better still.
+  bool is_beaten_by_last = false;
+};
+
+struct SavedMonitor {
+  /// See `describe_rule`.
+  std::string rule;
+  BestSoFar best{};
+  /// Whether the variables have been swapped with their best copies.
+  bool has_gone_back = false;
 };
 
 struct SavedLane {
@@ -74,6 +113,7 @@ struct SavedLane {
   std::vector<std::int64_t> runs;
   /// Whether its `until` has been met.
   bool is_met = false;
+  std::optional<SavedMonitor> monitor{};
 };
 
 /// What has been sent under one key and not yet received.
@@ -120,7 +160,7 @@ struct SavedTensor {
   /// For a variable's copy: which variable, and which of its copies.
   const SavedVariables::value_type* variable = nullptr;
   std::size_t copy = 0;
-  /// For an output.
+  /// For what changes only with a run of this graph.
   const SavedGraph* graph = nullptr;
 };
 

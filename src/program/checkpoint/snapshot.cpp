@@ -35,7 +35,7 @@ std::vector<Tensor*> Snapshot::changing_tensors(Checkpoint& state) const {
   }
   // An output or a sent value may share the buffer of a variable.
   for (auto& [name, graph] : state.program->graphs) {
-    for (SavedOutput& output : graph.outputs) add(output.copies);
+    for (SavedOutput* output : graph.all_outputs()) add(output->copies);
   }
   for (SavedBacklog& backlog : state.program->backlogs) add(backlog.values);
   return tensors;

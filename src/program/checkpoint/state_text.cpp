@@ -16,13 +16,31 @@ Json contents_to_json(const Contents& contents) {
   return json;
 }
 
+// As bits, since JSON has no NaN.
+Json sums_to_json(std::span<const double> sums) {
+  Json json = Json::array();
+  for (const double sum : sums) json.push_back(std::bit_cast<std::uint64_t>(sum));
+  return json;
+}
+
+Json outputs_to_json(std::span<const SavedOutput> outputs) {
+  Json json = Json::array();
+  for (const SavedOutput& output : outputs) {
+    Json devices = Json::array();
+    for (const Device device : output.devices) devices.push_back(to_string(device));
+    json.push_back(
+        {{"name", output.name}, {"devices", std::move(devices)}, {"copies", output.copies.size()}});
+  }
+  return json;
+}
+
 Json graph_to_json(const SavedGraph& graph) {
   Json json{{"fingerprint", graph.fingerprint},
             {"runs", graph.runs},
             {"epoch", {graph.epoch.samples, graph.epoch.nanoseconds}},
             {"total", {graph.total.samples, graph.total.nanoseconds}},
-            {"sums", Json::array()},
-            {"outputs", Json::array()},
+            {"sums", sums_to_json(graph.sums)},
+            {"outputs", outputs_to_json(graph.outputs)},
             {"contents", contents_to_json(graph.contents)}};
   // Its absence tells a reader how the sums were made.
   if (graph.has_plain_sums) json.erase("contents");
@@ -30,14 +48,13 @@ Json graph_to_json(const SavedGraph& graph) {
     json["data"] = {{"rows", graph.data->rows}, {"batch", graph.data->batch}};
     if (graph.data->shuffle_seed) json["data"]["shuffle_seed"] = *graph.data->shuffle_seed;
   }
-  // As bits, since JSON has no NaN.
-  for (const double sum : graph.sums) json["sums"].push_back(std::bit_cast<std::uint64_t>(sum));
-  for (const SavedOutput& output : graph.outputs) {
-    Json devices = Json::array();
-    for (const Device device : output.devices) devices.push_back(to_string(device));
-    json["outputs"].push_back(
-        {{"name", output.name}, {"devices", std::move(devices)}, {"copies", output.copies.size()}});
-  }
+  for (const SavedPrediction& each : graph.predictions) json["predictions"].push_back(each.name);
+  if (!graph.best) return json;
+  json["best"] = {{"sums", sums_to_json(graph.best->sums)},
+                  {"samples", graph.best->samples},
+                  {"outputs", outputs_to_json(graph.best->outputs)}};
+  for (const SavedPrediction& each : graph.best->predictions)
+    json["best"]["predictions"].push_back(each.name);
   return json;
 }
 
@@ -62,6 +79,13 @@ Json program_to_json(const SavedProgram& program) {
                        {"by_epoch", lane.by_epoch},
                        {"runs", lane.runs},
                        {"met", lane.is_met}});
+      if (!lane.monitor) continue;
+      const auto& [rule, best, has_gone_back] = *lane.monitor;
+      lanes.back()["best"] = {{"rule", rule},
+                              {"epoch", best.epoch},
+                              {"value", std::bit_cast<std::uint64_t>(best.value)},
+                              {"beaten_by_last", best.is_beaten_by_last},
+                              {"gone_back", has_gone_back}};
     }
   }
   return json;
@@ -154,6 +178,18 @@ SavedOutput output_from_json(const Json& json, std::size_t& room) {
   return output;
 }
 
+// For a SavedGraph, or its SavedBestResults.
+template <class Results>
+void results_from_json(const Json& json, Results& results, std::size_t& room) {
+  for (const Json& sum : list_from(json.at("sums")))
+    results.sums.push_back(std::bit_cast<double>(bits_from(sum)));
+  for (const Json& output : list_from(json.at("outputs")))
+    results.outputs.push_back(output_from_json(output, room));
+  if (!json.contains("predictions")) return;
+  for (const Json& name : list_from(json.at("predictions")))
+    results.predictions.push_back({name.get<std::string>(), Tensor()});
+}
+
 SavedGraph graph_from_json(const Json& json, std::size_t& room) {
   const auto throughput = [&](const char* key) {
     return SavedThroughput{count_from(json.at(key).at(0)), count_from(json.at(key).at(1))};
@@ -170,10 +206,10 @@ SavedGraph graph_from_json(const Json& json, std::size_t& room) {
     if (data.contains("shuffle_seed"))
       graph.data->shuffle_seed = bits_from(data.at("shuffle_seed"));
   }
-  for (const Json& sum : list_from(json.at("sums")))
-    graph.sums.push_back(std::bit_cast<double>(bits_from(sum)));
-  for (const Json& output : list_from(json.at("outputs")))
-    graph.outputs.push_back(output_from_json(output, room));
+  results_from_json(json, graph, room);
+  if (!json.contains("best")) return graph;
+  graph.best = SavedBestResults{.samples = count_from(json.at("best").at("samples"))};
+  results_from_json(json.at("best"), *graph.best, room);
   return graph;
 }
 
@@ -183,6 +219,13 @@ SavedLane lane_from_json(const Json& json) {
     lane.graphs.push_back(name.get<std::string>());
   for (const Json& runs : list_from(json.at("runs"))) lane.runs.push_back(count_from(runs));
   expect_state(lane.runs.size() == lane.graphs.size(), "lane");
+  if (!json.contains("best")) return lane;
+  const Json& best = json.at("best");
+  lane.monitor = SavedMonitor{
+      best.at("rule").get<std::string>(),
+      {count_from(best.at("epoch")), std::bit_cast<double>(bits_from(best.at("value"))),
+       best.at("beaten_by_last").get<bool>()},
+      best.at("gone_back").get<bool>()};
   return lane;
 }
 

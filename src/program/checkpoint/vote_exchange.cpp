@@ -1,7 +1,11 @@
 #include "program/checkpoint/vote_exchange.hpp"
 
+#include <algorithm>
+#include <cstring>
 #include <functional>
 #include <memory>
+
+#include "cluster/wire.hpp"
 
 namespace rondo {
 
@@ -12,6 +16,25 @@ Future<std::vector<Vote>> VoteExchange::gather(Vote own, bool is_for_first) {
       giving_up_.get_token(), [votes] { votes.cancel(); });
   votes.on_ready([giving_up] {});
   return votes;
+}
+
+Future<void> move_tensor(Cluster& cluster, std::uint64_t scope, std::uint32_t from, Processes to,
+                         Tensor& tensor) {
+  constexpr std::size_t most_bytes_a_message = std::size_t{1} << 20;
+  const bool is_sender = cluster.spread().process() == from;
+  Processes parties = std::move(to);
+  parties.insert(std::ranges::lower_bound(parties, from), from);
+  for (std::size_t done = 0; done < tensor.bytes(); done += most_bytes_a_message) {
+    const std::size_t count = std::min(most_bytes_a_message, tensor.bytes() - done);
+    Vote own;
+    if (is_sender) WireWriter(own.payload).put_bytes(tensor.data() + done, count);
+    const TopicId topic{scope, done / most_bytes_a_message};
+    const Future<std::vector<Vote>> gathered =
+        gather(cluster.assembly(), topic, parties, std::move(own));
+    const std::vector<Vote> votes = co_await gathered;
+    check_verdict(votes);
+    if (!is_sender) std::memcpy(tensor.mutable_data() + done, votes[from].payload.data(), count);
+  }
 }
 
 void check_verdict(const std::vector<Vote>& votes) {

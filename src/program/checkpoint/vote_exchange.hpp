@@ -12,6 +12,11 @@ namespace rondo {
 /// Throws unless every process has answered.
 void check_verdict(const std::vector<Vote>& votes);
 
+/// Sends a tensor of any size to the processes `to`, which are in order. The sender and those call
+/// it, with the tensor or the room for it. `scope` is for this one tensor.
+[[nodiscard]] Future<void> move_tensor(Cluster& cluster, std::uint64_t scope, std::uint32_t from,
+                                       Processes to, Tensor& tensor);
+
 /// One call at a time. With one process, each is over at once.
 class VoteExchange {
  public:

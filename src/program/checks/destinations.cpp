@@ -63,7 +63,9 @@ class FileUses {
 void Program::check_destinations(const ProgramRunOptions& options,
                                  std::span<const std::filesystem::path> also_written,
                                  std::span<const std::filesystem::path> also_read) const {
-  if (!options.checkpoint && !options.metrics_file && also_written.empty()) return;
+  std::vector<std::filesystem::path> replaced(also_written.begin(), also_written.end());
+  if (options.weights_file) replaced.push_back(*options.weights_file);
+  if (!options.checkpoint && !options.metrics_file && replaced.empty()) return;
   FileUses uses;
   for (const std::filesystem::path& file : definition_->files) uses.read(file);
   for (const std::filesystem::path& file : also_read) uses.read(file);
@@ -72,9 +74,9 @@ void Program::check_destinations(const ProgramRunOptions& options,
     uses.write(CheckpointLock::file_for(options.checkpoint->path));
   }
   if (options.metrics_file) uses.write(*options.metrics_file);
-  for (const std::filesystem::path& file : also_written) uses.replace(file);
+  for (const std::filesystem::path& file : replaced) uses.replace(file);
   if (options.metrics_file) CheckpointLock::check_free(*options.metrics_file);
-  for (const std::filesystem::path& file : also_written) CheckpointLock::check_free(file);
+  for (const std::filesystem::path& file : replaced) CheckpointLock::check_free(file);
 }
 
 }  // namespace rondo

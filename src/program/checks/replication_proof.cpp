@@ -61,6 +61,18 @@ void ReplicationProof::follow(const RunEntry& entry) {
   }
   // Any of the lanes may be the last to end.
   if (is_together) after_ = during_;
+  if (entry.lanes.front().monitor) follow_best_copies(*entry.lanes.front().monitor);
+}
+
+// A best copy takes its variable's value at the end of some round.
+void ReplicationProof::follow_best_copies(const Monitor& monitor) {
+  std::map<std::string_view, const VariableOptions*> variables;
+  for (const auto& [name, variable] : program_.variables) variables[name] = &variable.options();
+  for (const std::string& name : monitor.kept) {
+    if (!after_.contains(variables.at(name))) continue;
+    for (Diverged* diverged : {&during_, &after_})
+      diverged->insert(variables.at(program_.best_copies.at(name)));
+  }
 }
 
 const ReplicationProof::Diverged& ReplicationProof::run(std::size_t graph, const Diverged& before) {

@@ -39,6 +39,7 @@ class ReplicationProof {
   };
 
   void follow(const RunEntry& entry);
+  void follow_best_copies(const Monitor& monitor);
   const Diverged& run(std::size_t graph, const Diverged& before);
 
   const ProgramDefinition& program_;

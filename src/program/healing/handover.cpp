@@ -1,7 +1,6 @@
 #include "program/healing/handover.hpp"
 
 #include <algorithm>
-#include <cstring>
 #include <functional>
 
 #include "core/hash.hpp"
@@ -13,8 +12,6 @@
 
 namespace rondo {
 namespace {
-
-constexpr std::size_t most_bytes_a_message = std::size_t{1} << 20;
 
 Vote offer_of(const RunMemory& memory) {
   Vote vote;
@@ -51,26 +48,6 @@ StateOffer offer_from(WireReader& reader) {
 
 Checkpoint bare_state(const HeldState& state) { return state_from(state.text, SIZE_MAX); }
 
-// `tensor` is the sender's, or the room for it.
-Future<void> move_tensor(Cluster& cluster, std::uint64_t scope, const TensorSupply& supply,
-                         Tensor& tensor) {
-  const bool is_sender = cluster.spread().process() == supply.from;
-  Processes parties = supply.to;
-  parties.insert(std::ranges::lower_bound(parties, supply.from), supply.from);
-  for (std::size_t done = 0; done < tensor.bytes(); done += most_bytes_a_message) {
-    const std::size_t count = std::min(most_bytes_a_message, tensor.bytes() - done);
-    Vote own;
-    if (is_sender) WireWriter(own.payload).put_bytes(tensor.data() + done, count);
-    const TopicId topic{scope, done / most_bytes_a_message};
-    const Future<std::vector<Vote>> gathered =
-        gather(cluster.assembly(), topic, parties, std::move(own));
-    const std::vector<Vote> votes = co_await gathered;
-    check_verdict(votes);
-    if (!is_sender)
-      std::memcpy(tensor.mutable_data() + done, votes[supply.from].payload.data(), count);
-  }
-}
-
 Future<void> move_tensors(Cluster& cluster, VoteExchange& exchange, std::uint64_t scope,
                           const RestartPlan& plan, Holdings& holdings) {
   if (std::ranges::all_of(plan.supplies, &Processes::empty, &TensorSupply::to)) co_return;
@@ -89,7 +66,7 @@ Future<void> move_tensors(Cluster& cluster, VoteExchange& exchange, std::uint64_
     Tensor tensor =
         is_receiver ? rooms.extract(supply.name).mapped() : holdings.tensors.at(supply.name);
     const Future<void> moved =
-        move_tensor(cluster, mix(scope, hash_text(supply.name)), supply, tensor);
+        move_tensor(cluster, mix(scope, hash_text(supply.name)), supply.from, supply.to, tensor);
     co_await moved;
     holdings.tensors.try_emplace(supply.name, std::move(tensor));
   }

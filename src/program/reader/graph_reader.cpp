@@ -147,6 +147,7 @@ GraphReader::GraphReader(const GraphText& text, Declarations& declarations,
     });
     metrics_.push_back(fmt::format("{}_{}", name_, metric.key.text()));
   }
+  for (const YamlValue& item : body.list_at("predictions")) add_prediction(item, listed);
   short_fingerprint_ = expressions_->fingerprint();
   expressions_.reset();
 }
@@ -211,6 +212,7 @@ ProgramGraph GraphReader::finish() && {
           .feeds = std::move(feeds_),
           .outputs = std::move(outputs_),
           .metrics = std::move(metrics_),
+          .predictions = std::move(predictions_),
           .dataset = dataset_,
           .changes_variables = changes_variables_,
           .fingerprint = fingerprint};
@@ -494,6 +496,29 @@ ValueRef GraphReader::add_output(const YamlValue& written, bool may_be_expressio
   builder_.output(reference);
   ++output_count_;
   return reference;
+}
+
+void GraphReader::add_prediction(const YamlValue& item, Names& listed) {
+  if (item.is(Kind::mapping)) item.allow_keys({"value", "classes"});
+  const YamlValue& value = item.is(Kind::mapping) ? item.at("value") : item;
+  listed.add(value);
+  Prediction& prediction = predictions_.emplace_back(
+      Prediction{.name = (text_.name != nullptr ? name_ + '/' : "") + std::string(value.text()),
+                 .subject = fmt::format("{}: prediction \"{}\"", value.where(), value.text()),
+                 .output = output_count_});
+  value.about("prediction", value.text(), [&] {
+    if (!dataset_) refuse("it has a value for each row, so its graph needs a \"dataset\"");
+    if (item.is(Kind::mapping) && item.find("classes") != nullptr)
+      prediction.classes = declarations_.field(*dataset_, item.at("classes"));
+    for (const TensorType& type : builder_.types(add_output(value))) {
+      if (type.shape.has_rank() && (type.shape.rank() == 0 || type.shape[0] != unknown_extent)) {
+        refuse("its first axis must count the batch's rows, but it is {}; list it in \"outputs\"",
+               to_string(type));
+      }
+      if (prediction.classes && !is_integer(type.dtype))
+        refuse("\"classes\" names whole numbers, such as an ArgMax's, not {}", to_string(type));
+    }
+  });
 }
 
 }  // namespace rondo

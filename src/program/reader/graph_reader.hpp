@@ -22,6 +22,7 @@ class GraphReader {
 
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
   [[nodiscard]] bool has_dataset() const noexcept { return dataset_.has_value(); }
+  [[nodiscard]] bool has_predictions() const noexcept { return !predictions_.empty(); }
 
   /// Makes a run give the bool scalar that `name` refers to.
   Condition add_condition(const YamlValue& name);
@@ -71,6 +72,7 @@ class GraphReader {
   ValueRef add_batch(const YamlValue& node, const NodeOptions& options);
   ValueRef add_feed(const NodeOptions& options, const Feed& feed, Integers shape);
   ValueRef add_output(const YamlValue& written, bool may_be_expression = false);
+  void add_prediction(const YamlValue& item, Names& listed);
 
   const GraphText& text_;
   Declarations& declarations_;
@@ -93,6 +95,7 @@ class GraphReader {
   std::vector<Feed> feeds_;
   std::vector<std::string> outputs_;
   std::vector<std::string> metrics_;
+  std::vector<Prediction> predictions_;
   std::size_t output_count_ = 0;
   std::optional<std::size_t> dataset_;
   bool changes_variables_ = false;

@@ -16,13 +16,19 @@ std::optional<std::int64_t> read_count(const YamlValue& entry, std::string_view 
   return count.about("key", key, [&] { return read_at_least(count, 0); });
 }
 
+// A graph with predictions takes a whole epoch, since one run would give those of only one batch.
+ScheduleLane single_turn(std::size_t graph, std::span<const GraphReader> graphs) {
+  return {.graphs = {graph}, .by_epoch = graphs[graph].has_predictions()};
+}
+
 class EntryReader {
  public:
   EntryReader(const Names& names, std::span<GraphReader> graphs) : names_(names), graphs_(graphs) {}
 
   std::vector<ScheduleLane> read(const YamlValue& entry) {
-    if (entry.is(Kind::scalar)) return {ScheduleLane{.graphs = {take_graph(entry)}}};
-    entry.allow_keys({"graph", "together", "in_turn", "repeat", "until", "epochs", "steps"});
+    if (entry.is(Kind::scalar)) return {single_turn(take_graph(entry), graphs_)};
+    entry.allow_keys({"graph", "together", "in_turn", "repeat", "until", "epochs", "steps",
+                      "early_stopping", "keep_best"});
     const auto has = [&](std::string_view key) { return entry.find(key) != nullptr ? 1 : 0; };
     if (has("graph") + has("together") + has("in_turn") != 1) {
       entry.refuse("an entry of \"run\" needs exactly one of graph, together and in_turn");
@@ -72,7 +78,25 @@ class EntryReader {
       }
       lane.until = first.add_condition(entry.at("until"));
     }
+    check_whole_epochs(entry, lane);
     return lane;
+  }
+
+  void check_whole_epochs(const YamlValue& entry, const ScheduleLane& lane) const {
+    for (const std::size_t graph : lane.graphs) {
+      if (!graphs_[graph].has_predictions() || lane.is_skipped()) continue;
+      if (!lane.by_epoch) {
+        entry.refuse(
+            "graph \"{}\" has predictions, which need a pass over all its rows; give this entry "
+            "\"epochs\"",
+            graphs_[graph].name());
+      }
+      if (lane.steps && graph == lane.graphs.front()) {
+        entry.at("steps").refuse(
+            "\"steps\" would leave some rows of graph \"{}\" without their predictions",
+            graphs_[graph].name());
+      }
+    }
   }
 
   const Names& names_;
@@ -87,7 +111,7 @@ std::vector<RunEntry> read_schedule(const YamlValue& root, const Names& names,
   std::vector<RunEntry> schedule;
   if (root.find("run") == nullptr) {
     for (std::size_t graph = 0; graph < graphs.size(); ++graph) {
-      schedule.push_back({root.where(), {ScheduleLane{.graphs = {graph}}}});
+      schedule.push_back({root.where(), {single_turn(graph, graphs)}});
     }
     return schedule;
   }

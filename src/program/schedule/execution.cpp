@@ -11,6 +11,7 @@
 #include "core/outcome.hpp"
 #include "graph/graph_data.hpp"
 #include "program/checkpoint/checkpointer.hpp"
+#include "program/checkpoint/weights_file.hpp"
 #include "program/checks/alternation.hpp"
 #include "program/schedule/graph_set.hpp"
 #include "program/schedule/lane_gate.hpp"
@@ -34,6 +35,8 @@ class Execution : public std::enable_shared_from_this<Execution> {
         graphs_(*program_, runtime, options_, memory_.get()) {
     // What would be refused halfway is refused now.
     for (const RunEntry& entry : program_->schedule) std::ignore = alternation_for(entry);
+    if (options_.weights_file && runtime.process() == 0)
+      check_weights_file(*program_, *options_.weights_file);
     if (options_.metrics_file && (runtime.process() == 0 || memory_)) {
       metrics_.emplace(*program_, *options_.metrics_file, runtime.process() == 0,
                        memory_ ? memory_->first_start : std::chrono::steady_clock::now());
@@ -53,7 +56,8 @@ class Execution : public std::enable_shared_from_this<Execution> {
   }
 
   [[nodiscard]] std::string summary() const {
-    return graphs_.summary() + (checkpointer_ ? checkpointer_->summary() : "no checkpoint");
+    return graphs_.summary() + (checkpointer_ ? checkpointer_->summary() : "no checkpoint") +
+           (options_.weights_file ? ", saving weights" : "");
   }
 
   [[nodiscard]] GraphSet& graphs() noexcept { return graphs_; }
@@ -104,6 +108,8 @@ class Execution : public std::enable_shared_from_this<Execution> {
     std::size_t index;
     /// Written under the mutex, by the thread that is driving the lane.
     std::optional<Future<Outputs>> run;
+    /// The copying to or from the best copies that follows `run`. A stop does not cancel it.
+    std::optional<Future<Outputs>> copying;
     /// Set while a run is in flight, or while it waits for the gate.
     std::shared_ptr<Execution> owner;
     /// The thread that starts a run and the one that finishes it both set this, and the second
@@ -321,10 +327,43 @@ class Execution : public std::enable_shared_from_this<Execution> {
     throw;
   }
 
+  // The copying counts as part of the run before it, so no snapshot falls between the two. If this
+  // gives true, `resume` now has the lane.
+  bool start_copying(ActiveLane& lane) {
+    const Graph* const graph = lane.runner.take_due_copy();
+    if (graph == nullptr) return false;
+    has_counted_all_runs_ = false;
+    const Future<Outputs> copying = services_.run_apart(*graph);
+    lane.copying = copying;
+    resume_after(copying, lane, shared_from_this());
+    return true;
+  }
+
+  void finish_copying(ActiveLane& lane) {
+    std::ignore = std::exchange(lane.copying, std::nullopt)->get();
+    has_counted_all_runs_ = true;
+  }
+
+  void resume_after(const Future<Outputs>& run, ActiveLane& lane, std::shared_ptr<Execution> self) {
+    lane.owner = std::move(self);
+    // Relaxed: on_ready publishes it to the callback.
+    lane.met.store(false, std::memory_order_relaxed);
+    run.on_ready([&lane] {
+      if (meet(lane)) resume(lane);
+    });
+    // A lane whose runs keep ending at once must not keep this thread, which may be the host's.
+    if (meet(lane)) scheduler().spawn_behind(lane, resume);
+  }
+
   // True if the lane has ended or paused. False if `resume` now has it, and the caller must leave
   // it alone.
   bool drive(ActiveLane& lane) noexcept try {
-    if (lane.run) finish_run(lane);
+    if (lane.copying) {
+      finish_copying(lane);
+    } else if (lane.run) {
+      finish_run(lane);
+      if (start_copying(lane)) return false;
+    }
     if (checkpointer_) pauses().record(lane.index, lane.runner.position());
     if (!publish(lane, std::nullopt)) return true;
     if (checkpointer_ && pauses().wants_pause(lane.index)) call_pause();
@@ -345,14 +384,7 @@ class Execution : public std::enable_shared_from_this<Execution> {
     gate_->note_started(lane.index);
     if (!publish(lane, run)) run.cancel();
     lane.runner.prefetch();
-    lane.owner = std::move(self);
-    // Relaxed: on_ready publishes it to the callback.
-    lane.met.store(false, std::memory_order_relaxed);
-    run.on_ready([&lane] {
-      if (meet(lane)) resume(lane);
-    });
-    // A lane whose runs keep ending at once must not keep this thread, which may be the host's.
-    if (meet(lane)) scheduler().spawn_behind(lane, resume);
+    resume_after(run, lane, std::move(self));
     return false;
   } catch (...) {
     stop(caught_status());
@@ -439,7 +471,19 @@ class Execution : public std::enable_shared_from_this<Execution> {
       outcome = caught_status();
     }
     const Future<ProgramResult> agreed = sync_.conclude(outcome, std::move(own));
-    agreed.on_ready([self = weak_from_this().lock(), agreed] { self->save_if_abandoned(agreed); });
+    agreed.on_ready([self = weak_from_this().lock(), agreed] {
+      agreed.wait().ok() ? self->save_weights_if_asked(agreed) : self->save_if_abandoned(agreed);
+    });
+  }
+
+  void save_weights_if_asked(const Future<ProgramResult>& agreed) noexcept try {
+    if (!options_.weights_file) return publish_result(agreed, {});
+    const Future<void> saved =
+        save_weights(*program_, runtime_, sync_.scope(), *options_.weights_file);
+    saved.on_ready(
+        [self = shared_from_this(), agreed, saved] { self->publish_result(agreed, saved.wait()); });
+  } catch (...) {
+    publish_result(agreed, caught_status());
   }
 
   // Any process may be the one that was asked to stop, or whose deadline has passed.
@@ -464,7 +508,8 @@ class Execution : public std::enable_shared_from_this<Execution> {
     if (checkpointer_) checkpointer_->close();
     if (outcome.ok()) services_.warn_of_unreceived(balance_of(graphs_.runners()).backlogs());
     reset_keys();
-    outcome.ok() ? promise_.set_value(agreed.get()) : promise_.set_error(outcome);
+    outcome.ok() ? promise_.set_value(graphs_.with_predictions(agreed.get()))
+                 : promise_.set_error(outcome);
   } catch (...) {
     promise_.set_error(caught_status());
   }

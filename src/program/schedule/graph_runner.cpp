@@ -50,6 +50,59 @@ std::vector<Component> restore_output(const SavedOutput& saved, const Placement&
   return parts;
 }
 
+Outputs restore_outputs(const ProgramGraph& graph, std::span<const SavedOutput> saved) {
+  const GraphData& data = *GraphData::of(graph.graph);
+  Outputs outputs;
+  for (const SavedOutput& output : saved)
+    outputs.push_back(restore_output(output, placement_of(data, data.outputs[outputs.size()])));
+  return outputs;
+}
+
+std::vector<SavedOutput> saved_outputs(const ProgramGraph& graph, const Outputs& outputs) {
+  std::vector<SavedOutput> saved;
+  for (const std::vector<Component>& parts : outputs) {
+    SavedOutput output{escape_tensor_name(graph.outputs[saved.size()])};
+    for (const Component& part : parts) {
+      output.devices.push_back(part.device);
+      output.copies.push_back(part.tensor);
+    }
+    saved.push_back(std::move(output));
+  }
+  return saved;
+}
+
+std::vector<SavedPrediction> saved_predictions(const ProgramGraph& graph, const Tensors& rows) {
+  std::vector<SavedPrediction> saved;
+  for (const Tensor& each : rows)
+    saved.push_back({escape_tensor_name(graph.predictions[saved.size()].name), each});
+  return saved;
+}
+
+Tensors restore_predictions(std::span<const SavedPrediction> saved) {
+  Tensors rows(saved.size());
+  std::ranges::transform(saved, rows.begin(), &SavedPrediction::rows);
+  return rows;
+}
+
+// What the results of a SavedGraph, or its SavedBestResults, have that this graph's would not.
+// A graph that was skipped to its place has no outputs, and no samples.
+template <class Saved>
+std::string_view difference_in_results(const ProgramGraph& graph, const Saved& saved,
+                                       std::int64_t samples) {
+  if (saved.sums.size() != graph.metrics.size()) return "metrics";
+  if (!saved.outputs.empty() &&
+      !std::ranges::equal(saved.outputs, graph.outputs, {}, &SavedOutput::name, escape_tensor_name))
+    return "outputs";
+  const auto is_same = [&](const SavedPrediction& theirs, const Prediction& ours) {
+    const Shape& shape = theirs.rows.shape();
+    return theirs.name == escape_tensor_name(ours.name) && shape.rank() > 0 && shape[0] == samples;
+  };
+  const bool fits = samples == 0
+                        ? saved.predictions.empty()
+                        : std::ranges::equal(saved.predictions, graph.predictions, is_same);
+  return fits ? "" : "predictions";
+}
+
 }  // namespace
 
 double Throughput::samples_per_second() const noexcept {
@@ -60,6 +113,9 @@ double Throughput::samples_per_second() const noexcept {
 void GraphRunner::prepare(Runtime& runtime) const {
   runtime.prepare(graph_.graph, feed_types(0));
   if (runs_an_epoch() > 1) runtime.prepare(graph_.graph, feed_types(runs_an_epoch() - 1));
+  if (data_ == nullptr) return;
+  for (const std::int64_t batch : {std::int64_t{0}, runs_an_epoch() - 1})
+    predictions_.check(feed_types(batch), data_->batch(batch).count);
 }
 
 std::vector<TensorType> GraphRunner::feed_types(std::int64_t batch) const {
@@ -77,12 +133,14 @@ std::vector<TensorType> GraphRunner::feed_types(std::int64_t batch) const {
 Future<Outputs> GraphRunner::start(StartRun launch, double progress) {
   // An output that is still held would make the update of a variable copy it.
   latest_.reset();
+  kept_ = {};
   const std::int64_t rows = data_ != nullptr ? data_->batch(batch()).count : 0;
   std::vector<Tensor> tensors = feeds(rows, progress);
   if (feeder_) {
     if (batch() == 0) {
       std::ranges::fill(sums_, 0.0);
       epoch_ = {};
+      predictions_.restart();
     }
     if (std::cmp_less(rows, graph_.shares)) warn_of_empty_share();
     feeder_->feed(runs_, tensors);
@@ -95,6 +153,7 @@ void GraphRunner::finish(const Future<Outputs>& run, std::chrono::steady_clock::
   for (std::size_t metric = 0; metric < sums_.size(); ++metric)
     add_to_metric(metric, outputs[graph_.outputs.size() + metric]);
   if (data_ != nullptr) {
+    predictions_.add(outputs, *data_, runs_);
     for (Throughput* throughput : {&epoch_, &total_}) {
       throughput->samples += data_->batch(batch()).count;
       throughput->time += time;
@@ -138,53 +197,81 @@ void GraphRunner::warn_of_empty_share() {
                  graph_.shares);
 }
 
-void GraphRunner::report_metrics(std::vector<Metric>& metrics) const {
-  if (epoch_.samples == 0) return;
-  for (std::size_t metric = 0; metric < sums_.size(); ++metric) {
+GraphRunner::Results GraphRunner::latest_results() const {
+  Results results{sums_, epoch_.samples, {}, predictions_.so_far()};
+  if (latest_) {
+    const Outputs& all = latest_->get();
+    results.outputs.assign(all.begin(), all.begin() + std::ssize(graph_.outputs));
+  }
+  return results;
+}
+
+GraphRunner::Results GraphRunner::reported_results() const {
+  return kept_.is_earlier && best_ ? *best_ : latest_results();
+}
+
+void GraphRunner::append_metrics(const Results& results, std::vector<Metric>& metrics) const {
+  if (results.samples == 0) return;
+  for (std::size_t index = 0; index < results.sums.size(); ++index) {
     metrics.push_back(
-        {graph_.metrics[metric], sums_[metric] / static_cast<double>(epoch_.samples)});
+        {graph_.metrics[index], results.sums[index] / static_cast<double>(results.samples)});
   }
 }
 
+void GraphRunner::report_metrics(std::vector<Metric>& metrics) const {
+  append_metrics(reported_results(), metrics);
+}
+
+void GraphRunner::report_best_metrics(std::vector<Metric>& metrics) const {
+  if (best_) append_metrics(*best_, metrics);
+}
+
 void GraphRunner::report_outputs(std::vector<NamedOutput>& outputs) const {
-  if (!latest_) return;
-  for (std::size_t output = 0; output < graph_.outputs.size(); ++output) {
-    outputs.push_back({graph_.outputs[output], latest_->get()[output]});
+  const Outputs reported = reported_results().outputs;
+  for (std::size_t output = 0; output < reported.size(); ++output)
+    outputs.push_back({graph_.outputs[output], reported[output]});
+}
+
+void GraphRunner::report_predictions(ProgramResult& result) const {
+  const GraphData& graph = *GraphData::of(graph_.graph);
+  const Tensors reported = reported_results().predictions;
+  for (std::size_t index = 0; index < reported.size(); ++index) {
+    const Prediction& prediction = graph_.predictions[index];
+    const Device device = placement_of(graph, graph.outputs[prediction.output]).devices()[0];
+    result.outputs.push_back({prediction.name, {{device, reported[index]}}});
   }
 }
 
 SavedGraph GraphRunner::save() const {
   if (data_ != nullptr) data_->check_unchanged();
+  const Results latest = latest_results();
   SavedGraph saved{.fingerprint = graph_.fingerprint,
                    .data = data_order(),
                    .runs = runs_,
                    .sums = sums_,
                    .epoch = save_throughput(epoch_),
                    .total = save_throughput(total_),
-                   .contents = contents_};
-  std::vector<NamedOutput> outputs;
-  report_outputs(outputs);
-  for (const auto& [name, parts] : outputs) {
-    SavedOutput& output = saved.outputs.emplace_back(SavedOutput{escape_tensor_name(name)});
-    for (const Component& part : parts) {
-      output.devices.push_back(part.device);
-      output.copies.push_back(part.tensor);
-    }
+                   .outputs = saved_outputs(graph_, latest.outputs),
+                   .contents = contents_,
+                   .predictions = saved_predictions(graph_, latest.predictions)};
+  if (best_) {
+    saved.best = {best_->sums, best_->samples, saved_outputs(graph_, best_->outputs),
+                  saved_predictions(graph_, best_->predictions)};
   }
   return saved;
 }
 
 void GraphRunner::check(const SavedGraph& saved) const {
   const auto differs_in = [&](std::string_view what) {
+    if (what.empty()) return;
     fail(Code::failed_precondition, "it is of another model: graph \"{}\" has other {} there",
          graph_.name, what);
   };
   if (saved.fingerprint != graph_.fingerprint) differs_in("nodes");
-  if (saved.sums.size() != sums_.size()) differs_in("metrics");
-  // A graph that was skipped to its place has none.
-  if (!saved.outputs.empty() && !std::ranges::equal(saved.outputs, graph_.outputs, {},
-                                                    &SavedOutput::name, escape_tensor_name))
-    differs_in("outputs");
+  differs_in(difference_in_results(graph_, saved, saved.epoch.samples));
+  if (saved.best) differs_in(difference_in_results(graph_, *saved.best, saved.best->samples));
+  if (!saved.predictions.empty() && saved.data && saved.epoch.samples > saved.data->rows)
+    differs_in("predictions");
   const bool is_never_run = graph_.dataset && data_ == nullptr;
   if (!is_never_run && saved.data != data_order()) {
     fail(Code::failed_precondition,
@@ -221,21 +308,26 @@ void GraphRunner::weigh_plain_sums(const DataOrder& order) {
   }
 }
 
+void GraphRunner::skip(const SavedGraph& saved, std::int64_t runs) {
+  runs_ = runs;
+  if (const std::optional<SavedBestResults>& best = saved.best) {
+    best_ = {best->sums, best->samples, restore_outputs(graph_, best->outputs),
+             restore_predictions(best->predictions)};
+  }
+}
+
 void GraphRunner::restore(const SavedGraph& saved) {
-  runs_ = saved.runs;
+  skip(saved, saved.runs);
+  predictions_.restart(restore_predictions(saved.predictions));
   contents_.insert(saved.contents.begin(), saved.contents.end());
   sums_ = saved.sums;
   if (saved.has_plain_sums && saved.data) weigh_plain_sums(*saved.data);
   epoch_ = restore_throughput(saved.epoch);
   total_ = restore_throughput(saved.total);
   if (saved.outputs.empty()) return;
-  const GraphData& graph = *GraphData::of(graph_.graph);
-  Outputs outputs;
-  for (const SavedOutput& output : saved.outputs)
-    outputs.push_back(restore_output(output, placement_of(graph, graph.outputs[outputs.size()])));
   Promise<Outputs> promise;
   latest_ = promise.future();
-  promise.set_value(std::move(outputs));
+  promise.set_value(restore_outputs(graph_, saved.outputs));
 }
 
 std::optional<DataOrder> GraphRunner::data_order() const {

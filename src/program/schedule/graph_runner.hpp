@@ -1,5 +1,5 @@
-// What one graph carries from each of its runs to the next: its place in the data, its metrics and
-// its latest outputs.
+// What one graph carries from each of its runs to the next: its place in the data, its metrics, its
+// predictions and its latest outputs, and what those were in its best epoch.
 #pragma once
 
 #include <chrono>
@@ -10,6 +10,7 @@
 #include "core/logger.hpp"
 #include "program/checkpoint/saved_state.hpp"
 #include "program/schedule/batch_feeder.hpp"
+#include "program/schedule/predictions.hpp"
 #include "rondo/program.hpp"
 
 namespace rondo {
@@ -25,6 +26,15 @@ struct Throughput {
   [[nodiscard]] double samples_per_second() const noexcept;
 };
 
+/// The epoch whose variables a graph's latest entry has ended with, if it was told to keep the
+/// best.
+struct KeptEpoch {
+  /// From 1, and otherwise 0.
+  std::int64_t epoch = 0;
+  /// Whether other epochs came after it.
+  bool is_earlier = false;
+};
+
 /// One run at a time: `finish` follows each `start` that succeeds. What it is given must outlive
 /// it.
 class GraphRunner {
@@ -36,7 +46,8 @@ class GraphRunner {
         data_(data),
         inputs_(std::move(inputs)),
         logger_(logger),
-        sums_(graph.metrics.size()) {
+        sums_(graph.metrics.size()),
+        predictions_(graph) {
     if (data != nullptr) feeder_.emplace(graph, *data, threads);
   }
 
@@ -69,9 +80,22 @@ class GraphRunner {
   [[nodiscard]] const Throughput& epoch_throughput() const noexcept { return epoch_; }
   [[nodiscard]] const Throughput& total_throughput() const noexcept { return total_; }
 
-  /// These add nothing if the graph has not run.
+  /// Over the latest epoch so far.
+  [[nodiscard]] double metric(std::size_t index) const noexcept {
+    return sums_[index] / static_cast<double>(epoch_.samples);
+  }
+  /// Remembers what the epoch that has just ended gave.
+  void keep_as_best() { best_ = latest_results(); }
+  /// It holds until the graph's next run.
+  void set_kept_epoch(KeptEpoch kept) noexcept { kept_ = kept; }
+  [[nodiscard]] KeptEpoch kept_epoch() const noexcept { return kept_; }
+
+  /// These three are of the kept epoch if there is one, and else of the latest. They add nothing if
+  /// the graph has not run.
   void report_metrics(std::vector<Metric>& metrics) const;
   void report_outputs(std::vector<NamedOutput>& outputs) const;
+  void report_predictions(ProgramResult& result) const;
+  void report_best_metrics(std::vector<Metric>& metrics) const;
 
   /// Of its data, as far as that is known.
   [[nodiscard]] Contents& contents() noexcept { return contents_; }
@@ -87,9 +111,21 @@ class GraphRunner {
   /// These are for before the first run. `skip` moves on as if there had been that many, which must
   /// end an epoch.
   void restore(const SavedGraph& saved);
-  void skip(std::int64_t runs) noexcept { runs_ = runs; }
+  void skip(const SavedGraph& saved, std::int64_t runs);
 
  private:
+  /// What an epoch has given.
+  struct Results {
+    std::vector<double> sums;
+    std::int64_t samples = 0;
+    /// Those that the graph lists as outputs, from its last run.
+    Outputs outputs;
+    Tensors predictions;
+  };
+
+  [[nodiscard]] Results latest_results() const;
+  [[nodiscard]] Results reported_results() const;
+  void append_metrics(const Results& results, std::vector<Metric>& metrics) const;
   void add_to_metric(std::size_t metric, std::span<const Component> parts);
   void weigh_plain_sums(const DataOrder& order);
   void warn_of_empty_share();
@@ -109,6 +145,9 @@ class GraphRunner {
   Throughput epoch_;
   Throughput total_;
   std::optional<Future<Outputs>> latest_;
+  Predictions predictions_;
+  std::optional<Results> best_;
+  KeptEpoch kept_;
 };
 
 }  // namespace rondo

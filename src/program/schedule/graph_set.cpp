@@ -195,8 +195,20 @@ ProgramResult GraphSet::result() const {
   for (NamedOutput& output : result.outputs) {
     for (Component& part : output.components) part.tensor = for_host(std::move(part.tensor));
   }
+  std::int64_t best_epoch = 0;
+  for (const RunEntry& entry : program_.schedule) {
+    const ScheduleLane& lane = entry.lanes.front();
+    if (lane.monitor && !lane.is_skipped())
+      best_epoch = runners_[lane.graphs[0]].kept_epoch().epoch;
+  }
+  if (best_epoch > 0) result.metrics.push_back({"best_epoch", static_cast<double>(best_epoch)});
   if (training.samples > 0)
     result.metrics.push_back({"samples_per_second", training.samples_per_second()});
+  return result;
+}
+
+ProgramResult GraphSet::with_predictions(ProgramResult result) const {
+  for (const GraphRunner& graph : runners_) graph.report_predictions(result);
   return result;
 }
 

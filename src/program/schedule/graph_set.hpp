@@ -30,7 +30,10 @@ class GraphSet {
   [[nodiscard]] Contents contents() const;
   /// Takes in what any process has read, so that a checkpoint can keep it all.
   void learn(const Contents& all);
+  /// This process's part, without the predictions.
   [[nodiscard]] ProgramResult result() const;
+  /// Every process has all of those, so they are added once the processes have pooled the rest.
+  [[nodiscard]] ProgramResult with_predictions(ProgramResult result) const;
 
  private:
   const ProgramDefinition& program_;

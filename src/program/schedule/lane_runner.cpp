@@ -5,6 +5,7 @@
 
 #include "core/fail.hpp"
 #include "core/text.hpp"
+#include "program/schedule/best_epoch.hpp"
 
 namespace rondo {
 namespace {
@@ -15,7 +16,7 @@ constexpr std::chrono::milliseconds report_interval{100};
 
 LaneRunner::LaneRunner(const ScheduleLane& lane, LanePosition from, std::span<GraphRunner> graphs,
                        const Report& report)
-    : lane_(lane), report_(report), at_(std::move(from)) {
+    : lane_(lane), graphs_(graphs), report_(report), at_(std::move(from)) {
   for (const std::size_t index : lane.graphs) {
     GraphRunner& runner = graphs[index];
     std::int64_t planned = lane.rounds;
@@ -52,11 +53,14 @@ void LaneRunner::finish(const Future<Outputs>& run) {
     report_(progress(round, epoch_ended));
     reported_ = now;
   }
+  // The report above is of the last epoch, and later ones are of the best.
+  if (at_.is_done && lane_.monitor) choose_results(lane_, at_, graphs_);
 }
 
 void LaneRunner::end_round(const Future<Outputs>& run) {
   at_.turn = 0;
   at_.is_done = ++at_.round == lane_.rounds || out_of_steps();
+  if (lane_.monitor) judge_round(*lane_.monitor);
   if (!lane_.until) return;
   if (condition_holds(run.get())) {
     at_.is_done = true;
@@ -65,6 +69,30 @@ void LaneRunner::end_round(const Future<Outputs>& run) {
     fail(Code::failed_precondition, "{}: it is still false after {}", lane_.until->subject,
          counted(static_cast<std::size_t>(at_.round), "run"));
   }
+}
+
+void LaneRunner::judge_round(const Monitor& monitor) {
+  const bool is_cut_short = members_.front().runner->batch() != 0;
+  const bool is_best =
+      judge_epoch(monitor, graphs_[monitor.graph].metric(monitor.metric), is_cut_short, at_);
+  at_.is_done = at_.is_done || is_out_of_patience(lane_, at_);
+  if (is_best) {
+    for (const Member& member : members_) member.runner->keep_as_best();
+  }
+  if (monitor.kept.empty()) return;
+  if (is_best) due_copy_ = &*monitor.keeping;
+  if (goes_back(lane_, at_)) due_copy_ = &*monitor.swapping;
+}
+
+BestEpoch LaneRunner::best_epoch(const Monitor& monitor) const {
+  BestEpoch best{
+      .metric = monitor.name, .epoch = best_epoch_at(at_), .is_kept = monitor.keeps_best};
+  if (best.epoch == 0) return best;
+  for (const Member& member : members_) {
+    at_.best.is_beaten_by_last ? member.runner->report_metrics(best.metrics)
+                               : member.runner->report_best_metrics(best.metrics);
+  }
+  return best;
 }
 
 bool LaneRunner::condition_holds(const Outputs& outputs) const {
@@ -103,6 +131,9 @@ Progress LaneRunner::progress(std::int64_t round, bool epoch_ended) const {
       static_cast<double>(progress.steps - progress.step) /
       static_cast<double>(std::max<std::int64_t>(progress.step - resumed_steps_, 1));
   for (const Member& member : members_) member.runner->report_metrics(progress.metrics);
+  if (!lane_.monitor) return progress;
+  progress.best = best_epoch(*lane_.monitor);
+  progress.stopped_early = at_.is_done && at_.round < lane_.rounds && !out_of_steps();
   return progress;
 }
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <span>
+#include <utility>
 
 #include "program/schedule/graph_runner.hpp"
 
@@ -22,6 +23,7 @@ struct LanePosition {
   bool is_done;
   /// Whether it was ended by its `until`.
   bool is_met = false;
+  BestSoFar best{};
 };
 
 /// One run at a time, as in GraphRunner. What it is given must outlive it.
@@ -41,6 +43,9 @@ class LaneRunner {
   void prefetch() noexcept { members_[at_.turn].runner->prefetch(); }
   /// Throws the error of `run`, which must be ready, or that of an `until` that cannot be met.
   void finish(const Future<Outputs>& run);
+  /// The graph of the lane's monitor that the last `finish` has made due, or null. The variables
+  /// fit the position only once that has run.
+  [[nodiscard]] const Graph* take_due_copy() noexcept { return std::exchange(due_copy_, nullptr); }
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -55,11 +60,15 @@ class LaneRunner {
   [[nodiscard]] bool condition_holds(const Outputs& outputs) const;
   [[nodiscard]] Progress progress(std::int64_t round, bool epoch_ended) const;
   void end_round(const Future<Outputs>& run);
+  void judge_round(const Monitor& monitor);
+  [[nodiscard]] BestEpoch best_epoch(const Monitor& monitor) const;
 
   const ScheduleLane& lane_;
+  std::span<GraphRunner> graphs_;
   const Report& report_;
   LanePosition at_;
   std::vector<Member> members_;
+  const Graph* due_copy_ = nullptr;
   /// The steps that were made before `started_`.
   std::int64_t resumed_steps_ = at_.runs[0];
   Clock::time_point started_ = Clock::now();
