@@ -508,6 +508,12 @@ void GraphReader::add_prediction(const YamlValue& item, Names& listed) {
                  .output = output_count_});
   value.about("prediction", value.text(), [&] {
     if (!dataset_) refuse("it has a value for each row, so its graph needs a \"dataset\"");
+    if (const Dataset& dataset = declarations_.datasets()[*dataset_]; dataset.drop_last) {
+      refuse(
+          "data set \"{}\" has \"drop_last\", which would leave rows out; give this graph one "
+          "that is \"like\" it",
+          dataset.name);
+    }
     if (item.is(Kind::mapping) && item.find("classes") != nullptr)
       prediction.classes = declarations_.field(*dataset_, item.at("classes"));
     for (const TensorType& type : builder_.types(add_output(value))) {
@@ -518,6 +524,10 @@ void GraphReader::add_prediction(const YamlValue& item, Names& listed) {
       if (prediction.classes && !is_integer(type.dtype))
         refuse("\"classes\" names whole numbers, such as an ArgMax's, not {}", to_string(type));
     }
+    if (!prediction.classes) return;
+    const Field& field = declarations_.datasets()[*dataset_].fields[*prediction.classes];
+    if (!field.table || !field.table->is_label)
+      refuse("field \"{}\" has no names of classes, as only a table's \"column\" has", field.name);
   });
 }
 

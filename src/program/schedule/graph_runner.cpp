@@ -239,6 +239,8 @@ void GraphRunner::report_predictions(ProgramResult& result) const {
     const Prediction& prediction = graph_.predictions[index];
     const Device device = placement_of(graph, graph.outputs[prediction.output]).devices()[0];
     result.outputs.push_back({prediction.name, {{device, reported[index]}}});
+    if (prediction.classes && data_ != nullptr && !data_->class_names(*prediction.classes).empty())
+      result.class_names[prediction.name] = data_->class_names(*prediction.classes);
   }
 }
 
