@@ -37,7 +37,7 @@ function(rondo_client_library name)
   set(target rondo_${name})
   set(exports ${PROJECT_SOURCE_DIR}/src/exports.map)
   file(GLOB_RECURSE client_sources CONFIGURE_DEPENDS *.cpp)
-  add_library(${target} SHARED ${client_sources})
+  add_library(${target} SHARED ${client_sources} ${PROJECT_SOURCE_DIR}/src/files/file_kind.cpp)
   add_library(rondo::${name} ALIAS ${target})
   rondo_settings(${target})
   set_target_properties(${target} PROPERTIES

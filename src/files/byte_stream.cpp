@@ -6,6 +6,7 @@
 
 #include "core/memory.hpp"
 #include "files/file.hpp"
+#include "files/file_kind.hpp"
 
 namespace rondo {
 namespace {
@@ -14,6 +15,7 @@ namespace {
 std::size_t size_of_file(const std::filesystem::path& path) {
   std::error_code problem;
   const std::size_t bytes = std::filesystem::file_size(path, problem);
+  if (problem) refuse_wrong_kind(path, FileRole::tensor, '"' + path.string() + '"');
   if (problem) fail_to_read(path, problem.value());
   return bytes;
 }

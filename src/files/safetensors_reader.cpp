@@ -7,6 +7,7 @@
 
 #include "core/buffer.hpp"
 #include "files/file.hpp"
+#include "files/file_kind.hpp"
 #include "files/safetensors.hpp"
 #include "files/stop.hpp"
 
@@ -168,6 +169,7 @@ SafetensorsReader::SafetensorsReader(std::filesystem::path path, std::stop_token
 }
 
 void SafetensorsReader::read_header() {
+  refuse_wrong_kind(path_, FileRole::safetensors, "it");
   struct stat status = {};
   if (fstat(file_.number(), &status) != 0 || !S_ISREG(status.st_mode))
     refuse("it is not a regular file");

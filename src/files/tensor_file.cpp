@@ -12,6 +12,7 @@
 #include "core/text.hpp"
 #include "files/array_stream.hpp"
 #include "files/file.hpp"
+#include "files/file_kind.hpp"
 #include "rondo/tensor_file.hpp"
 
 namespace rondo {
@@ -46,15 +47,14 @@ std::string choose_tensor(const TensorSource& source, const std::vector<std::str
   fail(Code::not_found, "\"{}\" has {}, and {}{}{}", source.file.string(),
        counted(names.size(), "tensor"),
        wanted.empty() ? "the one to read needs naming" : "none is called \"" + wanted + '"',
-       nearest.suggestion(), is_lenient || source.name ? "" : " The key \"tensor\" picks one.");
+       is_lenient || source.name ? "" : " (the key \"tensor\" picks one)", nearest.suggestion());
 }
 
-ArrayLayout read_array_header(ArrayStream& stream) {
+ArrayLayout read_array_header(ArrayStream& stream, const std::filesystem::path& file) {
   const std::string magic = stream.read_header(4);
   if (const auto layout = read_npy_header(stream, magic)) return *layout;
   if (const auto layout = read_idx_header(stream, magic)) return *layout;
-  if (magic.starts_with("PK"))
-    refuse("it is a zip archive, as .npz and .pt files are; save it as .npy or safetensors");
+  refuse_wrong_kind(file, FileRole::tensor, "it");
   refuse("it is not a .npy, safetensors or IDX file: it starts with the bytes {:02x}",
          fmt::join(std::vector<unsigned char>(magic.begin(), magic.end()), " "));
 }
@@ -82,7 +82,7 @@ auto read_array(const TensorSource& source, const NpzArchive* archive, const std
   if (archive != nullptr) return read_member(source, *archive, stop, read);
   ArrayStream stream(source.file, std::make_unique<FileStream>(source.file), stop);
   try {
-    const ArrayLayout layout = read_array_header(stream);
+    const ArrayLayout layout = read_array_header(stream, source.file);
     if (source.name) refuse("its one tensor has no name, so leave \"{}\" out", *source.name);
     check_size(layout.type);
     return read(stream, layout);

@@ -4,6 +4,7 @@
 #include <fstream>
 #include <string>
 
+#include "files/file_kind.hpp"
 #include "generate/decoding/sampler.hpp"
 #include "generate/errors.hpp"
 
@@ -14,6 +15,7 @@ namespace {
 std::filesystem::path folder_of_files(const std::filesystem::path& path) {
   std::error_code error;
   if (!is_directory(path, error)) {
+    refuse_wrong_kind(path, FileRole::model_folder, '"' + path.string() + '"');
     generation::fail(Code::not_found,
                      "\"{}\" is not a folder; give the one that has the model's config.json",
                      path.string());

@@ -162,7 +162,7 @@ class Data(CommandTest):
         fed = "--input=x=x.npy"
         for words, code, cause in [
             ([], "invalid_argument", "--input x=FILE.npy"),
-            (["--input=z=x.npy"], "not_found", 'did you mean "x"'),
+            (["--input=z=x.npy"], "not_found", 'no Input "z"; the only one is "x"'),
             (["--input=x.npy"], "invalid_argument", "NAME=FILE"),
             (["--input=x=gone.npy"], "not_found", "gone.npy"),
             (["--input=x=x.npz"], "invalid_argument", ".npz archive"),

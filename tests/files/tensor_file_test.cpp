@@ -142,7 +142,7 @@ TEST_CASE("a .npy file that cannot be read says why") {
   check(of("[('a', '<f4')]", "()"), "records");
   check(npy("{'descr': '|u1'}"), "malformed");
   check(std::string("\x93NUMPY\4\0\0\0", 10), "version 4.0", Code::unimplemented);
-  check("PK\3\4", ".npz");
+  check("PK\3\4", "a zip archive");
   const std::string whole = of("'<f4'", "(1,)", "abcd");
   for (std::size_t length = 1; length < whole.size(); ++length)
     check(whole.substr(0, length), "cut off");

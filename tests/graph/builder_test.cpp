@@ -53,8 +53,8 @@ TEST_CASE("a wrong node is refused with its place, and leaves the builder as it 
   const Code invalid = Code::invalid_argument;
   CHECK(add({.op = "AllReduce", .inputs = {ragged}}).message() ==
         "train.yaml:14:5: AllReduce \"bad\": cpu:0 gives f32[256], cpu:1 gives f32[128]");
-  check_error(add({.op = "Ngative"}), Code::not_found,
-              {"train.yaml:14:5", "Ngative", "did you mean"});
+  check_error(add({.op = "Negative"}), Code::not_found,
+              {"train.yaml:14:5", "Negative", "did you mean \"Neg\""});
   check_error(add({.op = "Neg"}), invalid, {"takes 1 input, not 0"});
   check_error(add({.op = "Neg", .inputs = {{99}}}), Code::not_found);
   check_error(add({.op = "Neg", .inputs = {{x.node, 1}}}), invalid, {"n0:1", "1 result"});

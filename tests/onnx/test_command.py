@@ -162,7 +162,8 @@ class Refusals(ModelTest):
         for content, cause in [
             (b"", "is empty"),
             (whole[:1000], "cut short"),
-            (b"<!DOCTYPE html>", "not an ONNX model"),
+            (b"Not found", "not an ONNX model"),
+            (b"<!DOCTYPE html>", "an HTML page, not an ONNX model"),
             (POINTER.encode(), "Git LFS pointer"),
         ]:
             (self.folder / "bad.onnx").write_bytes(content)

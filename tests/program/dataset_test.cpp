@@ -67,7 +67,8 @@ TEST_CASE("a faulty IDX file is named with its cause") {
   };
   const std::string whole = idx(0x08, {10, 5}, counting(50));
   check("", "empty");
-  check("<html>Not found</html>", "not a .npy, safetensors or IDX file");
+  check("Not found", "not a .npy, safetensors or IDX file");
+  check("<html>Not found</html>", "an HTML page, not a tensor file");
   check(whole + "x", "longer");
   check(gzipped(whole + "x"), "longer");
   check(idx(0x08, {60'000, 1'000'000}, "abc"), "60000000000 bytes, but 3 follow");
@@ -82,7 +83,7 @@ TEST_CASE("a faulty IDX file is named with its cause") {
   check_error(status_of([&] { std::ignore = load_tensor(scratch.path("gone")); }), Code::not_found,
               {"gone"});
   check_error(status_of([&] { std::ignore = load_tensor(scratch.path()); }), Code::invalid_argument,
-              {"directory"});
+              {"is a folder"});
 
   std::mt19937 random(5);
   for (int trial = 0; trial < 300; ++trial) {

@@ -8,6 +8,7 @@
 
 #include "core/fail.hpp"
 #include "core/text.hpp"
+#include "files/file_kind.hpp"
 #include "files/table/cells.hpp"
 #include "files/table/csv_reader.hpp"
 
@@ -216,6 +217,7 @@ std::size_t CsvLayout::find(const std::string& name) const {
 
 CsvLayout find_csv_layout(const CsvFile& file, std::span<const std::string> wanted,
                           const std::stop_token& stop) {
+  refuse_wrong_kind(file.path, FileRole::table, "it");
   const std::optional<char> announced = announced_separator(file, stop);
   const std::optional<char> known = file.separator ? file.separator : announced;
   const Interpretation sample = best_interpretation(file, wanted, announced ? 1 : 0,

@@ -4,7 +4,7 @@
 
 #include <system_error>
 
-#include "importers/git_lfs.hpp"
+#include "files/file_kind.hpp"
 
 namespace rondo::generation {
 
@@ -38,7 +38,7 @@ void check_downloaded(const std::filesystem::path& file) {
     throw Error(Code::invalid_argument,
                 name + (error ? " cannot be read: " + error.message() : " is not a regular file"));
   }
-  importers::refuse_lfs_pointer(file, name);
+  refuse_wrong_kind(file, FileRole::any_contents, name);
 }
 
 }  // namespace rondo::generation

@@ -1,7 +1,9 @@
 #include "generate/model/weight_files.hpp"
 
 #include <algorithm>
+#include <set>
 
+#include "files/file_kind.hpp"
 #include "generate/model/settings.hpp"
 
 namespace rondo::generation {
@@ -25,6 +27,23 @@ bool stays_in_folder(const std::string& name) {
          std::ranges::count(path, "..") == 0;
 }
 
+// As `; pytorch_model.bin is a PyTorch file...`, if the folder has weights in another format.
+std::string describe_other_weights(const std::filesystem::path& folder) {
+  const std::set<std::filesystem::path> extensions{".bin", ".gguf", ".h5", ".onnx", ".pt", ".pth"};
+  std::set<std::filesystem::path> files;
+  std::error_code taken_as_empty;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, taken_as_empty)) {
+    const std::filesystem::path& file = entry.path();
+    if (extensions.contains(file.extension()) && file.filename() != "training_args.bin")
+      files.insert(file);
+  }
+  for (const std::filesystem::path& file : files) {
+    if (const auto kind = describe_wrong_kind(file, FileRole::safetensors))
+      return "; " + file.filename().string() + " is " + *kind;
+  }
+  return {};
+}
+
 }  // namespace
 
 void WeightFiles::open(const std::filesystem::path& folder, Problems& problems) {
@@ -36,11 +55,8 @@ void WeightFiles::open(const std::filesystem::path& folder, Problems& problems) 
   } else if (has_entry(folder / index)) {
     open_shards(folder / index, problems);
   } else {
-    const bool has_pickle = has_entry(folder / "pytorch_model.bin") ||
-                            has_entry(folder / "pytorch_model.bin.index.json");
     throw Error(Code::not_found, "the weights are missing: there is no " + single + " and no " +
-                                     index +
-                                     (has_pickle ? "; pytorch_model.bin cannot be read" : ""));
+                                     index + describe_other_weights(folder));
   }
 }
 

@@ -4,8 +4,8 @@
 #include <fstream>
 #include <system_error>
 
+#include "files/file_kind.hpp"
 #include "generate/errors.hpp"
-#include "importers/git_lfs.hpp"
 
 namespace rondo::generation {
 namespace {
@@ -28,8 +28,9 @@ std::string read_text_file(const std::filesystem::path& file) {
   const std::uintmax_t size = std::filesystem::file_size(file, error);
   if (error == std::errc::no_such_file_or_directory)
     fail(Code::not_found, "{}: there is no such file", file.string());
+  const bool is_template = file.extension() == ".jinja";
+  refuse_wrong_kind(file, is_template ? FileRole::any_contents : FileRole::json, file.string());
   if (error) refuse("{}: cannot be read as a file: {}", file.string(), error.message());
-  importers::refuse_lfs_pointer(file, file.string());
 
   std::string text(size, '\0');
   if (!std::ifstream(file, std::ios::binary).read(text.data(), std::ssize(text)))

@@ -10,7 +10,7 @@ namespace rondo::generation {
 
 using Json = nlohmann::json;
 
-/// Throws `not_found` if there is no such file, and refuses a Git LFS pointer.
+/// Throws `not_found` if there is no such file, and refuses one of a known other kind.
 std::string read_text_file(const std::filesystem::path& file);
 
 /// Refuses anything but an object, and one that is nested so deeply that a walk could overflow the

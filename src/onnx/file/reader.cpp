@@ -8,7 +8,7 @@
 #include <system_error>
 #include <utility>
 
-#include "importers/git_lfs.hpp"
+#include "files/file_kind.hpp"
 #include "onnx/errors.hpp"
 #include "onnx/file/model.hpp"
 #include "onnx/file/tensors.hpp"
@@ -58,7 +58,7 @@ onnx::ModelProto parse_model(const std::filesystem::path& file) {
     throw Error(number == ENOENT ? Code::not_found : Code::invalid_argument,
                 "cannot read it: " + std::generic_category().message(number));
   };
-  importers::refuse_lfs_pointer(file, "it");
+  refuse_wrong_kind(file, FileRole::onnx_model, "it");
   const int descriptor = open(file.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) fail_to_read(errno);
   google::protobuf::io::FileInputStream stream(descriptor, 1 << 18);

@@ -10,7 +10,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "importers/git_lfs.hpp"
+#include "files/file_kind.hpp"
 #include "onnx/errors.hpp"
 #include "onnx/file/model.hpp"
 
@@ -105,7 +105,7 @@ Tensor read_external(const onnx::TensorProto& proto, const TensorType& type, con
     }
   }
   const fs::path file = resolve_inside(folder, location);
-  importers::refuse_lfs_pointer(file, fmt::format("\"{}\"", file.string()));
+  refuse_wrong_kind(file, FileRole::any_contents, fmt::format("\"{}\"", file.string()));
   return files.read(file, offset, type);
 }
 

@@ -5,13 +5,23 @@
 #include "core/box.hpp"
 #include "core/fail.hpp"
 #include "core/stand_in.hpp"
+#include "files/file_kind.hpp"
 #include "program/checkpoint/seal.hpp"
 #include "program/checkpoint/state_text.hpp"
 
 namespace rondo {
+namespace {
+
+// The reader would refuse another kind of file too, but with advice on how to convert weights.
+SafetensorsReader open_checkpoint(const std::filesystem::path& path, const std::stop_token& stop) {
+  refuse_wrong_kind(path, FileRole::checkpoint, '"' + path.string() + '"');
+  return SafetensorsReader(path, stop);
+}
+
+}  // namespace
 
 CheckpointFile::CheckpointFile(const std::filesystem::path& path, const std::stop_token& stop)
-    : path_(path), stop_(stop), reader_(path, stop) {
+    : path_(path), stop_(stop), reader_(open_checkpoint(path, stop)) {
   const std::string checksum = check_seal(reader_);
   reader_.naming_file([&] {
     std::map<std::string, std::string> metadata = reader_.metadata();

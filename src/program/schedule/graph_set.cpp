@@ -45,7 +45,13 @@ std::vector<std::vector<Tensor>> bind_inputs(
     const auto found = places.find(name.substr(0, at) + lower_case(name.substr(at)));
     if (found == places.end()) {
       NearestName nearest(name);
-      for (const auto& place : places) nearest.offer(place.first);
+      // Each Input has several names, of which one has the form that was given.
+      const auto form_of = [](const std::string& text) {
+        return std::pair(text.find('/') == std::string::npos, text.find('@') == std::string::npos);
+      };
+      for (const auto& place : places) {
+        if (form_of(place.first) == form_of(name)) nearest.offer(place.first);
+      }
       fail(Code::not_found, "the program has no Input \"{}\"{}", name, nearest.suggestion());
     }
     for (const auto& [place, dtype] : found->second) *place = as_declared(tensor, dtype);

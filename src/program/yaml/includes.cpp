@@ -6,11 +6,13 @@
 
 #include "core/hash.hpp"
 #include "files/file.hpp"
+#include "files/file_kind.hpp"
 #include "files/stop.hpp"
 
 namespace rondo {
 
 std::string read_program_text(const std::filesystem::path& path, const std::stop_token& stop) {
+  refuse_wrong_kind(path, FileRole::program, '"' + path.string() + '"');
   const auto close = [](std::FILE* file) { std::fclose(file); };
   const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "rbe"), close);
   if (!file) fail_to_read(path, errno);
