@@ -99,7 +99,9 @@ void Console::print_line(std::string_view line) {
 
 void Console::show(const Progress& progress) {
   if (progress.epoch_ended) {
-    print_line(heading(progress) + figures(progress, progress.metrics.size()) +
+    // Without a metric's name, the line would not say which graph it is of.
+    print_line(heading(progress) + (progress.metrics.empty() ? " of " + progress.graph : "") +
+               figures(progress, progress.metrics.size()) +
                (progress.best && progress.best->epoch == progress.epoch ? "  best so far" : ""));
     if (progress.best && progress.entry_ended) print_line(verdict(progress, *progress.best));
   } else if (is_terminal_ && !progress.entry_ended) {

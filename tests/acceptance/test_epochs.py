@@ -88,6 +88,7 @@ class EarlyStopping(Epochs):
             )
             self.assertEqual(lines[4], "stopping early: valid_loss has not improved since epoch 2")
             self.assertRegex(lines[5], "^keeping epoch 2, the best: .* valid_loss 3.000")
+            self.assertRegex(lines[6], "^epoch 1/1 of later ")
             rows = list(csv.DictReader((self.folder / "m.csv").read_text().splitlines()))
             self.assertEqual([row["valid_loss"] for row in rows], ["5", "3", "4", "3", ""])
 
