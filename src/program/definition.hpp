@@ -127,6 +127,8 @@ struct ProgramGraph {
   std::size_t shares = 0;
   /// Of the tensors that its nodes take from files.
   LazyContents contents{};
+  /// Whether a partitioner has spread it over the program's mesh.
+  bool is_sharded = false;
 };
 
 struct Condition {

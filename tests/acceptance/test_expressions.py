@@ -80,6 +80,11 @@ class Expressions(CommandTest):
         for text, value in zip(texts, expected, strict=True):
             assert_allclose(got[text], value, rtol=1e-6, err_msg=text)
 
+    def test_signs_may_be_as_a_word_processor_sets_them(self):
+        text = "cast(`a\u2013b`\u00a0\u2013 1, \u2018i32\u2019) \u00d7 \u22122"
+        got = self.values([{"a\u2013b": "[3, 4]"}, {"y": text}])
+        assert_array_equal(got["y"], [-4, -6])
+
     def test_ops_take_attributes_by_place_and_by_name(self):
         got = self.values(
             [

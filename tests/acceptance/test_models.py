@@ -129,6 +129,22 @@ class Models(CommandTest):
             for name in names:
                 assert_allclose(got[name], whole[name], atol=1e-5, err_msg=f"{name} on {mesh}")
 
+    def test_a_mesh_gets_the_right_rows_of_a_mapped_archive(self):
+        rows = np.arange(2**18, dtype=np.float64).reshape(-1, 4)
+        np.savez(self.folder / "rows.npz", x=rows)
+        program = {
+            "devices": {"cpu": 4},
+            "datasets": {"rows": {"file": "rows.npz", "batch": 9999, "fields": {"x": {}}}},
+            "dataset": "rows",
+            "nodes": [{"y": "sum(x, axis=1)"}],
+            "metrics": {"mean": "y"},
+            "predictions": ["y"],
+        }
+        for mesh in [{"model": 4}, {"data": 2, "model": 2}]:
+            result = self.result(self.write("mesh.json", program | {"mesh": mesh}))
+            assert_array_equal(result["outputs"]["y"][0]["data"], rows.sum(axis=1))
+            assert_allclose(result["metrics"]["main_mean"], rows.sum(axis=1).mean())
+
     def test_mistakes_that_would_train_in_silence_are_refused(self):
         step = {"minimize": "cross_entropy(z, label)"}
         for nodes, test, cause in [

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "gpus.hpp"
+#include "rondo/tensor_file.hpp"
 #include "support/catch.hpp"
 #include "support/op_harness.hpp"
 #include "support/regression_job.hpp"
@@ -70,6 +71,28 @@ run: [{in_turn: [train, valid], epochs: 1}]
   const Tensors expected = results_of(program.run(on_cpus).get());
   for (const std::size_t limit : {std::size_t{0}, small_memory})
     CHECK(std::ranges::equal(train(program, on_one_card(program, limit)), expected, same_bits));
+}
+
+TEST_CASE("a mesh gets whole batches when only some of its members are streamed to") {
+  const Scratch scratch;
+  Tensor rows(DType::i32, {1024, 64});
+  std::iota(rows.mutable_elements<std::int32_t>().begin(),
+            rows.mutable_elements<std::int32_t>().end(), 0);
+  save_tensor(rows, scratch.path("x.npy"));
+  const Program program = Program::parse(R"(
+devices: {cpu: 4}
+mesh: {data: 2, model: 2}
+datasets: {train: {file: x.npy, batch: 9, shuffle_seed: 1, fields: {x: {}}}}
+dataset: train
+nodes: []
+outputs: [x]
+)",
+                                         scratch.path("job.yaml"));
+  Runtime on_cpus({.devices = program.devices()});
+  RuntimeOptions options = on_one_card(program, small_memory);
+  options.cards.pop_back();
+  CHECK(std::ranges::equal(train(program, options), results_of(program.run(on_cpus).get()),
+                           same_bits));
 }
 
 TEST_CASE("a job that is saved with its data on the card resumes streamed, and the other way") {

@@ -30,6 +30,35 @@ bool is_in_name(char letter) {
          ((byte | 0x20) >= 'a' && (byte | 0x20) <= 'z');
 }
 
+// What word processors and web pages make of spaces and signs. Each pair has one length in bytes,
+// so that columns stay right.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 9> typeset_signs{
+    {{"\u00a0", "  "},
+     {"\u202f", "   "},
+     {"\u2013", "  -"},
+     {"\u2212", "  -"},
+     {"\u00d7", " *"},
+     {"\u2018", "  '"},
+     {"\u2019", "'  "},
+     {"\u201c", "  \""},
+     {"\u201d", "\"  "}}};
+
+// What is in plain quotes stays as it is.
+std::string with_plain_signs(std::string text) {
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    if (text[at] == '`' || text[at] == '\'' || text[at] == '"') {
+      at = std::min(text.find(text[at], at + 1), text.size());
+      continue;
+    }
+    for (const auto& [typeset, plain] : typeset_signs) {
+      if (text.compare(at, typeset.size(), typeset) != 0) continue;
+      text.replace(at, plain.size(), plain);
+      at += plain.size() - 1;
+    }
+  }
+  return text;
+}
+
 // Wide enough for any 64-bit integer.
 long double number_in(const YamlValue& token) {
   const std::string_view text = token.text();
@@ -53,7 +82,8 @@ class ExpressionParser {
       for (const YamlValue& item : written_.list()) list.arguments.push_back(parse_within(item));
       return list;
     }
-    text_ = written_.text();
+    const std::string text = with_plain_signs(std::string(written_.text()));
+    text_ = text;
     Expression whole = parse_level(0);
     if (skip_spaces() < text_.size()) refuse_next("an operator");
     return whole;

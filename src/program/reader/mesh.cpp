@@ -59,6 +59,7 @@ void shard_program(ProgramDefinition& program, const Declarations& declarations,
         marks.push_back({{whole.feeds[feed]}, {{.axis = 0, .over = "data"}}});
     }
     graph.graph = partitioner.shard(graph.graph, marks);
+    graph.is_sharded = true;
     // An Input that takes one tensor a member now takes more.
     const std::vector<std::size_t>& inputs = GraphData::of(graph.graph)->feeds;
     const std::vector<Feed> before = std::exchange(graph.feeds, {});

@@ -33,33 +33,37 @@ void stream_rows(BatchFeeder::Reader& reader, std::span<const std::int64_t> rows
                       [&](std::byte* share) { copy_rows(reader.field, rows, share, threads); });
 }
 
-const Tensor& align_rows(BatchFeeder::Reader& reader, std::span<const std::int64_t> rows,
-                         Splitter& threads) {
+const Tensor& align_rows(BatchFeeder::Reader& reader, const Tensor& field,
+                         std::span<const std::int64_t> rows, Splitter& threads) {
   if (!reader.aligned || !reader.aligned.is_unique())
     reader.aligned = Tensor(reader.share.dtype, reader.share.shape);
-  copy_rows(reader.field, rows, reader.aligned.mutable_data(), threads);
+  copy_rows(field, rows, reader.aligned.mutable_data(), threads);
   return reader.aligned;
 }
 
+bool needs_gathering(const BatchFeeder::Reader& reader) {
+  return reader.stream || is_misaligned(reader.field);
+}
+
 template <class Number>
-std::span<Number> share_of(std::span<Number> rows, std::size_t ranks, std::size_t rank) {
-  const Part part = part_of(std::ssize(rows), ranks, rank);
+std::span<Number> numbers_in(std::span<Number> rows, const Part& part) {
   return rows.subspan(static_cast<std::size_t>(part.begin), static_cast<std::size_t>(part.count));
 }
 
 }  // namespace
 
 BatchFeeder::BatchFeeder(const ProgramGraph& graph, const LoadedDataset& data, Splitter& threads)
-    : data_(data), threads_(threads) {
+    : data_(data), threads_(threads), is_sharded_(graph.is_sharded) {
   const GraphData& nodes = *GraphData::of(graph.graph);
   for (std::size_t feed = 0; feed < graph.feeds.size(); ++feed) {
     if (graph.feeds[feed].kind != Feed::Kind::field) continue;
-    if (feed == 0 || nodes.feeds[feed] != nodes.feeds[feed - 1]) nodes_.push_back({feed});
+    if (feed == 0 || nodes.feeds[feed] != nodes.feeds[feed - 1])
+      nodes_.push_back({feed, graph.feeds[feed].field});
     std::vector<Reader>& readers = nodes_.back().readers;
     const auto devices = nodes.nodes[nodes.feeds[feed]].placement.devices();
     const Tensor& field = data.field(graph.feeds[feed].field);
     TensorType share = field.type();
-    share.shape[0] = part_of(data.batch(0).count, devices.size(), readers.size()).count;
+    share.shape[0] = share_of(data.batch(0).count, devices.size(), readers.size()).count;
     readers.push_back({devices[readers.size()], field, share});
   }
 }
@@ -79,18 +83,21 @@ void BatchFeeder::feed(std::int64_t run, std::span<Tensor> feeds) {
   for (BatchNode& node : nodes_) {
     const std::size_t ranks = node.readers.size();
     Tensor& numbers = feeds[node.first_feed + ranks] = rows;
+    // The members of a sharded graph read the same numbers, so all gather if one must.
+    const bool all_gather = is_sharded_ && std::ranges::any_of(node.readers, needs_gathering);
     for (std::size_t rank = 0; rank < ranks; ++rank) {
       Reader& reader = node.readers[rank];
       Tensor& fed = feeds[node.first_feed + rank];
-      if (!reader.stream && !is_misaligned(reader.field)) {
+      if (!all_gather && !needs_gathering(reader)) {
         fed = reader.field;
         continue;
       }
+      const Part share = share_of(rows.shape()[0], ranks, rank);
       fed = reader.stream ? reader.stream->flip()
-                          : align_rows(reader, share_of(rows.elements<std::int64_t>(), ranks, rank),
-                                       threads_);
+                          : align_rows(reader, data_.field(node.field),
+                                       numbers_in(rows.elements<std::int64_t>(), share), threads_);
       if (!numbers.is_unique()) numbers = copy_of(rows);
-      const auto places = share_of(numbers.mutable_elements<std::int64_t>(), ranks, rank);
+      const auto places = numbers_in(numbers.mutable_elements<std::int64_t>(), share);
       std::iota(places.begin(), places.end(), std::int64_t{0});
     }
   }
@@ -106,11 +113,15 @@ void BatchFeeder::fill_streams(std::int64_t run) {
       Reader& reader = node.readers[rank];
       if (!reader.stream) continue;
       const Tensor rows = rows_of(run);
-      stream_rows(reader, share_of(rows.elements<std::int64_t>(), node.readers.size(), rank),
-                  threads_);
+      const Part share = share_of(rows.shape()[0], node.readers.size(), rank);
+      stream_rows(reader, numbers_in(rows.elements<std::int64_t>(), share), threads_);
     }
   }
   filled_run_ = run;
+}
+
+Part BatchFeeder::share_of(std::int64_t rows, std::size_t ranks, std::size_t rank) const {
+  return is_sharded_ ? Part{0, rows} : part_of(rows, ranks, rank);
 }
 
 Tensor BatchFeeder::rows_of(std::int64_t run) {

@@ -48,15 +48,19 @@ class BatchFeeder {
   /// Its feeds are one for each reader, and then the numbers.
   struct BatchNode {
     std::size_t first_feed = 0;
+    std::size_t field = 0;
     std::vector<Reader> readers{};
   };
 
+  /// The rows of a batch that a member may read. A partitioner may give any row to any member.
+  [[nodiscard]] Part share_of(std::int64_t rows, std::size_t ranks, std::size_t rank) const;
   /// The numbers of that run's rows in the data set.
   [[nodiscard]] Tensor rows_of(std::int64_t run);
   void fill_streams(std::int64_t run);
 
   const LoadedDataset& data_;
   Splitter& threads_;
+  bool is_sharded_;
   std::vector<BatchNode> nodes_;
   /// The order of the epoch that was last asked for.
   Tensor order_;
