@@ -113,8 +113,11 @@ if(RONDO_BUILD_APPS)
   add_test(NAME stress_processes COMMAND rondo_stress --subject processes --count 5000 --seconds 15)
   add_test(NAME stress_processes_threaded
     COMMAND rondo_stress --subject processes --mode threaded --seconds 10)
+  add_test(NAME stress_membership
+    COMMAND rondo_stress --subject membership --count 100000 --seconds 8)
+  add_test(NAME stress_healing COMMAND rondo_stress --subject healing --count 5000 --seconds 8)
   set_tests_properties(stress_simulated stress_threaded stress_cards stress_cards_threaded
-    stress_processes stress_processes_threaded
+    stress_processes stress_processes_threaded stress_membership stress_healing
     PROPERTIES TIMEOUT 1200)
 endif()
 if(RONDO_OTHER_TBB)

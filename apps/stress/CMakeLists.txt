@@ -3,7 +3,7 @@ set(CMAKE_BUILD_RPATH $ORIGIN/../lib)
 
 # The harness is a library, so that tests can reach its parts.
 file(GLOB harness_sources CONFIGURE_DEPENDS
-  *.cpp passes/*.cpp processes/*.cpp replicas/*.cpp standing/*.cpp)
+  *.cpp healing/*.cpp passes/*.cpp processes/*.cpp replicas/*.cpp standing/*.cpp)
 add_library(rondo_stress_harness STATIC ${harness_sources})
 rondo_settings(rondo_stress_harness)
 rondo_use_internals(rondo_stress_harness)

@@ -52,7 +52,13 @@ std::string Coverage::table() const {
                                 "replicas' calls that succeeded",
                                 "hosts in several processes that",
                                 "optimized programs that",
-                                "calls on a warm channel, by their fault"};
+                                "calls on a warm channel, by their fault",
+                                "faults in modelled jobs",
+                                "modelled jobs that went on from",
+                                "how modelled jobs' processes ended",
+                                "faults in jobs that heal",
+                                "jobs that went on from",
+                                "how jobs that heal ended"};
   std::string text;
   std::optional<Section> shown;
   for (const auto& [key, times] : counts_) {

@@ -22,6 +22,12 @@ enum class Section : std::uint8_t {
   hosts,
   passes,
   warm_channels,
+  membership_faults,
+  membership_restarts,
+  membership_endings,
+  healing_faults,
+  healing_restarts,
+  healing_endings,
 };
 
 class Coverage {

@@ -41,7 +41,8 @@ std::variant<Arguments, int> parse_arguments(int count, char** words) {
                  "One thread and a virtual clock, or the real pool with random delays")
       ->check(CLI::IsMember({"simulated", "threaded"}));
   app.add_option("--subject", arguments.subject, "What each seed plays a scenario of")
-      ->check(CLI::IsMember({"graphs", "passes", "replicas", "processes", "channels", "all"}));
+      ->check(CLI::IsMember({"graphs", "passes", "replicas", "processes", "channels", "membership",
+                             "healing", "all"}));
   app.add_option("--cards", arguments.cards, "Make some or all of each scenario's devices GPUs")
       ->check(CLI::IsMember({"none", "simulated", "real"}));
   app.add_option("--seed", arguments.seed, "The first scenario; the next has the next number")
@@ -65,6 +66,12 @@ std::variant<Arguments, int> parse_arguments(int count, char** words) {
       throw CLI::ValidationError("--cards", "real cards keep real time; add --mode threaded");
     if (arguments.subject == "channels" && mode != "threaded")
       throw CLI::ValidationError("--subject", "channels need real threads; add --mode threaded");
+    if ((arguments.subject == "membership" || arguments.subject == "healing") &&
+        (mode != "simulated" || arguments.cards != "none" || arguments.prints_program)) {
+      throw CLI::ValidationError(
+          "--subject",
+          arguments.subject + " is only simulated, and takes neither --cards nor --print");
+    }
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
   }

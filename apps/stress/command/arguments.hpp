@@ -14,7 +14,7 @@ struct Arguments {
   /// The path by which the command was called.
   std::string command;
   bool is_threaded = false;
-  /// "graphs", "passes", "replicas", "processes", "channels" or "all".
+  /// "graphs", "passes", "replicas", "processes", "channels", "membership", "healing" or "all".
   std::string subject = "all";
   /// "none", "simulated" or "real".
   std::string cards = "none";

@@ -11,6 +11,8 @@
 #include "core/failure_log.hpp"
 #include "examination.hpp"
 #include "generator.hpp"
+#include "healing/healing_trial.hpp"
+#include "healing/membership_trial.hpp"
 #include "jitter.hpp"
 #include "passes/comparison.hpp"
 #include "processes/careless_hosts.hpp"
@@ -49,9 +51,11 @@ class Campaign {
       if (plays("replicas") && !replicas_pass(seed)) return 1;
       if (plays("channels") && arguments_.is_threaded && !channels_pass(seed)) return 1;
       // Reading a program file takes as long as ten of the others.
-      if (plays("processes") && (arguments_.subject != "all" || seed % 16 == 0) &&
-          (!processes_pass(seed) || !hosts_pass(seed)))
+      if (plays_sparsely("processes", seed, 16) && (!processes_pass(seed) || !hosts_pass(seed)))
         return 1;
+      if (is_plain() && plays_sparsely("membership", seed, 16) && !membership_passes(seed))
+        return 1;
+      if (is_plain() && plays_sparsely("healing", seed, 256) && !healing_passes(seed)) return 1;
       if (elapsed() < reported + seconds_between_reports) continue;
       reported = elapsed();
       fmt::print(stderr, "{:.0f} s: {} seeds have passed\n", reported, passed_ + 1);
@@ -68,6 +72,15 @@ class Campaign {
 
   [[nodiscard]] bool plays(std::string_view subject) const {
     return arguments_.subject == subject || arguments_.subject == "all";
+  }
+
+  [[nodiscard]] bool plays_sparsely(std::string_view subject, std::uint64_t seed,
+                                    std::uint64_t one_in) const {
+    return arguments_.subject == subject || (arguments_.subject == "all" && seed % one_in == 0);
+  }
+
+  [[nodiscard]] bool is_plain() const {
+    return !arguments_.is_threaded && arguments_.cards == "none";
   }
 
   [[nodiscard]] bool is_over() const {
@@ -142,6 +155,25 @@ class Campaign {
     return false;
   }
 
+  bool membership_passes(std::uint64_t seed) try {
+    sentry_.begin(seed);
+    check_membership(seed, coverage_);
+    return true;
+  } catch (const Violation& violation) {
+    std::ignore = announce(violation, seed);
+    return false;
+  }
+
+  bool healing_passes(std::uint64_t seed) try {
+    sentry_.begin(seed);
+    if (!healing_programs_) healing_programs_.emplace();
+    check_healing(*healing_programs_, seed, coverage_);
+    return true;
+  } catch (const Violation& violation) {
+    std::ignore = announce(violation, seed);
+    return false;
+  }
+
   bool replicas_pass(std::uint64_t seed) {
     Plot plot = generate_plot(seed, arguments_.is_threaded);
     auto violation = examine(plot, seed, mode_for(seed), coverage_);
@@ -175,6 +207,7 @@ class Campaign {
   FailureLog unread_{Logger({}, LogLevel::off)};
   Sentry sentry_;
   Coverage coverage_;
+  std::optional<HealingPrograms> healing_programs_;
   Instant start_ = std::chrono::steady_clock::now();
   std::uint64_t passed_ = 0;
 };

@@ -200,6 +200,11 @@ void SimulatedNetwork::kill(std::size_t process, std::size_t sends) {
   processes_[process].sends_before_death = sends;
 }
 
+bool SimulatedNetwork::is_dead(std::size_t process) {
+  const std::lock_guard lock(mutex_);
+  return processes_[process].is_dead;
+}
+
 bool SimulatedNetwork::is_dead_at_send(std::size_t process) {
   Process& own = processes_[process];
   if (!own.is_dead && own.sends_before_death && (*own.sends_before_death)-- == 0) die(process);

@@ -61,6 +61,7 @@ class SimulatedNetwork : public std::enable_shared_from_this<SimulatedNetwork> {
   /// The process dies in place of a send, after that many more. Each other one then gets some of
   /// what was on its way from there, and is told of the death at a time of its own.
   void kill(std::size_t process, std::size_t sends);
+  [[nodiscard]] bool is_dead(std::size_t process);
 
   /// From now on, all that is sent arrives at the next multiple of `length`, and nothing else takes
   /// time. With random times, a message that came early would lengthen `Traffic::rounds`.

@@ -6,16 +6,13 @@
 
 #include "cluster/job/polling.hpp"
 #include "cluster/link.hpp"
+#include "cluster/membership/member_change.hpp"
 #include "core/fail.hpp"
 
 namespace rondo {
 namespace {
 
 using namespace std::chrono_literals;
-
-constexpr int most_futile_changes = 3;
-// A process that was stopped itself must not count that time against the others.
-constexpr Duration longest_counted_pause = 200ms;
 
 // The keys of one view. A wait for one of them ends when the view is no longer worth starting in.
 class ViewStore final : public Store {
@@ -32,19 +29,17 @@ class ViewStore final : public Store {
   std::optional<std::string> get(const std::string& key,
                                  std::chrono::duration<double> timeout) override {
     std::optional<std::string> value = record_.store().get(prefix_ + key, timeout);
-    if (!value && is_outdated())
+    if (!value && is_time_to_look() && is_outdated(record_, view_))
       throw Error(loss_of({Code::unavailable, "a process was lost while the others were meeting"}));
     return value;
   }
 
  private:
-  [[nodiscard]] bool is_outdated() {
+  [[nodiscard]] bool is_time_to_look() {
     const Instant now = std::chrono::steady_clock::now();
     if (now < next_look_) return false;
     next_look_ = now + 10ms + view_.members.size() * 1ms;
-    return record_.is_changing(view_.number) || record_.view(view_.number + 1) ||
-           std::ranges::any_of(view_.members,
-                               [&](ProcessId id) { return record_.gone(id).has_value(); });
+    return true;
   }
 
   JobRecord record_;
@@ -61,14 +56,6 @@ std::vector<PeerNews> news_from(Link* link) {
   }
 }
 
-JobView ending_for(ProcessId id, const JobView& next) {
-  const auto loss = std::ranges::find(next.losses, id, &LostProcess::id);
-  const Status cause(Code::unavailable,
-                     fmt::format("the job has gone on without this process, since to the others {}",
-                                 loss->account));
-  return {.number = next.number, .ending = JobEnding{cause, true}};
-}
-
 }  // namespace
 
 JobMember::JobMember(const Membership& first, std::string job)
@@ -80,51 +67,45 @@ Membership JobMember::membership() const {
 }
 
 void JobMember::change_view(const MembershipRules& rules, Setback setback, Link* link) {
-  const Status cause = setback.cause;
-  if (link != nullptr) link->lose(cause);
-  Instant before = std::chrono::steady_clock::now();
-  if (setback.has_started_here && (before - changed_at_) / 4 > rules.peer_timeout)
-    futile_changes_ = 0;
-  setback.is_last_try = futile_changes_ >= most_futile_changes;
-  ViewChange change(record_, view_, id_, rules, std::move(setback));
-  std::optional<JobView> next;
-  try {
-    const Polling polling(1e9);
-    do {
-      const Instant now = std::chrono::steady_clock::now();
-      next = change.step(std::min(now - std::exchange(before, now), longest_counted_pause),
-                         news_from(link));
-    } while (!next && polling.pause());
-  } catch (const Error& error) {
-    throw Error(reworded(cause, fmt::format("{}; the job cannot go on without its store: {}",
-                                            cause.message(), error.what())));
-  }
-  futile_changes_ = next->members == view_.members ? futile_changes_ + 1 : 0;
-  changed_at_ = before;
-  view_ = next->ending || next->place_of(id_) ? *std::move(next) : ending_for(id_, *next);
+  if (link != nullptr) link->lose(setback.cause);
+  Change change(*this, rules, std::move(setback), std::chrono::steady_clock::now());
+  const Polling polling(1e9);
+  while (!change.step(std::chrono::steady_clock::now(), news_from(link)))
+    std::this_thread::sleep_for(polling.interval());
 }
 
 void JobMember::await_admission(Duration timeout, const std::stop_token& stop) {
   record_.note_ready(id_);
   const Polling polling(to_seconds(timeout));
-  while (!view_.ending && !view_.place_of(id_)) {
-    if (std::optional<JobView> next = record_.view(view_.number + 1)) {
-      view_ = *std::move(next);
-    } else if (stop.stop_requested()) {
-      fail(Code::cancelled, "stopped while waiting to join the job");
-    } else if (!polling.pause()) {
-      fail(Code::unavailable,
-           "the job has not let this process in after {} s; if it is running, and a step takes "
-           "that long, raise --peer-timeout",
-           to_seconds(timeout));
-    }
+  while (!look_for_admission()) {
+    if (stop.stop_requested()) fail(Code::cancelled, "stopped while waiting to join the job");
+    if (polling.pause()) continue;
+    fail(Code::unavailable,
+         "the job has not let this process in after {} s; if it is running, and a step takes "
+         "that long, raise --peer-timeout",
+         to_seconds(timeout));
   }
+}
+
+bool JobMember::look_for_admission() {
+  while (!view_.ending && !view_.place_of(id_)) {
+    std::optional<JobView> next = record_.view(view_.number + 1);
+    if (!next) return false;
+    view_ = *std::move(next);
+  }
+  return true;
 }
 
 void JobMember::end_job(const JobEnding& ending) const noexcept try {
   record_.propose({.number = view_.number + 1, .ending = ending});
 } catch (...) {
   // The failure is ignored: without the store, nobody can be changing the view.
+}
+
+bool is_outdated(const JobRecord& record, const JobView& view) {
+  return record.is_changing(view.number) || record.view(view.number + 1) ||
+         std::ranges::any_of(view.members,
+                             [&](ProcessId id) { return record.gone(id).has_value(); });
 }
 
 JobView latest_view(const JobRecord& record, JobView view) {

@@ -4,15 +4,21 @@
 #include <stop_token>
 #include <string>
 
-#include "cluster/membership/view_change.hpp"
+#include "cluster/membership/job_record.hpp"
+#include "core/time.hpp"
 
 namespace rondo {
 
 class Link;
+struct MembershipRules;
+struct Setback;
 
 /// One thread at a time may use it and its copies, which share the store.
 class JobMember {
  public:
+  /// `change_view` in steps that do not block; see member_change.hpp.
+  class Change;
+
   /// For a process that has just met the job's others. `job` is their `JobRecord::name`.
   JobMember(const Membership& first, std::string job);
   /// For a job that has been published. A process that is not in `view` must `await_admission`.
@@ -34,6 +40,8 @@ class JobMember {
   /// Blocks until a view has this newcomer, or the job has ended. Throws after `timeout`, or on
   /// `stop`.
   void await_admission(Duration timeout, const std::stop_token& stop);
+  /// For a newcomer that is ready: gives whether a view has it by now, or the job has ended.
+  [[nodiscard]] bool look_for_admission();
   /// Tells those that may be changing the view that there is no need.
   void end_job(const JobEnding& ending) const noexcept;
 
@@ -46,6 +54,9 @@ class JobMember {
   int futile_changes_ = 0;
   Instant changed_at_;
 };
+
+/// Whether a member is gone or has begun to change the view, which is then not worth starting in.
+bool is_outdated(const JobRecord& record, const JobView& view);
 
 /// The view itself, or the latest of those that follow it.
 JobView latest_view(const JobRecord& record, JobView view);

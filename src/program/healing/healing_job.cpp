@@ -7,10 +7,12 @@
 #include "cluster/job/environment.hpp"
 #include "cluster/job/memory_store.hpp"
 #include "cluster/job/secret.hpp"
+#include "cluster/membership/view_change.hpp"
 #include "core/fail.hpp"
 #include "core/outcome.hpp"
 #include "core/text.hpp"
 #include "program/healing/device_shares.hpp"
+#include "program/healing/next_move.hpp"
 #include "program/schedule/execution.hpp"
 #include "program/schedule/graph_set.hpp"
 #include "rondo/launcher.hpp"
@@ -85,9 +87,11 @@ class HealingJob::State {
       has_started_here_ = false;
       const Status outcome = status_of(attempt);
       watch_ = {};
-      if (!is_worth_another_try(outcome)) return end(outcome, true);
-      const std::size_t place = member_->place();
-      if (!is_lost(outcome) && member_->view().is_newcomer(place)) withdraw(outcome);
+      if (!member_) return end(outcome, true);
+      const NextMove move = next_move(member_->view(), member_->place(), outcome,
+                                      link() != nullptr && link()->is_lost(), has_started_here_);
+      if (move == NextMove::end_job) return end(outcome, true);
+      if (move == NextMove::withdraw) withdraw(outcome);
       change_view(outcome);
     }
     has_started_ = member_->view().ending->has_started;
@@ -137,17 +141,6 @@ class HealingJob::State {
  private:
   [[nodiscard]] Cluster& cluster() const noexcept { return JobServices(*runtime_).cluster(); }
   [[nodiscard]] Link* link() const noexcept { return runtime_ ? cluster().link() : nullptr; }
-
-  // A loss may show as another failure first, such as that of a variable which it has spoilt.
-  [[nodiscard]] bool is_lost(const Status& outcome) const noexcept {
-    return is_loss(outcome) || (link() != nullptr && link()->is_lost());
-  }
-
-  // A newcomer with the wrong program or data must not end the job.
-  [[nodiscard]] bool is_worth_another_try(const Status& outcome) const noexcept {
-    return member_ && !outcome.ok() &&
-           (is_lost(outcome) || (!has_started_here_ && member_->view().newcomers > 0));
-  }
 
   void change_view(const Status& cause) {
     must_tell_ = true;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cluster/membership/view_change.hpp"
 #include "core/fail.hpp"
 #include "runtime/engine.hpp"
 
