@@ -80,7 +80,9 @@ Mask ModelledJob::owed_a_future() const {
   });
   if (has_wrong_one && !knows_the_program) return 0;
   // If a start fails, nothing tells which newcomer is to blame.
-  const Mask suspects = are_deaths_known && !has_wrong_one ? 0 : newcomers_of(latest_);
+  const std::optional<ModelledRestart>& restart = attempts_.back().restart;
+  const bool may_fail = has_wrong_one || (restart && !restart->lost_variable.empty());
+  const Mask suspects = are_deaths_known && !may_fail ? 0 : newcomers_of(latest_);
   const Mask healthy = members & ~troubled_ & ~suspects;
   const bool is_enough = std::cmp_greater_equal(std::popcount(healthy), rules_.min_processes) &&
                          (are_deaths_known || 2 * std::popcount(healthy) > std::popcount(members));
@@ -149,8 +151,12 @@ void ModelledJob::check_exit(const Process& process, const Status& outcome) {
       std::ranges::find_if(causes, [&](const auto& each) { return says(outcome, each.first); });
   if (cause == causes.end() || faults_ == 0) return flag("unexplained ending", outcome.message());
   coverage_.count(Section::membership_endings, cause->second);
-  if (!ending_ && (owed_a_future() & process.mask()) != 0 && !has_had_partition_)
+  // One that was right to stop is of no use to a member that wakes later, and reads its report.
+  if ((owed_a_future() & process.mask()) == 0) {
+    troubled_ |= process.mask();
+  } else if (!ending_ && !has_had_partition_) {
     flag("healthy process lost", outcome.message());
+  }
 }
 
 void ModelledJob::check_end() {

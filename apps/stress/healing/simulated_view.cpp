@@ -41,7 +41,7 @@ SimulatedView::SimulatedView(SimulatedJob& job, JobView view)
       view_(std::move(view)),
       clock_(make_simulator(job.random.bits(), Submitters::callbacks)),
       world_(connect_members(job, view_, clock_)),
-      slice_(job.random.pick<Duration>({100us, 400us, 1500us})) {
+      slice_(job.random.pick<Duration>({40us, 150us, 600us})) {
   plan_faults();
   for (const ProcessId id : view_.members) {
     Member& member = members_.emplace_back(job.processes[id], members_.size());
@@ -67,9 +67,9 @@ void SimulatedView::plan_faults() {
   fault_ = random.pick({Fault::kill, Fault::kill, Fault::kill, Fault::kill, Fault::join,
                         job_.rules.has_launcher ? Fault::freeze : Fault::cut_off});
   if ((fault_ == Fault::kill ? most_kills : half) == 0) fault_ = Fault::join;
-  slices_to_fault_ = random.below(random.pick<std::size_t>({3, 12}));
+  slices_to_fault_ = random.below(random.pick<std::size_t>({3, 20}));
   if (fault_ != Fault::kill) return;
-  const std::size_t sends = (size - 1) * random.pick<std::size_t>({6, 25, 60, 60});
+  const std::size_t sends = (size - 1) * random.pick<std::size_t>({6, 30, 60, 90});
   for (std::size_t left = random.one_in(4) ? 1 + random.below(most_kills) : 1; left > 0; --left) {
     const std::size_t victim = random.below(size);
     world_.network().kill(victim, random.below(sends));

@@ -50,7 +50,7 @@ struct JobView {
   std::uint64_t number = 0;
   /// Oldest first.
   std::vector<ProcessId> members{};
-  /// How many of the last members were not in the view before.
+  /// How many of the last members the job has yet to start with.
   std::size_t newcomers = 0;
   /// How many processes the job started with.
   std::size_t founders = 0;

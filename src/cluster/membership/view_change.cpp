@@ -30,16 +30,26 @@ std::optional<JobView> ViewChange::step(Duration passed, std::span<const PeerNew
   if (!std::exchange(has_begun_, true)) record_.begin_change(view_.number);
   waited_ += passed;
   learn(news);
-  if (!report() || std::ranges::any_of(peers_, [&](const Peer& peer) { return is_awaited(peer); }))
-    return std::nullopt;
-
-  const Side side = find_side();
+  if (!report()) return std::nullopt;
+  Side reporters;
   std::size_t voters = 0;
-  for (std::size_t place = 0; place < peers_.size(); ++place) voters += is_voter(place) ? 1 : 0;
+  for (std::size_t place = 0; place < peers_.size(); ++place) {
+    if (is_awaited(place)) return std::nullopt;
+    if (peers_[place].report && !peers_[place].gone) reporters.push_back(place);
+    voters += is_voter(place) ? 1 : 0;
+  }
+
+  const Side best = find_side(reporters);
+  std::erase_if(reporters, [this](std::size_t place) { return !hear_each_other(own_, place); });
+  Side side = find_side(std::move(reporters));
+  if (best.size() >= side.size() && std::ranges::binary_search(best, own_)) side = best;
   const auto votes = std::ranges::count_if(side, [&](std::size_t each) { return is_voter(each); });
-  if (std::cmp_less(2 * votes, voters) || !std::ranges::binary_search(side, own_))
-    return stop_in_minority(side, voters);
-  return go_on_with(side);
+  const bool is_minority = std::cmp_less(2 * votes, voters);
+  // The better side may itself wait for a whole timeout, and a proposal from here would undo it.
+  const bool is_outdone = best.size() >= side.size() && best != side;
+  if (is_outdone && (!is_minority || rules_.has_launcher) && waited_ / 2 < rules_.peer_timeout)
+    return std::nullopt;
+  return is_minority ? stop_in_minority(side, voters) : go_on_with(std::move(side));
 }
 
 void ViewChange::learn(std::span<const PeerNews> news) {
@@ -51,8 +61,9 @@ void ViewChange::learn(std::span<const PeerNews> news) {
     // A launcher ends the job if a process has exited by itself, and only it can tell.
     if (!peer.gone && peer.news.has_exited && !rules_.has_launcher)
       peer.gone = peer.news.has_departed ? "has ended its runtime" : "has exited or been killed";
-    if (!peer.gone && !peer.report)
-      peer.report = record_.report(view_.number, view_.members[place]);
+    if (peer.gone || peer.report) continue;
+    peer.report = record_.report(view_.number, view_.members[place]);
+    if (peer.report) std::ranges::sort(*peer.report);
   }
 }
 
@@ -67,14 +78,25 @@ bool ViewChange::report() {
     const PeerNews& news = peers_[place].news;
     if (!news.has_answered && !news.has_departed) unheard.push_back(view_.members[place]);
   }
+  std::ranges::sort(unheard);
   record_.put_report(view_.number, view_.members[own_], unheard);
   peers_[own_].report = std::move(unheard);
   waited_ = {};
   return true;
 }
 
-bool ViewChange::is_awaited(const Peer& peer) const {
-  if (peer.gone || peer.news.is_silent()) return false;
+bool ViewChange::is_awaited(std::size_t place) const {
+  const Peer& peer = peers_[place];
+  if (peer.gone) return false;
+  // A member that this one hears may be on a larger side with one that this one does not.
+  if (peer.news.is_silent()) {
+    if (peer.report || waited_ >= rules_.peer_timeout) return false;
+    for (std::size_t other = 0; other < peers_.size(); ++other) {
+      const Peer& witness = peers_[other];
+      if (witness.report && !witness.gone && hears(other, place)) return true;
+    }
+    return false;
+  }
   // The launcher has yet to say whether the job goes on.
   if (peer.news.has_exited) return waited_ < rules_.peer_timeout;
   if (peer.report) return false;
@@ -84,29 +106,33 @@ bool ViewChange::is_awaited(const Peer& peer) const {
                         : rules_.peer_timeout);
 }
 
+bool ViewChange::hears(std::size_t listener, std::size_t speaker) const {
+  return !std::ranges::binary_search(*peers_[listener].report, view_.members[speaker]);
+}
+
 bool ViewChange::hear_each_other(std::size_t one, std::size_t other) const {
-  const auto hears = [&](std::size_t listener, std::size_t speaker) {
-    return std::ranges::count(*peers_[listener].report, view_.members[speaker]) == 0;
-  };
   return hears(one, other) && hears(other, one);
 }
 
-// Of the members that this one is in touch with, the one with most broken ways goes, and so on.
-// Among equals the youngest goes, so that all who have the same reports find the same side.
-ViewChange::Side ViewChange::find_side() const {
-  Side side;
-  for (std::size_t place = 0; place < peers_.size(); ++place) {
-    if (peers_[place].report && !peers_[place].gone && hear_each_other(own_, place))
-      side.push_back(place);
-  }
-  while (true) {
-    std::pair<std::ptrdiff_t, std::size_t> worst;
-    for (const std::size_t place : side) {
-      const auto is_broken = [&](std::size_t other) { return !hear_each_other(place, other); };
-      worst = std::max(worst, {std::ranges::count_if(side, is_broken), place});
+// The candidate with most broken ways goes, and so on. Among equals it is the one that most have
+// not heard, which may have been frozen, and then the youngest. So all who have the same reports
+// find the same side.
+ViewChange::Side ViewChange::find_side(Side candidates) const {
+  // By place: its broken ways, and how many do not hear it.
+  std::vector<std::pair<int, int>> faults(peers_.size());
+  const auto count_ways_of = [&](std::size_t place, int each) {
+    for (const std::size_t other : candidates) {
+      if (!hear_each_other(place, other)) faults[other].first += each;
+      if (!hears(place, other)) faults[other].second += each;
     }
-    if (worst.first == 0) return side;
-    std::erase(side, worst.second);
+  };
+  for (const std::size_t place : candidates) count_ways_of(place, 1);
+  while (true) {
+    const std::size_t worst = std::ranges::max(
+        candidates, {}, [&](std::size_t place) { return std::pair(faults[place], place); });
+    if (faults[worst].first == 0) return candidates;
+    std::erase(candidates, worst);
+    count_ways_of(worst, -1);
   }
 }
 
@@ -123,6 +149,11 @@ std::optional<JobView> ViewChange::go_on_with(Side side) {
   JobView next{.number = view_.number + 1, .founders = view_.founders, .admitted = view_.admitted};
   next.losses = losses_outside(side);
   for (const std::size_t place : side) next.members.push_back(view_.members[place]);
+  // Newcomers that have not had their trial stay on it, unless nobody else is left.
+  if (!setback_.has_started_here && !side.empty() && !view_.is_newcomer(side[0])) {
+    next.newcomers =
+        std::ranges::count_if(side, [this](std::size_t place) { return view_.is_newcomer(place); });
+  }
   const std::vector<ProcessId> applicants = record_.applicants(view_);
   for (const ProcessId id : applicants) {
     if (!record_.is_ready(id)) continue;

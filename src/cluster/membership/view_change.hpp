@@ -1,10 +1,10 @@
 // One process's part in agreeing on a job's next view.
 //
 // Each member that is left reports which others it cannot hear, and waits for the reports of those
-// that it can. From these it works out its *side*: members that all hear each other. A side with at
-// least half of the members proposes itself, and the store keeps the first proposal. So there is
-// never more than one next view, whatever the timing. Members that are known to be gone do not
-// count, and nor do newcomers until the job has started with them.
+// that it or they can. From these it works out its *side*: members that all hear each other. A side
+// with at least half of the members proposes itself, unless a better one is about to, and the store
+// keeps the first proposal. So there is never more than one next view, whatever the timing. Members
+// that are known to be gone do not count, and nor do newcomers until the job has started with them.
 #pragma once
 
 #include <optional>
@@ -55,6 +55,7 @@ class ViewChange {
     PeerNews news{.has_answered = true};
     /// How it has gone, if that is certain.
     std::optional<std::string> gone;
+    /// In ascending order.
     std::optional<std::vector<ProcessId>> report;
   };
   /// Places in the view, in ascending order.
@@ -62,9 +63,10 @@ class ViewChange {
 
   void learn(std::span<const PeerNews> news);
   [[nodiscard]] bool report();
-  [[nodiscard]] bool is_awaited(const Peer& peer) const;
+  [[nodiscard]] bool is_awaited(std::size_t place) const;
+  [[nodiscard]] bool hears(std::size_t listener, std::size_t speaker) const;
   [[nodiscard]] bool hear_each_other(std::size_t one, std::size_t other) const;
-  [[nodiscard]] Side find_side() const;
+  [[nodiscard]] Side find_side(Side candidates) const;
   [[nodiscard]] bool is_voter(std::size_t place) const;
   [[nodiscard]] std::optional<JobView> go_on_with(Side side);
   [[nodiscard]] std::optional<JobView> stop_in_minority(const Side& side, std::size_t voters);

@@ -144,6 +144,7 @@ class HealingJob::State {
 
   void change_view(const Status& cause) {
     must_tell_ = true;
+    const std::size_t admitted = member_->view().admitted.size();
     member_->change_view(rules_,
                          {.cause = cause,
                           .has_started_here = has_started_here_,
@@ -154,7 +155,7 @@ class HealingJob::State {
     if (options_.child) options_.child->wake_launcher();
     if (view.ending || member_->place() != 0 || !options_.report) return;
     std::string news = to_string(view.losses);
-    for (const ProcessId id : std::span(view.members).last(view.newcomers))
+    for (const ProcessId id : std::span(view.admitted).subspan(admitted))
       news += fmt::format("{}process {} joins", news.empty() ? "" : "; ", id);
     options_.report(fmt::format("{}; the job goes on with {} process{}",
                                 news.empty() ? cause.message() : news, view.members.size(),
