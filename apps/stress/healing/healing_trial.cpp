@@ -58,7 +58,7 @@ class HealingTrial {
         ++random_.pick(job_.first_shares);
     }
     // Files take far longer than all the rest.
-    const bool saves = random_.one_in(program().sole_holders.empty() ? 24 : 4);
+    const bool saves = random_.one_in(program().sole_holders.empty() ? 24 : 2);
     const bool has_metrics = !program().metrics.empty() && (saves || random_.one_in(4));
     if (saves || has_metrics) folder_.emplace();
     if (saves) job_.options.checkpoint = {folder_->path() / "saved", random_.pick({0, 3, 3, 5})};

@@ -286,7 +286,11 @@ std::optional<SimulatedNetwork::Letter> SimulatedNetwork::take(std::size_t proce
   const Instant now = own.clock->now();
   if (own.is_cut_off && !own.is_dead) return std::nullopt;
   for (auto& [source, lane] : own.lanes) {
-    const bool is_stuck = own.is_dead || (processes_[source.first].is_cut_off && lane.escaped == 0);
+    // Only a poll takes data from shared memory, and none does once that is abandoned.
+    const bool is_dropped =
+        own.has_abandoned && !hosts_.empty() && hosts_[source.first] == hosts_[process];
+    const bool is_stuck =
+        own.is_dead || is_dropped || (processes_[source.first].is_cut_off && lane.escaped == 0);
     if (is_stuck || lane.sends.empty() || lane.receives.empty() ||
         std::max(lane.sends[0].due, lane.receives[0].due) > now) {
       continue;
