@@ -42,6 +42,7 @@ void ModelledJob::follow_views() {
   ending_ = next->ending;
   if (ending_) return;
   check_quorum(*next);
+  owed_before_ = owed_a_future();
   for (const LostProcess& loss : next->losses) left_out_ |= mask_of(loss.id);
   latest_ = *std::move(next);
 }
@@ -152,7 +153,9 @@ void ModelledJob::check_exit(const Process& process, const Status& outcome) {
   if (cause == causes.end() || faults_ == 0) return flag("unexplained ending", outcome.message());
   coverage_.count(Section::membership_endings, cause->second);
   // One that was right to stop is of no use to a member that wakes later, and reads its report.
-  if ((owed_a_future() & process.mask()) == 0) {
+  const bool is_behind =
+      process.attempt != nullptr && process.attempt->view.number < latest_.number;
+  if (((is_behind ? owed_before_ : owed_a_future()) & process.mask()) == 0) {
     troubled_ |= process.mask();
   } else if (!ending_ && !has_had_partition_) {
     flag("healthy process lost", outcome.message());

@@ -207,6 +207,8 @@ class ModelledJob {
   /// The latest in the store that has members.
   JobView latest_;
   std::optional<JobEnding> ending_;
+  /// `owed_a_future` as the latest view was decided.
+  Mask owed_before_ = 0;
   /// The step of the latest snapshot that all have voted for, unless the job has gone back since.
   std::int64_t kept_step_ = 0;
   bool has_right_result_ = false;
