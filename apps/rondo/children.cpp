@@ -108,6 +108,20 @@ void Children::start(std::span<const char* const> words, const std::vector<std::
   ids_.push_back(id);
 }
 
+bool Children::is_stopped(std::size_t process) const {
+  siginfo_t news{};
+  return is_running(process) &&
+         waitid(P_PID, static_cast<id_t>(ids_[process]), &news, WSTOPPED | WNOHANG | WNOWAIT) ==
+             0 &&
+         news.si_pid != 0;
+}
+
+void Children::kill_stopped() const {
+  for (std::size_t process = 0; process < ids_.size(); ++process) {
+    if (is_stopped(process)) kill(ids_[process], SIGKILL);
+  }
+}
+
 bool Children::are_all_gone() const {
   return std::ranges::all_of(ids_, [](pid_t id) { return id == 0; });
 }

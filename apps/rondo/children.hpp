@@ -41,7 +41,10 @@ class Children {
   /// How many have been started.
   [[nodiscard]] std::size_t size() const noexcept { return ids_.size(); }
   [[nodiscard]] bool is_running(std::size_t process) const { return ids_[process] != 0; }
+  /// Whether a signal such as SIGSTOP holds it.
+  [[nodiscard]] bool is_stopped(std::size_t process) const;
   [[nodiscard]] bool are_all_gone() const;
+  void kill_stopped() const;
   void send_to_all(int signal) const;
   /// Kills a child, which `wait` then never gives. Its id stays taken until this is destroyed, so a
   /// signal that is still meant to wake it reaches no other process.

@@ -30,6 +30,7 @@ void HealingSupervisor::start_next() {
 void HealingSupervisor::note(const std::optional<Children::Ending>& ending) {
   if (ending) note_ending(*ending);
   dismiss_those_left_out();
+  watch_stopped_children();
   if (const auto end = watch_.ending())
     end_within(end->status.ok() ? arguments_.runtime.peer_timeout : time_to_follow);
 }
@@ -82,6 +83,25 @@ void HealingSupervisor::dismiss_those_left_out() {
     children_.dismiss(id);
     if (!has_ended) replace();
   }
+}
+
+// The job leaves a frozen process out by itself, but not if only such processes have outlived a
+// loss, and not soon enough for a user who has asked it to stop.
+void HealingSupervisor::watch_stopped_children() {
+  const std::vector<std::size_t> members = watch_.members();
+  const auto count = [&](bool (Children::*test)(std::size_t) const) {
+    return std::ranges::count_if(members, std::bind_front(test, &children_));
+  };
+  const auto running = count(&Children::is_running);
+  const auto stopped = count(&Children::is_stopped);
+  const bool is_stuck = stopped == running && running < std::ssize(members);
+  if (stopped == 0 || !(is_stuck || stop_.stop_requested())) return end_of_patience_.reset();
+  const auto then =
+      after(stop_.stop_requested() ? time_to_follow : arguments_.runtime.peer_timeout);
+  end_of_patience_ = std::min(end_of_patience_.value_or(then), then);
+  if (std::chrono::steady_clock::now() < *end_of_patience_) return;
+  children_.kill_stopped();
+  end_of_patience_.reset();
 }
 
 int HealingSupervisor::conclude() {

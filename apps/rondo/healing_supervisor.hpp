@@ -26,12 +26,16 @@ class HealingSupervisor final : public Supervisor {
   void start_children() override;
   void note(const std::optional<Children::Ending>& ending) override;
   [[nodiscard]] int conclude() override;
+  [[nodiscard]] std::optional<std::chrono::steady_clock::time_point> next_look() const override {
+    return limit() ? limit() : end_of_patience_;
+  }
 
  private:
   void start_next();
   void note_ending(const Children::Ending& ending);
   void replace();
   void dismiss_those_left_out();
+  void watch_stopped_children();
 
   const Arguments& arguments_;
   Children& children_;
@@ -41,6 +45,8 @@ class HealingSupervisor final : public Supervisor {
   /// By process.
   std::deque<ReportFile> reports_;
   bool can_replace_ = true;
+  /// When to kill the children that are stopped.
+  std::optional<std::chrono::steady_clock::time_point> end_of_patience_;
   /// That of a process which has exited by itself, and not as the job had decided.
   std::optional<int> exit_status_;
 };

@@ -123,7 +123,7 @@ std::unique_ptr<Supervisor> run_children(std::span<const char* const> words,
     if (stop.stop_requested() && !std::exchange(has_passed_stop_on, true))
       children.send_to_all(Signals::stop_request());
     if (is_asked.exchange(false)) children.send_to_all(SIGQUIT);
-    const std::optional<Children::Ending> ending = children.wait(supervisor->limit());
+    const std::optional<Children::Ending> ending = children.wait(supervisor->next_look());
     supervisor->note(ending);
     if (!ending && supervisor->limit() && std::chrono::steady_clock::now() >= *supervisor->limit())
       break;

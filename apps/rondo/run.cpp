@@ -19,6 +19,19 @@ std::string resume_notice(const std::filesystem::path& path) {
              : fmt::format("rondo: there is no \"{}\" yet; starting afresh", path.string());
 }
 
+// Hosts may reach one file by different folders, so only its name counts.
+std::string describe_shared_options(const Arguments& arguments) {
+  std::string text = fmt::format("--min-processes {}", arguments.min_processes);
+  const auto add = [&](std::string_view option, const std::optional<std::filesystem::path>& file) {
+    if (file) text += fmt::format(" {} {}", option, file->filename().string());
+  };
+  if (arguments.checkpoint) add("--checkpoint", arguments.checkpoint->path);
+  for (const std::string& output : arguments.outputs) add("--output", output);
+  add("--metrics", arguments.metrics_file);
+  if (arguments.timeout) text += fmt::format(" --timeout {}", arguments.timeout->count());
+  return text;
+}
+
 void report_trace(const Runtime& runtime, const Arguments& arguments, Console& console) {
   if (arguments.runtime.profiling == Profiling::off) return;
   const Profile profile = runtime.profile();
@@ -60,6 +73,8 @@ class JobRun {
  private:
   detail::HealingOptions healing_options() {
     detail::HealingOptions options{.min_processes = arguments_.min_processes,
+                                   .has_replacements = arguments_.replacements > 0,
+                                   .shared_options = describe_shared_options(arguments_),
                                    .joins = arguments_.joins,
                                    .peer_timeout = arguments_.runtime.peer_timeout,
                                    .stop = signals_.token()};

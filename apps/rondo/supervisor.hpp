@@ -28,10 +28,19 @@ class Supervisor {
     return limit_;
   }
 
+  /// When to call `note`, if nothing happens before.
+  [[nodiscard]] virtual std::optional<std::chrono::steady_clock::time_point> next_look() const {
+    return limit_;
+  }
+
  protected:
+  static std::chrono::steady_clock::time_point after(std::chrono::duration<double> time) {
+    return std::chrono::steady_clock::now() +
+           std::chrono::ceil<std::chrono::nanoseconds>(std::min(time, longest_wait));
+  }
+
   void end_within(std::chrono::duration<double> time) {
-    const auto then = std::chrono::steady_clock::now() +
-                      std::chrono::ceil<std::chrono::nanoseconds>(std::min(time, longest_wait));
+    const auto then = after(time);
     limit_ = std::min(limit_.value_or(then), then);
   }
 

@@ -74,6 +74,11 @@ struct LaunchedChild {
 struct HealingOptions {
   /// With fewer, the job ends.
   std::size_t min_processes = 1;
+  /// Whether the launcher of a `child` may start replacements.
+  bool has_replacements = false;
+  /// The options that a process which joins must share with the job, as it may come to write its
+  /// files.
+  std::string shared_options{};
   /// Whether to join the running job that the environment names, as a replacement.
   bool joins = false;
   std::optional<LaunchedChild> child{};

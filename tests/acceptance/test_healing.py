@@ -74,8 +74,8 @@ class Healing(ProcessTest):
         self.write("job.yaml", TRAINING)
         np.save(self.folder / "x.npy", np.random.default_rng(1).random((16, 3), np.float32))
 
-    def start_held(self, *words, variables=None):
-        process = self.start(*words, variables=variables, text=False, bufsize=0)
+    def start_held(self, *words, **options):
+        process = self.start(*words, text=False, bufsize=0, **options)
         fcntl.fcntl(process.stderr, fcntl.F_SETPIPE_SZ, 4096)
         return process
 
@@ -157,6 +157,39 @@ class OwnLauncher(Healing):
             os.kill(child, signal.SIGKILL)
         self.assertIn(b"no process is left", self.finish(launcher, 1)[0])
 
+    def test_the_job_ends_when_only_a_stopped_process_is_left(self):
+        launcher, children = self.start_training(*RUN, "--peer-timeout", 2, processes=2)
+        os.kill(children[0], signal.SIGSTOP)
+        os.kill(children[1], signal.SIGKILL)
+        self.assertIn(b"no process is left", self.finish(launcher, 1)[0])
+
+    def test_a_stopped_process_does_not_hold_up_a_request_to_stop(self):
+        launcher, children = self.start_training(*ENDLESS, "--peer-timeout", 10000)
+        os.kill(children[1], signal.SIGSTOP)
+        self.check_saves_as_if_undisturbed(launcher)
+
+    def test_a_resumed_job_heals_from_memory_and_keeps_the_checkpoint_s_constants(self):
+        saving = ("--checkpoint", "saved", "--resume")
+        self.rondo(*RUN, *saving, "--set", "epochs=3")
+        expected = without_speed(self.rondo(*RUN).stdout)
+        self.write("job.yaml", TRAINING.replace("value: 0.01}", "value: 5}"))
+        launcher, children = self.start_training(*RUN, *saving, processes=4)
+        os.kill(children[3], signal.SIGKILL)
+        out, errors = self.finish(launcher)
+        self.assertEqual(without_speed(out), expected)
+        self.assertNotIn(b"since", errors)
+
+    def test_metrics_in_the_file_of_standard_output_leave_the_result_there(self):
+        with (self.folder / "log").open("ab") as log:
+            words = (*RUN, "--metrics", "/dev/stdout", "--processes", 3)
+            launcher = self.start_held(*words, stdout=log)
+        self.read_until(launcher, " 20/")
+        os.kill(children_of(launcher)[0], signal.SIGKILL)
+        self.finish(launcher)
+        lines = (self.folder / "log").read_text().splitlines()
+        self.assertTrue(lines[-2].startswith("train,300,"), lines[-2])
+        self.assertIn("outputs", json.loads(lines[-1]))
+
     def test_a_variable_that_is_not_replicated_needs_a_checkpoint(self):
         self.write("job.yaml", WITH_OWN_COPIES)
         # The job has a checkpoint's early snapshots, and so a state that lacks the variable.
@@ -171,7 +204,12 @@ class OwnLauncher(Healing):
         os.kill(children[0], signal.SIGKILL)
         errors = self.check_ends_as_if_undisturbed(launcher, *large)
         self.assertRegex(errors, r'going on from step [1-9]\d* .* in "saved", since variable "own"')
-        self.assertEqual(len(list((self.folder / "saved.shards").glob("*/*"))), 2)
+        self.assertEqual(len(list((self.folder / "saved.shards").glob("*/*.safetensors"))), 2)
+        shard = next((self.folder / "saved.shards").glob("*/*.safetensors"))
+        self.assertIn("own shards", self.rondo("export", "saved", shard, status=2).stderr)
+        (self.folder / "saved").rename(self.folder / "aside")
+        self.assert_refused(["job.yaml", *saving], "failed_precondition", '"saved" is missing')
+        (self.folder / "aside").rename(self.folder / "saved")
         self.rondo("export", "saved", "one")
         again = self.rondo(*RUN, *large, "--checkpoint", "one", "--resume", "--processes", 3)
         self.assertEqual(
@@ -221,12 +259,24 @@ class OtherLaunchers(Healing):
         self.assertIn(b"has gone on without this process", self.finish(first, 1)[1])
         self.assertEqual(files, {name: (self.folder / name).read_bytes() for name in files})
 
+    def test_a_checkpoint_that_one_process_cannot_see_is_refused_at_the_start(self):
+        places = [{"RONDO_PROCESS": own, "RONDO_PROCESSES": 2} for own in range(2)]
+        store = {"RONDO_STORE": self.folder / "store"}
+        processes = [
+            self.start(*RUN, "--checkpoint", path, variables=store | place)
+            for path, place in zip(["one", "other"], places, strict=True)
+        ]
+        self.assertIn("on a shared file system", "".join(self.finish(processes[0], 2)))
+        self.finish(processes[1], 2)
+
     def test_a_newcomer_takes_its_devices_and_one_with_another_program_does_no_harm(self):
         self.write("job.yaml", WITH_OWN_COPIES)
         large = ("--set", "size=300000")
         first, second = self.start_by_hand(2, *ENDLESS, *large)
         stranger = self.start(*ENDLESS, "--join", variables=self.store)
         self.assertIn("has other params", self.read_until(first, "could not join"))
+        elsewhere = self.start(*ENDLESS, *large, "--join", "--metrics=m", variables=self.store)
+        self.assertIn("--metrics m", self.finish(elsewhere, 2)[1])
         self.assertIn("has other params", self.finish(stranger, 2)[1])
         newcomer = self.start(*ENDLESS, *large, "--join", variables=self.store)
         self.read_until(first, "process 3 joins")

@@ -62,6 +62,12 @@ void JobRecord::publish(const JobView& first) const {
   }
 }
 
+std::string JobRecord::share_options(const std::string& own) const {
+  const std::string key = fmt::format("rondo/{}/options", name_);
+  store_->set(key, own);
+  return peek(key).value_or(own);
+}
+
 std::string JobRecord::prefix_of(std::uint64_t view) const {
   return fmt::format("rondo/{}/view/{}/", name_, view);
 }

@@ -25,6 +25,9 @@ class JobRecord {
   /// Lets newcomers find the job, and its first view.
   void publish(const JobView& first) const;
 
+  /// Gives the text of the first call, in any process.
+  std::string share_options(const std::string& own) const;
+
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
   [[nodiscard]] Store& store() const noexcept { return *store_; }
   /// What the keys of that view start with.

@@ -18,11 +18,15 @@ std::uint64_t scope_of(std::uint64_t scope, Topics topics) {
   return mix(scope, static_cast<std::uint64_t>(topics));
 }
 
+bool may_heal(const RunMemory* memory, const Runtime& runtime) {
+  return memory != nullptr && memory->can_outlive_loss && runtime.processes() > 1;
+}
+
 PauseRules pause_rules(const ProgramRunOptions& options, const RunMemory* memory,
                        const Runtime& runtime) {
   return {.has_checkpoint = options.checkpoint.has_value(),
           .every = options.checkpoint ? options.checkpoint->every : 0,
-          .may_heal = memory != nullptr && runtime.processes() > 1,
+          .may_heal = may_heal(memory, runtime),
           .stop = options.checkpoint ? options.stop : std::stop_token(),
           .regroup = memory != nullptr ? memory->regroup : std::stop_token()};
 }
@@ -85,7 +89,8 @@ Checkpointer::Checkpointer(const ProgramDefinition& program, std::span<GraphRunn
   if (const double grace = options_->grace.count(); !(grace >= 0))
     refuse("a checkpoint's grace cannot be {} s", grace);
   if (!exchange_.is_first()) return;
-  lock_.emplace(options_->path, services_.job_name());
+  lock_ = std::make_shared<const CheckpointLock>(options_->path, services_.job_name());
+  if (memory_ != nullptr) memory_->lock = lock_;
   // Hours of training must not end at a path that was never writable.
   const AtomicFile trial(options_->path);
 }
@@ -123,10 +128,18 @@ Future<void> Checkpointer::find_start() {
 
 // Gives what the processes must agree on.
 std::string Checkpointer::find_own_start(HandedState& handover) {
+  if (options_ && !exchange_.is_first() && !CheckpointLock::is_visible(options_->path)) {
+    fail(Code::failed_precondition,
+         "process {} does not see the checkpoint \"{}\" where process 0 does; give all the "
+         "processes "
+         "one path, on a shared file system",
+         runtime_.process(), options_->path.string());
+  }
   if (handover.state) {
     state_.adopt(*handover.state);
+    if (memory_->was_resumed) state_.add_constants(*handover.state, options_->path, stop_);
     to_restore_ = std::move(handover.state);
-    if (metrics_ != nullptr) metrics_->rewrite(handover.metrics);
+    if (metrics_ != nullptr) metrics_->rewrite(handover.metrics, memory_->was_first);
     // The loss may have cut a save short.
     pauses_.ask_for_save();
     restart_ = state_.describe_position();
@@ -156,9 +169,10 @@ std::string Checkpointer::find_own_start(HandedState& handover) {
 
 std::string Checkpointer::start_from_file(bool is_own) {
   if (!options_->resumes && !is_own) {
-    fail(Code::failed_precondition,
-         "\"{}\" exists already; go on from it with --resume (in C++, resume = true), or remove it",
-         options_->path.string());
+    fail(
+        Code::failed_precondition,
+        "\"{}\" exists already; go on from it with --resume (in C++, resumes = true), or remove it",
+        options_->path.string());
   }
   to_restore_ = state_.load(options_->path, stop_);
   if (metrics_ != nullptr) metrics_->open_at(to_restore_->program->metrics_mark);
@@ -225,13 +239,13 @@ Future<void> Checkpointer::carry_out(Decision decision,
 // and sent values that would otherwise be lost with one process.
 Future<bool> Checkpointer::agree_on_snapshot(Checkpoint& own) {
   const Spread& spread = services_.cluster().spread();
-  const bool may_heal = memory_ != nullptr && spread.processes() > 1;
-  const Slots slots = may_heal ? unshared_tensors(*own.program, services_.cluster()) : Slots();
+  const bool heals = may_heal(memory_, runtime_);
+  const Slots slots = heals ? unshared_tensors(*own.program, services_.cluster()) : Slots();
   std::size_t bytes = snapshot_.bytes_of(own);
   for (const Tensor* tensor : slots)
     bytes += *tensor ? tensor->bytes() * (spread.processes() - 1) : 0;
   const bool fits =
-      bytes <= most_snapshot_bytes(services_, may_heal || (options_ && options_->every > 0));
+      bytes <= most_snapshot_bytes(services_, heals || (options_ && options_->every > 0));
   Vote vote;
   if (fits) vote.payload = pack(slots) + 'y';
   const Future<std::vector<Vote>> gathered = exchange_.gather(std::move(vote));
@@ -304,7 +318,7 @@ Status Checkpointer::stopped() const {
   return {
       Code::cancelled,
       fmt::format("the program was stopped, and is saved in \"{}\"; to go on, run it again with "
-                  "--resume (in C++, resume = true)",
+                  "--resume (in C++, resumes = true)",
                   options_->path.string())};
 }
 
@@ -317,11 +331,9 @@ void Checkpointer::close() {
   for (const Checkpoint* state : {kept.get(), live ? &*live : nullptr}) {
     if (state == nullptr) continue;
     Checkpoint held = *state;
-    // Those that still have their first values get them again.
-    if (!memory_->was_resumed) {
-      std::erase_if(held.variables,
-                    [&](const auto& entry) { return !state_.written().contains(entry.first); });
-    }
+    // The others get their first values again, or those of the checkpoint.
+    std::erase_if(held.variables,
+                  [&](const auto& entry) { return !state_.written().contains(entry.first); });
     const std::size_t metrics_bytes = held.program->metrics_bytes;
     memory_->holdings.add(program_, std::move(held), memory_->devices,
                           metrics_ != nullptr ? metrics_->text().substr(0, metrics_bytes) : "");

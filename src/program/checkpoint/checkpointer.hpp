@@ -73,7 +73,7 @@ class Checkpointer {
   std::uint64_t scope_;
   RunMemory* memory_;
   MetricsFile* metrics_;
-  std::optional<CheckpointLock> lock_;
+  std::shared_ptr<const CheckpointLock> lock_;
   VoteExchange exchange_;
   ProgramState state_;
   ProgramPauses pauses_;

@@ -13,6 +13,8 @@ namespace rondo {
 void export_checkpoint(const std::filesystem::path& checkpoint,
                        const std::filesystem::path& file) try {
   CheckpointLock::check_free(file);
+  if (ShardFolder(checkpoint).contains(file))
+    refuse("\"{}\" is among the checkpoint's own shards; name another file", file.string());
   CheckpointFile source(checkpoint);
   source.open_shards();
   Checkpoint joined = source.state();

@@ -17,6 +17,7 @@ namespace rondo {
 
 CheckpointLock::CheckpointLock(const std::filesystem::path& checkpoint, const std::string& job)
     : path_(file_for(checkpoint)) {
+  ShardFolder(checkpoint).check_is_not_orphaned();
   // A job that is just ending may remove the file between its opening here and its locking.
   while (!is_in_place()) {
     file_ = Descriptor(
@@ -59,6 +60,13 @@ void CheckpointLock::check_free(const std::filesystem::path& file) {
   fail(Code::failed_precondition,
        "\"{}\" is the checkpoint of another job, which is still running; name another file",
        file.string());
+}
+
+bool CheckpointLock::is_visible(const std::filesystem::path& checkpoint) {
+  const std::filesystem::path file = file_for(checkpoint);
+  // Opening the folder makes an NFS client forget that the file was missing.
+  const Descriptor folder(open(file.parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  return access(file.c_str(), F_OK) == 0;
 }
 
 std::filesystem::path CheckpointLock::file_for(const std::filesystem::path& checkpoint) {

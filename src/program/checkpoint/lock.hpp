@@ -25,6 +25,8 @@ class CheckpointLock {
 
   /// Throws `failed_precondition` if a running job has that file as its checkpoint.
   static void check_free(const std::filesystem::path& file);
+  /// Whether this process can see the lock that another has made.
+  [[nodiscard]] static bool is_visible(const std::filesystem::path& checkpoint);
   static std::filesystem::path file_for(const std::filesystem::path& checkpoint);
 
   /// Puts the checkpoint's lock in `holder`, in place of what is there. The runtimes of one host

@@ -147,6 +147,17 @@ void ProgramState::adopt(Checkpoint& state) {
   state.program->backlogs = unreceived_of(*state.program);
 }
 
+void ProgramState::add_constants(Checkpoint& state, const std::filesystem::path& path,
+                                 const std::stop_token& stop) const {
+  if (written_.size() == variables_.size()) return;
+  CheckpointFile file(path, stop);
+  SavedVariables constants = file.state().variables;
+  set_.check(constants);
+  std::erase_if(constants, [&](const auto& entry) { return written_.contains(entry.first); });
+  set_.load(file, constants);
+  state.variables.merge(constants);
+}
+
 std::vector<SavedBacklog> ProgramState::unreceived_of(const SavedProgram& saved) const {
   if (has_ended()) return {};
   return match_unreceived(saved.backlogs, balance_of(graphs_));

@@ -38,6 +38,9 @@ class ProgramState {
   /// alone. The first throws what is wrong with the file, and gives what it holds for this process.
   [[nodiscard]] Checkpoint load(const std::filesystem::path& path, const std::stop_token& stop);
   void adopt(Checkpoint& state);
+  /// Takes the variables that no graph writes to from the job's checkpoint.
+  void add_constants(Checkpoint& state, const std::filesystem::path& path,
+                     const std::stop_token& stop) const;
   /// Puts back the variables and the values in flight of a state that one of those has had.
   [[nodiscard]] Future<void> restore(const Checkpoint& state);
 

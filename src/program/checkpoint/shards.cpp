@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <fstream>
 #include <nlohmann/json.hpp>
 #include <vector>
 
@@ -17,6 +18,8 @@
 
 namespace rondo {
 namespace {
+
+constexpr std::string_view mark_of_complete_save = "complete";
 
 // Nothing else is ever opened or removed as a save.
 bool is_name_of_save(const std::string& name) {
@@ -107,12 +110,34 @@ std::optional<std::string> ShardFolder::current_save() const noexcept try {
 }
 
 void ShardFolder::remove_unless_current(const std::string& save) const noexcept try {
-  if (!is_name_of_save(save) || current_save().value_or(save) == save) return;
+  const std::optional<std::string> current = current_save();
+  if (!is_name_of_save(save) || !current) return;
+  if (*current == save) {
+    std::ofstream(folder_ / save / mark_of_complete_save, std::ios::app).close();
+    return;
+  }
   remove_all(folder_ / save);
   // It stays if it has anything else.
   rmdir(folder_.c_str());
 } catch (...) {
   // The failure is ignored: the next start tries again.
+}
+
+void ShardFolder::check_is_not_orphaned() const {
+  std::error_code is_unusable;
+  if (exists(checkpoint_, is_unusable) || is_unusable) return;
+  for (const auto& save : std::filesystem::directory_iterator(folder_, is_unusable)) {
+    if (!exists(save.path() / mark_of_complete_save, is_unusable)) continue;
+    fail(Code::failed_precondition,
+         "\"{}\" has the shards of a checkpoint, but \"{}\" is missing; if that file has moved, "
+         "move the folder along with it, and otherwise remove the folder",
+         folder_.string(), checkpoint_.string());
+  }
+}
+
+bool ShardFolder::contains(const std::filesystem::path& file) const {
+  const std::filesystem::path folder = weakly_canonical(absolute(folder_));
+  return std::ranges::mismatch(folder, weakly_canonical(absolute(file))).in1 == folder.end();
 }
 
 void ShardFolder::remove_leftovers() const noexcept try {

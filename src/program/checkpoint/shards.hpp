@@ -43,8 +43,13 @@ class ShardFolder {
   [[nodiscard]] std::string begin_save() const;
   /// The save that the checkpoint lists, or an empty name. Nothing if that cannot be told.
   [[nodiscard]] std::optional<std::string> current_save() const noexcept;
-  /// Does nothing if the checkpoint lists that save, or may.
+  /// Removes the save unless the checkpoint lists it, or may. One that it lists is marked complete.
   void remove_unless_current(const std::string& save) const noexcept;
+  /// Throws `failed_precondition` if the checkpoint's own file is missing beside a complete save,
+  /// whose shards may then be the only copy of a checkpoint that has been renamed.
+  void check_is_not_orphaned() const;
+  /// Whether the file is somewhere in the folder.
+  [[nodiscard]] bool contains(const std::filesystem::path& file) const;
   /// Removes what killed saves have left. A process that froze during one of those can then no
   /// longer complete it.
   void remove_leftovers() const noexcept;

@@ -21,27 +21,32 @@
 namespace rondo::detail {
 namespace {
 
-JobMember find_place(const std::shared_ptr<Store>& store, std::optional<std::size_t> id) {
+JobMember find_place(const std::shared_ptr<Store>& store, const HealingOptions& options) {
   const std::optional<JobRecord> record = JobRecord::find(store);
   const std::optional<JobView> first = record ? record->view(0) : std::nullopt;
   if (!first) fail(Code::not_found, "there is no job to join in the store that RONDO_STORE names");
-  if (id) return {*record, *first, static_cast<ProcessId>(*id), secret_in_environment()};
+  if (options.child)
+    return {*record, *first, static_cast<ProcessId>(options.child->id), secret_in_environment()};
   const JobView latest = latest_view(*record, *first);
   if (latest.ending) fail(Code::failed_precondition, "the job that was to be joined has ended");
+  if (const std::string theirs = record->share_options(options.shared_options);
+      theirs != options.shared_options) {
+    fail(Code::failed_precondition,
+         "the job has {}, but this process {}; give it the job's options", theirs,
+         options.shared_options);
+  }
   return {*record, latest, record->claim_id(latest, draw_token()), secret_in_environment()};
 }
 
 std::optional<JobMember> first_place(const HealingOptions& options) {
-  if (options.child) {
-    return find_place(std::make_shared<MemoryStore>(Descriptor(options.child->store)),
-                      options.child->id);
-  }
+  if (options.child)
+    return find_place(std::make_shared<MemoryStore>(Descriptor(options.child->store)), options);
   if (!options.joins) return std::nullopt;
   const std::filesystem::path folder = folder_in_environment();
   if (folder.empty())
     refuse(
         "--join needs the job's RONDO_STORE in the environment, and its RONDO_JOB if it has one");
-  return find_place(folder_store(folder), std::nullopt);
+  return find_place(folder_store(folder), options);
 }
 
 void watch_for_newcomers(const std::stop_token& closing, const JobMember& member,
@@ -94,7 +99,8 @@ class HealingJob::State {
       if (move == NextMove::withdraw) withdraw(outcome);
       change_view(outcome);
     }
-    has_started_ = member_->view().ending->has_started;
+    // To a process that joins, any failure before its own start is a refusal.
+    if (!options_.joins) has_started_ = member_->view().ending->has_started;
     end(member_->view().ending->status, false);
   }
 
@@ -110,7 +116,10 @@ class HealingJob::State {
     std::optional<JobMember>& runtimes_member = cluster().member();
     if (!member_ && runtimes_member) {
       member_ = runtimes_member;
-      if (runtime_->process() == 0) member_->record().publish(member_->view());
+      if (runtime_->process() == 0) {
+        member_->record().share_options(options_.shared_options);
+        member_->record().publish(member_->view());
+      }
     }
     runtimes_member = member_;
     return *runtime_;
@@ -119,6 +128,8 @@ class HealingJob::State {
   Future<ProgramResult> run_program(const Program& program, ProgramRunOptions options) {
     const std::stop_source regroup;
     memory_->regroup = regroup.get_token();
+    memory_->can_outlive_loss = !options_.child || options_.has_replacements ||
+                                runtime_->processes() > options_.min_processes;
     names_.clear();
     for (std::size_t place = 0; member_ && place < runtime_->processes(); ++place) {
       names_.push_back(

@@ -17,6 +17,7 @@ struct RunMemory {
   /// For when all the processes have what they need to start.
   void begin(const Spread& spread, Holdings start) {
     has_begun = true;
+    was_first = spread.process() == 0;
     holdings = std::move(start);
     const std::span<const Device> own = spread.devices_of(spread.process());
     devices.assign(own.begin(), own.end());
@@ -24,12 +25,17 @@ struct RunMemory {
 
   /// A request makes the run pause, and end with a loss, so that a newcomer can be let in.
   std::stop_token regroup{};
+  /// If not, the run takes no snapshots for the sake of healing.
+  bool can_outlive_loss = true;
+  /// The checkpoint's, so that no other job can take the path between two runs.
+  std::shared_ptr<const void> lock{};
   LoadedDatasets datasets{};
   Holdings holdings{};
   /// Whether the program has ever started, and whether that was from a checkpoint.
   bool has_begun = false;
   bool was_resumed = false;
-  /// This process's, when the program started last.
+  /// Whether this was process 0, and its devices, when the program started last.
+  bool was_first = false;
   std::vector<Device> devices{};
   std::chrono::steady_clock::time_point first_start = std::chrono::steady_clock::now();
 };

@@ -28,6 +28,11 @@ std::string with_rows_of_file(std::string_view known, std::string_view file) {
   }
 }
 
+bool is_standard_stream(const std::filesystem::path& path) {
+  std::error_code is_closed;
+  return equivalent(path, "/dev/stdout", is_closed) || equivalent(path, "/dev/stderr", is_closed);
+}
+
 }  // namespace
 
 MetricsFile::MetricsFile(const ProgramDefinition& program, std::filesystem::path path,
@@ -68,10 +73,12 @@ void MetricsFile::open_at(const std::optional<std::string>& saved_mark) {
   text_ = text.substr(0, std::min(text.find('\n', last), text.size() - 1) + 1);
 }
 
-// The file is replaced, so that a writer that was frozen, and wakes, adds nothing to it.
-void MetricsFile::rewrite(const std::string& known) {
-  text_ = with_rows_of_file(known, read());
-  if (is_writer_ && !is_other(status(path_))) {
+// A new writer replaces the file, so that one that was frozen, and wakes, adds nothing to it.
+void MetricsFile::rewrite(const std::string& known, bool was_writer) {
+  const std::string file_text = read();
+  text_ = with_rows_of_file(known, file_text);
+  const bool is_current = was_writer && file_text.starts_with(text_);
+  if (is_writer_ && !is_current && !is_other(status(path_)) && !is_standard_stream(path_)) {
     AtomicFile file(path_);
     file.write(text_);
     file.commit();
@@ -87,7 +94,7 @@ void MetricsFile::rewrite(const std::string& known) {
 
 void MetricsFile::begin() noexcept {
   std::error_code is_a_pipe;
-  if (is_writer_) resize_file(path_, text_.size(), is_a_pipe);
+  if (is_writer_ && !is_standard_stream(path_)) resize_file(path_, text_.size(), is_a_pipe);
 }
 
 void MetricsFile::note(const Progress& progress) {

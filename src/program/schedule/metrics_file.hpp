@@ -27,7 +27,8 @@ class MetricsFile {
   /// For a program that resumes from a checkpoint with that `mark`.
   void open_at(const std::optional<std::string>& saved_mark);
   /// For a program that goes on from memory, where some process had that `text`.
-  void rewrite(const std::string& known);
+  /// `was_writer` says whether this process has written the file so far.
+  void rewrite(const std::string& known, bool was_writer);
   /// Takes the writer's `text`.
   void follow(std::string_view writers_text) { text_ = writers_text; }
 
