@@ -7,10 +7,12 @@
 #include "cluster/job/environment.hpp"
 #include "cluster/job/memory_store.hpp"
 #include "cluster/job/secret.hpp"
+#include "cluster/membership/view_change.hpp"
 #include "core/fail.hpp"
 #include "core/outcome.hpp"
 #include "core/text.hpp"
 #include "program/healing/device_shares.hpp"
+#include "program/healing/next_move.hpp"
 #include "program/schedule/execution.hpp"
 #include "program/schedule/graph_set.hpp"
 #include "rondo/launcher.hpp"
@@ -19,27 +21,32 @@
 namespace rondo::detail {
 namespace {
 
-JobMember find_place(const std::shared_ptr<Store>& store, std::optional<std::size_t> id) {
+JobMember find_place(const std::shared_ptr<Store>& store, const HealingOptions& options) {
   const std::optional<JobRecord> record = JobRecord::find(store);
   const std::optional<JobView> first = record ? record->view(0) : std::nullopt;
   if (!first) fail(Code::not_found, "there is no job to join in the store that RONDO_STORE names");
-  if (id) return {*record, *first, static_cast<ProcessId>(*id), secret_in_environment()};
+  if (options.child)
+    return {*record, *first, static_cast<ProcessId>(options.child->id), secret_in_environment()};
   const JobView latest = latest_view(*record, *first);
   if (latest.ending) fail(Code::failed_precondition, "the job that was to be joined has ended");
+  if (const std::string theirs = record->share_options(options.shared_options);
+      theirs != options.shared_options) {
+    fail(Code::failed_precondition,
+         "the job has {}, but this process {}; give it the job's options", theirs,
+         options.shared_options);
+  }
   return {*record, latest, record->claim_id(latest, draw_token()), secret_in_environment()};
 }
 
 std::optional<JobMember> first_place(const HealingOptions& options) {
-  if (options.child) {
-    return find_place(std::make_shared<MemoryStore>(Descriptor(options.child->store)),
-                      options.child->id);
-  }
+  if (options.child)
+    return find_place(std::make_shared<MemoryStore>(Descriptor(options.child->store)), options);
   if (!options.joins) return std::nullopt;
   const std::filesystem::path folder = folder_in_environment();
   if (folder.empty())
     refuse(
         "--join needs the job's RONDO_STORE in the environment, and its RONDO_JOB if it has one");
-  return find_place(folder_store(folder), std::nullopt);
+  return find_place(folder_store(folder), options);
 }
 
 void watch_for_newcomers(const std::stop_token& closing, const JobMember& member,
@@ -85,12 +92,15 @@ class HealingJob::State {
       has_started_here_ = false;
       const Status outcome = status_of(attempt);
       watch_ = {};
-      if (!is_worth_another_try(outcome)) return end(outcome, true);
-      const std::size_t place = member_->place();
-      if (!is_lost(outcome) && member_->view().is_newcomer(place)) withdraw(outcome);
+      if (!member_) return end(outcome, true);
+      const NextMove move = next_move(member_->view(), member_->place(), outcome,
+                                      link() != nullptr && link()->is_lost(), has_started_here_);
+      if (move == NextMove::end_job) return end(outcome, true);
+      if (move == NextMove::withdraw) withdraw(outcome);
       change_view(outcome);
     }
-    has_started_ = member_->view().ending->has_started;
+    // To a process that joins, any failure before its own start is a refusal.
+    if (!options_.joins) has_started_ = member_->view().ending->has_started;
     end(member_->view().ending->status, false);
   }
 
@@ -106,7 +116,10 @@ class HealingJob::State {
     std::optional<JobMember>& runtimes_member = cluster().member();
     if (!member_ && runtimes_member) {
       member_ = runtimes_member;
-      if (runtime_->process() == 0) member_->record().publish(member_->view());
+      if (runtime_->process() == 0) {
+        member_->record().share_options(options_.shared_options);
+        member_->record().publish(member_->view());
+      }
     }
     runtimes_member = member_;
     return *runtime_;
@@ -115,6 +128,8 @@ class HealingJob::State {
   Future<ProgramResult> run_program(const Program& program, ProgramRunOptions options) {
     const std::stop_source regroup;
     memory_->regroup = regroup.get_token();
+    memory_->can_outlive_loss = !options_.child || options_.has_replacements ||
+                                runtime_->processes() > options_.min_processes;
     names_.clear();
     for (std::size_t place = 0; member_ && place < runtime_->processes(); ++place) {
       names_.push_back(
@@ -138,19 +153,9 @@ class HealingJob::State {
   [[nodiscard]] Cluster& cluster() const noexcept { return JobServices(*runtime_).cluster(); }
   [[nodiscard]] Link* link() const noexcept { return runtime_ ? cluster().link() : nullptr; }
 
-  // A loss may show as another failure first, such as that of a variable which it has spoilt.
-  [[nodiscard]] bool is_lost(const Status& outcome) const noexcept {
-    return is_loss(outcome) || (link() != nullptr && link()->is_lost());
-  }
-
-  // A newcomer with the wrong program or data must not end the job.
-  [[nodiscard]] bool is_worth_another_try(const Status& outcome) const noexcept {
-    return member_ && !outcome.ok() &&
-           (is_lost(outcome) || (!has_started_here_ && member_->view().newcomers > 0));
-  }
-
   void change_view(const Status& cause) {
     must_tell_ = true;
+    const std::size_t admitted = member_->view().admitted.size();
     member_->change_view(rules_,
                          {.cause = cause,
                           .has_started_here = has_started_here_,
@@ -161,7 +166,7 @@ class HealingJob::State {
     if (options_.child) options_.child->wake_launcher();
     if (view.ending || member_->place() != 0 || !options_.report) return;
     std::string news = to_string(view.losses);
-    for (const ProcessId id : std::span(view.members).last(view.newcomers))
+    for (const ProcessId id : std::span(view.admitted).subspan(admitted))
       news += fmt::format("{}process {} joins", news.empty() ? "" : "; ", id);
     options_.report(fmt::format("{}; the job goes on with {} process{}",
                                 news.empty() ? cause.message() : news, view.members.size(),
