@@ -40,7 +40,7 @@ void time_chain(Runtime& runtime, const Round& round) {
                              }));
 }
 
-// It only reads the gradient, and reads and writes the others.
+// The pass only reads the gradient, and reads and writes the others.
 RONDO_WIDEST_VECTORS void pass_over(const float* gradient, float* weight, float* mean,
                                     float* square, std::size_t count) {
   for (std::size_t index = 0; index < count; ++index) {

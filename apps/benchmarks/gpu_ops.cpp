@@ -35,7 +35,7 @@ struct Operand {
 struct Workload {
   std::string name;
   std::vector<Operand> operands;
-  /// Those read and those written. 0 for an op that arithmetic bounds.
+  /// The elements read and those written. 0 for an op that arithmetic bounds.
   std::int64_t elements = 0;
   std::function<ValueRef(GraphBuilder&, const Inputs&)> add;
 };

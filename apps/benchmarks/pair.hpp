@@ -26,7 +26,8 @@ inline void pin_to_nth_core(int nth) {
   require(sched_setaffinity(0, sizeof cores, &cores) == 0, "the limits need two cores");
 }
 
-/// As `seconds_a_call`, for `work(0)` and `work(1)` side by side between two barriers.
+/// Seconds a call, as `seconds_a_call`, for `work(0)` and `work(1)` side by side between two
+/// barriers.
 template <class Work>
 double seconds_a_pair(std::chrono::duration<double> time, const Work& work) {
   // Each release pairs with the other thread's acquire.

@@ -52,7 +52,7 @@ std::vector<Variable> weights_to_train(const rondo::OnnxModel& model, const Stat
                            changed + "; export it with optimize=False");
 }
 
-/// That of the model's one input, for a batch.
+/// The shape of the model's one input, for a batch.
 Shape batch_shape(const rondo::OnnxModel& model) {
   if (model.input_names.size() != 1) throw std::runtime_error("the model must have one input");
   std::size_t input = 0;

@@ -17,7 +17,7 @@ class Children {
  public:
   struct Ending {
     std::size_t process = 0;
-    /// Its exit status, unless a signal has ended it.
+    /// The child's exit status, unless a signal has ended it.
     int status = 0;
     int signal = 0;
 

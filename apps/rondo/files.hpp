@@ -14,7 +14,7 @@ struct OutputFile {
   std::filesystem::path path;
   /// If its path ends in .npy, there is just one.
   std::vector<std::string> names;
-  /// Whether those whose graphs have not run may be left out.
+  /// Whether the outputs whose graphs have not run may be left out.
   bool takes_all = false;
 };
 

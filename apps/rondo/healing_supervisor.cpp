@@ -72,7 +72,8 @@ void HealingSupervisor::replace() {
   can_replace_ = false;
 }
 
-// Such a process may be frozen, with its memory, its cards and a half-written file.
+// A process that the job has left out may be frozen, with its memory, its cards and a half-written
+// file.
 void HealingSupervisor::dismiss_those_left_out() {
   const bool has_ended = watch_.ending().has_value();
   const std::vector<std::size_t> members = watch_.members();

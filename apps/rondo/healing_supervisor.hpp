@@ -41,7 +41,7 @@ class HealingSupervisor final : public Supervisor {
   /// By process.
   std::deque<ReportFile> reports_;
   bool can_replace_ = true;
-  /// That of a process which has exited by itself, and not as the job had decided.
+  /// The exit status of a process which has exited by itself, and not as the job had decided.
   std::optional<int> exit_status_;
 };
 

@@ -15,7 +15,7 @@ int launch(std::span<const char* const> words, const Arguments& arguments, Stand
 /// Whether this process is one of those children, which get the same words.
 bool is_launched_child();
 
-/// Its number at the job's start, or for a replacement the next that was free.
+/// This child's number at the job's start, or for a replacement the next that was free.
 std::size_t id_of_child();
 
 /// What a child that runs a program inherits: the job's store, and its `ReportFile`.

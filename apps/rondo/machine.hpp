@@ -9,7 +9,7 @@
 
 namespace rondo::command {
 
-/// Those that this process may use.
+/// The cores that this process may use.
 std::size_t count_cores();
 
 /// Lacking a GPU is no failure here: it prints what is missing.

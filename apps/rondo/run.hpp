@@ -12,7 +12,7 @@ namespace rondo::command {
 
 struct LoadedProgram {
   Program program;
-  /// Without them, the run reads the files that the arguments name.
+  /// Without `inputs`, the run reads the files that the arguments name.
   std::optional<NamedTensors> inputs;
 };
 

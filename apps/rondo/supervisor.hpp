@@ -18,7 +18,7 @@ class Supervisor {
   virtual ~Supervisor() = default;
 
   virtual void start_children() = 0;
-  /// It is also called without an ending, whenever the launcher has been woken.
+  /// `note` is also called without an ending, whenever the launcher has been woken.
   virtual void note(const std::optional<Children::Ending>& ending) = 0;
   /// Says what no child has been able to, and gives the job's exit status.
   [[nodiscard]] virtual int conclude() = 0;

@@ -22,7 +22,7 @@ struct Rig {
   /// Null unless the cards are simulated.
   std::shared_ptr<SimulatedDriver> simulated;
 
-  /// Those of `cards` that a runtime with that many devices has.
+  /// The entries of `cards` that a runtime with that many devices has.
   [[nodiscard]] std::vector<std::pair<Device, int>> cards_among(std::size_t devices) const;
   /// The card of a device, if the harness's own memory can pass for that card's.
   [[nodiscard]] std::optional<int> simulated_card(int device) const;

@@ -16,7 +16,7 @@ namespace rondo::stress {
 using Mode = std::function<Setting(std::uint64_t seed, Submitters submitters)>;
 
 Setting simulated(std::uint64_t seed, Submitters submitters = Submitters::host);
-/// The same mode, with some devices on cards. See SimulatedMachine for the planted fault.
+/// `mode`, with some devices on cards. See SimulatedMachine for the planted fault.
 Mode on_cards(Mode mode, Cards cards, bool ignores_waits = false);
 
 /// Some seeds also run the scenario as a program.

@@ -22,13 +22,14 @@ struct GraphWishes {
 /// whatever order the runs are submitted.
 Scenario generate_graphs(Random& random, const GraphWishes& wishes);
 
-// Each of these uses keys as often as `graph` does, so the step after it pairs rightly.
+// Each variant below uses keys as often as `graph` does, so the step after it pairs rightly.
 
 /// One keyed node has another op, type or attribute.
 Operations with_mismatch(Random& random, const Scenario& scenario, Operations graph);
 /// Keyed nodes and state ops follow one another in a new order, which may well be a deadlock.
 Operations tangled(Random& random, Operations graph);
-/// It first reads a variable that may be another graph's, and so waits for that graph's turn.
+/// The graph first reads a variable that may be another graph's, and so waits for that graph's
+/// turn.
 Operations with_borrowed_variable(Random& random, const Scenario& scenario, Operations graph);
 Operations with_timeouts(Random& random, Operations graph);
 

@@ -261,7 +261,7 @@ class GraphGenerator {
   Random& random_;
   const GraphWishes& wishes_;
   Scenario scenario_;
-  /// So few that the result of one event often fits the next.
+  /// The types are so few that the result of one event often fits the next.
   std::vector<Type> types_;
   /// By variable: the graph that uses it.
   std::vector<std::size_t> owners_;

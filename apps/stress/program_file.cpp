@@ -17,7 +17,7 @@ std::string list_of(const Items& items, Spell spell) {
   return '[' + text + ']';
 }
 
-// These give the YAML of each kind of attribute.
+// The overloads of `literal` give the YAML of each kind of attribute.
 std::string literal(const std::string& text) { return text; }
 std::string literal(DType dtype) { return std::string(name_of(dtype)); }
 std::string literal(Device device) { return to_string(device); }

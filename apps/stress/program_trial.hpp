@@ -11,7 +11,7 @@ namespace rondo::stress {
 /// evaluator's.
 void check_as_program(const Scenario& scenario, const Setting& setting, Coverage& coverage);
 
-/// The same, over some processes that the seed picks, of which one may be lost.
+/// As `check_as_program`, but over some processes that the seed picks, of which one may be lost.
 void check_across_processes(const Scenario& scenario, const Setting& setting, std::uint64_t seed,
                             Coverage& coverage);
 

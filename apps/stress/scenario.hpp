@@ -73,7 +73,7 @@ enum class Op : std::uint8_t {
 constexpr bool is_state(Op op) noexcept { return op >= Op::read && op <= Op::assign_add; }
 constexpr bool is_write(Op op) noexcept { return op == Op::assign || op == Op::assign_add; }
 constexpr bool meets_others(Op op) noexcept { return op >= Op::all_reduce; }
-/// That of the built-in op that gives its value.
+/// The name of the built-in op that gives its value.
 std::string_view op_name(Op op) noexcept;
 
 /// What the members of a collective must agree on. An op leaves those it does not use as they are.
@@ -101,7 +101,8 @@ struct Operation {
   std::vector<Operand> inputs;
   /// Ids of nodes.
   std::vector<std::size_t> after;
-  /// Of its result. The rows are `any_rows` if they differ among members or are not known.
+  /// The type of the node's result. The rows are `any_rows` if they differ among members or are not
+  /// known.
   Type type;
   bool is_output = false;
 
@@ -115,7 +116,8 @@ struct Operation {
   std::optional<Microseconds> timeout;
 };
 
-/// It writes a variable at most once, so that a failed run's message tells the variable's value.
+/// A graph's nodes. The graph writes a variable at most once, so that a failed run's message tells
+/// the variable's value.
 using Operations = std::vector<Operation>;
 
 struct Action {
@@ -178,7 +180,7 @@ struct ProgramPlan {
 };
 
 struct Scenario {
-  /// The first is `all`.
+  /// The first group is `all`.
   std::vector<Members> groups;
   std::vector<Key> keys;
   std::vector<StateVariable> variables;

@@ -30,7 +30,7 @@ std::unique_ptr<Runtime> start_runtime(const Scenario& scenario, const Setting& 
 /// Lets the runtime work for that long, by its scheduler's clock.
 void pause(const Runtime& runtime, Duration time);
 
-/// Those in the rendezvous, once it has handled all that it has been sent so far.
+/// The instances in the rendezvous, once it has handled all that it has been sent so far.
 std::size_t count_instances(const Runtime& runtime);
 
 }  // namespace rondo::stress

@@ -31,7 +31,7 @@ Value sum(const Value& left, const Value& right);
 /// What one member brings to a collective.
 struct Contribution {
   const Operation* node = nullptr;
-  /// Its place among the members of its own node.
+  /// The member's place among the members of its own node.
   std::size_t rank = 0;
   const Value* input = nullptr;
 };

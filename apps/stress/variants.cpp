@@ -49,7 +49,7 @@ Type another_type(Random& random, Type type) {
   return type;
 }
 
-// Its result changes too, so nothing may read it.
+// The node's result changes too, so nothing may read it.
 void change_op_or_type(Random& random, const Scenario& scenario, Operations& graph,
                        std::size_t index) {
   Operation& node = graph[index];

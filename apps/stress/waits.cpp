@@ -47,7 +47,7 @@ class Playthrough {
     return false;
   }
 
-  /// Whether it gets to a trap that springs, or past an instance that cannot have succeeded.
+  /// Whether the run gets to a trap that springs, or past an instance that cannot have succeeded.
   [[nodiscard]] bool fails(const RunEntry& run) const {
     for (std::size_t index = run.first_cell; index < run.end_cell; ++index) {
       const Cell& cell = ledger_.cells()[index];

@@ -53,7 +53,8 @@ class AsioWaitFor final : public AsioWait {
   AsioWaitFor(Work work, Completion completion, Future<T> future)
       : parts_(new Parts{std::move(work), std::move(completion), std::move(future)}) {}
 
-  // All of it is under the lock, so that a context that is ending waits until it is no longer used.
+  // All of the completion is under the lock, so that a context that is ending waits until it is no
+  // longer used.
   void complete() {
     const std::lock_guard lock(mutex_);
     const std::unique_ptr<Parts> parts = std::move(parts_);

@@ -31,7 +31,7 @@ enum class AttributeKind {
   integers,
   /// In a program file, a literal of the dtype that the node's `dtype` attribute names.
   tensor,
-  /// One such literal a member.
+  /// In a program file, one literal a member, of the dtype that the node's `dtype` attribute names.
   tensors,
   device,
   group,
@@ -48,7 +48,7 @@ enum class AttributeRole {
   none,
   /// The op draws random numbers. Eager calls count such ops apart from all others.
   seed,
-  /// Processes may differ in it.
+  /// Processes may differ in the attribute.
   local,
   /// A list of integers that a node may take from a tensor instead. Inputs past the op's own stand,
   /// in the schema's order, for such attributes that the node leaves out.
@@ -58,9 +58,9 @@ enum class AttributeRole {
 struct AttributeSchema {
   std::string name{};
   AttributeKind kind = AttributeKind::integer;
-  /// What a node gets that leaves it out.
+  /// What a node gets that leaves the attribute out.
   std::optional<Attribute> fallback{};
-  /// Whether a node may leave out one that has no fallback.
+  /// Whether a node may leave out an attribute that has no fallback.
   bool is_optional = false;
   /// If there are any, the only texts allowed. They match in any letter case.
   std::vector<std::string> choices{};
@@ -78,14 +78,14 @@ class RONDO_API Attributes {
 
   void set(std::string_view name, Attribute value);
 
-  /// Null if there is none of that name and type.
+  /// Null if there is no attribute of that name and type.
   template <class T>
   [[nodiscard]] const T* find(std::string_view name) const noexcept {
     return std::get_if<T>(find(name));
   }
   [[nodiscard]] const Attribute* find(std::string_view name) const noexcept;
 
-  /// Throws `not_found` if there is none of that name and type.
+  /// Throws `not_found` if there is no attribute of that name and type.
   template <class T>
   [[nodiscard]] const T& get(std::string_view name) const {
     const T* value = find<T>(name);

@@ -8,8 +8,8 @@
 
 namespace rondo::detail {
 
-/// A member of that object. Copying it is a use, and traces that used it last until it is reset or
-/// destroyed.
+/// A member of an object that a traced body may capture. Copying the object is a use, and traces
+/// that used it last until it is reset or destroyed.
 class RONDO_API CaptureWatch {
  public:
   CaptureWatch() noexcept = default;

@@ -18,12 +18,12 @@ namespace rondo {
 /// turned NaN since the file was written. No other job can save there until this runtime ends or
 /// saves elsewhere.
 ///
-/// These functions block, so they are not for a kernel or a callback, and no other thread may start
-/// work on the variables meanwhile. With several processes, all make the same calls.
+/// Saving and restoring block, so they are not for a kernel or a callback, and no other thread may
+/// start work on the variables meanwhile. With several processes, all make the same calls.
 RONDO_API void save_checkpoint(Runtime& runtime, const std::filesystem::path& file,
                                const std::vector<Variable>& variables, std::uint64_t step = 0);
 
-/// As `save_checkpoint`, but it returns once it has hold of the values, and writes in the
+/// Saves as `save_checkpoint` does, but returns once it has hold of the values, and writes in the
 /// background. Runs may update the variables meanwhile, which then take their memory twice. The
 /// future settles when the file is in place, or with what the write fails with. A further save or
 /// restore, and the runtime's end, wait for that.
@@ -31,9 +31,9 @@ RONDO_API Future<void> save_checkpoint_async(Runtime& runtime, const std::filesy
                                              const std::vector<Variable>& variables,
                                              std::uint64_t step = 0);
 
-/// Puts back what was saved, and gives the step. A variable that a `Partitioner` has split may have
-/// been saved whole, or under another split. A file that is missing (`not_found`), damaged or of
-/// other variables is an Error that changes nothing.
+/// Puts back what `save_checkpoint` saved, and gives the step. A variable that a `Partitioner` has
+/// split may have been saved whole, or under another split. A file that is missing (`not_found`),
+/// damaged or of other variables is an Error that changes nothing.
 RONDO_API std::uint64_t restore_checkpoint(Runtime& runtime, const std::filesystem::path& file,
                                            const std::vector<Variable>& variables);
 

@@ -22,7 +22,7 @@ class RONDO_API Decomposition {
   const Attributes& attributes;
   const std::span<const ValueRef> inputs;
 
-  /// Adds a node where this one runs, and gives its first result.
+  /// Adds a node where the decomposed node runs, and gives its first result.
   ValueRef add(std::string op, std::vector<ValueRef> operands, Attributes given = {});
   /// A scalar with the dtype of `like`.
   [[nodiscard]] ValueRef constant(double value, const ValueRef& like);

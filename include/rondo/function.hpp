@@ -25,7 +25,7 @@ class RONDO_API Function {
  public:
   using Body = std::function<Values(const Values&)>;
 
-  /// Past this many, the trace that was used longest ago goes.
+  /// Past this many traces, the trace that was used longest ago goes.
   static constexpr std::size_t max_traces = 16;
 
   /// `Runtime::function` is shorter. The name is for messages.

@@ -9,7 +9,7 @@ namespace rondo {
 template <class Signature>
 class FunctionRef;
 
-/// Does not own the callable, which must outlive it.
+/// A reference to a callable, which must outlive the reference.
 template <class Result, class... Arguments>
 class FunctionRef<Result(Arguments...)> {
  public:

@@ -53,7 +53,7 @@ struct Unwrapped<Future<T>> : std::type_identity<T> {};
 
 struct CoroutineLink {
   std::shared_ptr<FutureCore> link;
-  /// Its `Trigger::site`, until it first suspends.
+  /// The coroutine's `Trigger::site`, until it first suspends.
   std::uint64_t site = 0;
 };
 template <class T>
@@ -141,7 +141,8 @@ class [[nodiscard]] Future {
   }
 
   /// Asks the work to stop. The future settles when it has: as `cancelled`, unless the work ended
-  /// first. One from `then`, `when_all` or a coroutine asks those that it waits for, now or later.
+  /// first. A future from `then`, `when_all` or a coroutine asks those that it waits for, now or
+  /// later.
   void cancel() const { state()->cancel(); }
 
   /// A coroutine goes on as a callback does, so it may `co_await` again but not block.
@@ -239,8 +240,8 @@ class Promise {
   std::shared_ptr<detail::FutureState<T>> state_;
 };
 
-/// Settles when all of them have: with their values in order, if they have any, or else with the
-/// error of the first in the list that failed.
+/// Settles when all the futures have: with their values in order, if they have any, or else with
+/// the error of the first in the list that failed.
 template <class T>
 auto when_all(std::vector<Future<T>> futures) {
   using Result = std::conditional_t<std::is_void_v<T>, void, std::vector<T>>;
@@ -249,7 +250,7 @@ auto when_all(std::vector<Future<T>> futures) {
     std::vector<Future<T>> futures;
     std::atomic<std::size_t> unended;
 
-    // It lets go of the futures before it settles, so that the caller's copies are the last.
+    // The join lets go of the futures before it settles, so that the caller's copies are the last.
     Result gather() {
       const std::vector<Future<T>> ended = std::move(futures);
       if constexpr (std::is_void_v<T>) {
@@ -314,7 +315,7 @@ void detail::FutureAccess::settle_with(Promise<T>& promise, Make&& make) noexcep
 
 namespace detail {
 
-/// It settles the future only once the frame is gone, which may hold futures that borrow.
+/// A coroutine settles the future only once the frame is gone, which may hold futures that borrow.
 template <class T>
 struct CoroutineBase : CoroutineLink {
   struct Ending : std::suspend_always {

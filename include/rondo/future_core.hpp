@@ -43,7 +43,8 @@ class RONDO_API FutureCore {
   struct Listener {
     void (*notify)(Listener&) noexcept = nullptr;
     Listener* next = nullptr;
-    /// The link that it is to settle, if any. It is called early if that link gives up.
+    /// The link that this listener is to settle, if any. The listener is called early if that link
+    /// gives up.
     const FutureCore* link = nullptr;
     Trigger trigger{};
   };
@@ -55,7 +56,7 @@ class RONDO_API FutureCore {
   /// For a link: a future that settles only after those that it needs, and passes a cancel on.
   FutureCore() noexcept : is_link_(true), epoch_(current_epoch()) {}
 
-  /// While one lives, the code that is running is what the future waits for.
+  /// While a `Producing` lives, the code that is running is what the future waits for.
   class RONDO_API Producing {
    public:
     explicit Producing(const FutureCore* future) noexcept;
@@ -93,7 +94,7 @@ class RONDO_API FutureCore {
 
   /// Settles the future, wakes its watchers, and gives the listeners that are still to be called.
   [[nodiscard]] Listener* publish(Status status) noexcept;
-  /// Calls them in a loop, however many more futures they settle.
+  /// Calls the listeners in a loop, however many more futures they settle.
   static void notify(Listener* listeners) noexcept;
   void settle(Status status) noexcept { notify(publish(std::move(status))); }
   /// Settles, with no lock, a future that nobody else knows of yet.
@@ -102,17 +103,18 @@ class RONDO_API FutureCore {
     ready_.store(true, std::memory_order_relaxed);
   }
 
-  /// Gives its listeners that `Trigger::run`. Only the holder of its promise may call this.
+  /// Gives the future's listeners `run` as their `Trigger::run`. Only the holder of its promise may
+  /// call this.
   void follow_run(std::uint64_t run) noexcept {
     if (run != 0) after_run_ = run;
   }
 
   /// From now on `link` waits for `others`. Only the holder of its promise may call this.
   static void need(const std::shared_ptr<FutureCore>& link, FutureCores others);
-  /// The futures that these wait for in the end: those that wait for no other, or for none that is
-  /// still pending. They may be among the ones given.
+  /// The futures that `futures` wait for in the end: those that wait for no other, or for none that
+  /// is still pending. They may be among the ones given.
   static FutureCores sources_of(FutureCores futures);
-  /// For a caller that keeps it alive.
+  /// A pointer that owns nothing, for a caller that keeps the future alive.
   [[nodiscard]] std::shared_ptr<FutureCore> unowned() noexcept {
     return {std::shared_ptr<void>(), this};
   }
@@ -125,7 +127,7 @@ class RONDO_API FutureCore {
   void mark_coroutine() noexcept;
   [[nodiscard]] bool borrows() const noexcept { return borrows_; }
 
-  /// These two count the copies of Future, for as long as it is pending.
+  /// `add_copy` and `drop_copy` count the copies of Future, for as long as the future is pending.
   void add_copy() noexcept {
     if (!ready()) ++copies_;
   }

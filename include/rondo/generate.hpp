@@ -31,7 +31,7 @@ struct Sampling {
   std::int64_t top_k = 50;
   /// Keeps the fewest likeliest tokens whose probabilities add up to this.
   double top_p = 1;
-  /// Above 1, it makes the tokens of the prompt and of the text so far less likely.
+  /// Above 1, the penalty makes the tokens of the prompt and of the text so far less likely.
   double repetition_penalty = 1;
   /// Each prompt of a batch draws from a generator of its own, with this seed.
   std::uint64_t seed = 0;
@@ -87,7 +87,7 @@ struct GenerateOptions {
   bool ignores_eos = false;
   /// Further stop tokens.
   TokenIds stop_ids{};
-  /// The text ends before the first of these.
+  /// The text ends before the first of these texts.
   std::vector<std::string> stop_texts{};
   /// Gets each prompt's new text as it comes, in whole UTF-8 characters, on the calling thread.
   /// What it throws ends the call, in every process.
@@ -124,7 +124,8 @@ class RONDO_API LanguageModel {
   /// Continues the prompts as one batch. It blocks, so it is not for a kernel or a callback.
   [[nodiscard]] Generation generate(std::span<const TokenIds> prompts,
                                     const GenerateOptions& options = {}) const;
-  /// The same for one prompt, which is encoded as it is.
+  /// Continues one prompt, which is encoded as it is. It blocks, so it is not for a kernel or a
+  /// callback.
   [[nodiscard]] Completion generate(std::string_view prompt,
                                     const GenerateOptions& options = {}) const;
 

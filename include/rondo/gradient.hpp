@@ -46,8 +46,8 @@ class RONDO_API GradientContext {
   /// Whether the gradient by that input is needed. It never is for one that is not a float.
   [[nodiscard]] virtual bool wants(std::size_t input) const = 0;
 
-  /// Adds a node where this one runs, and gives its first result. It is dropped again if no wanted
-  /// gradient reads it, so a rule need not ask `wants` first.
+  /// Adds a node where the rule's node runs, and gives its first result. It is dropped again if no
+  /// wanted gradient reads it, so a rule need not ask `wants` first.
   virtual ValueRef add(std::string op, std::vector<ValueRef> inputs, Attributes attributes) = 0;
   ValueRef add(std::string op, std::vector<ValueRef> inputs) {
     return add(std::move(op), std::move(inputs), {});
@@ -67,9 +67,9 @@ class RONDO_API GradientContext {
   [[nodiscard]] virtual const OpRegistry& registry() const noexcept = 0;
 
   /// The gradient of an f16 or bf16 value is kept in f32, and rounded for a rule that has not
-  /// called this. While it is on, such values count as f32 in all the calls above: `add` casts
-  /// them, and computes a result of this node anew in f32, so the op must have that kernel and draw
-  /// no random numbers. The rules of the built-in ops turn it on.
+  /// called this. While it is on, such values count as f32 in all the other calls of this context:
+  /// `add` casts them, and computes a result of this node anew in f32, so the op must have that
+  /// kernel and draw no random numbers. The rules of the built-in ops turn it on.
   virtual void compute_in_f32(bool is_on) noexcept = 0;
 
  protected:

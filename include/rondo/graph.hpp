@@ -43,8 +43,8 @@ struct NodeOptions {
   std::optional<double> nanoseconds{};
   std::vector<ValueRef> inputs{};
   Attributes attributes{};
-  /// Without one, the node goes where its variable is, else on the group of its first input that is
-  /// on a group, else where its first input is, else on the first device.
+  /// Without a placement, the node goes where its variable is, else on the group of its first input
+  /// that is on a group, else where its first input is, else on the first device.
   std::optional<Placement> placement{};
   /// Nodes to wait for without reading them.
   std::vector<ValueRef> after{};
@@ -53,12 +53,13 @@ struct NodeOptions {
 };
 
 struct GradientOptions {
-  /// The loss is the sum of all its elements, over all its members.
+  /// The loss is the sum of all this value's elements, over all its members.
   ValueRef of{};
   /// Each gradient has the type and the placement of its value, and is zero if the loss does not
   /// depend on that.
   std::vector<ValueRef> by{};
-  /// What each element is multiplied by in that sum. It is broadcast to the shape of `of`.
+  /// What each element is multiplied by in the sum that is the loss. It is broadcast to the shape
+  /// of `of`.
   std::optional<ValueRef> weight{};
   /// The new nodes' names start with this one, and they have this origin.
   std::string name = "gradient";
@@ -72,7 +73,7 @@ using Pass = std::function<Graph(const Graph&)>;
 /// A graph as it was written, or as the built-in passes leave it.
 enum class GraphForm { written, optimized };
 
-/// A picture of its nodes, their types and their devices, in Graphviz's DOT language.
+/// A picture of the graph's nodes, their types and their devices, in Graphviz's DOT language.
 [[nodiscard]] RONDO_API std::string to_dot(const Graph& graph, GraphForm form = GraphForm::written);
 
 /// Checks each node as it is added: a call that throws an Error leaves the builder as it was.

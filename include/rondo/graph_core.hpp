@@ -25,8 +25,8 @@ class RONDO_API Graph {
 
   /// The number of nodes.
   [[nodiscard]] std::size_t size() const noexcept;
-  /// What would add that node again: with its placement, and the attributes that were left out.
-  /// These two throw `out_of_range` past the end.
+  /// What would add the node at `index` again: with its placement, and the attributes that were
+  /// left out. `node` and `op` throw `out_of_range` past the end.
   [[nodiscard]] NodeOptions node(std::size_t index) const;
   [[nodiscard]] const OpDefinition& op(std::size_t index) const;
   [[nodiscard]] std::span<const ValueRef> outputs() const noexcept;

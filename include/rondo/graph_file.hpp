@@ -16,7 +16,8 @@ namespace rondo {
 /// with a task, and `resource_exhausted` for one that is past the limits of a program file.
 [[nodiscard]] RONDO_API std::string format_graph(const Graph& graph);
 
-/// Writes that text. A file that is there already is replaced in one step, or not at all.
+/// Writes the text of `format_graph`. A file that is there already is replaced in one step, or not
+/// at all.
 RONDO_API void save_graph(const Graph& graph, const std::filesystem::path& file);
 
 /// The graph of a program that has only one, and no op that a schedule or a data set feeds. Its
@@ -25,7 +26,7 @@ RONDO_API void save_graph(const Graph& graph, const std::filesystem::path& file)
 [[nodiscard]] RONDO_API Graph load_graph(const std::filesystem::path& file,
                                          const LoadOptions& options = {});
 
-/// As `load_graph`, if `file` held `text`.
+/// The graph of the program `text`, read as `load_graph` would if `file` held that text.
 [[nodiscard]] RONDO_API Graph parse_graph(std::string_view text,
                                           const std::filesystem::path& file = "graph",
                                           const LoadOptions& options = {});

@@ -17,7 +17,7 @@ class Engine;
 struct OpCall {
   std::string op{};
   Values inputs{};
-  /// As the caller gave them, without the fallbacks.
+  /// The attributes as the caller gave them, without the fallbacks.
   Attributes attributes{};
   std::optional<Placement> placement{};
   SourceLine source{};
@@ -58,7 +58,7 @@ class RONDO_API Handler {
   Handler();
   Handler(const Handler&) = delete;
   Handler& operator=(const Handler&) = delete;
-  /// Values that it has wrapped are `failed_precondition` from then on.
+  /// Values that the handler has wrapped are `failed_precondition` from then on.
   virtual ~Handler();
 
   /// Gives the call's results. What it throws goes to the caller.
@@ -72,11 +72,11 @@ class RONDO_API Handler {
   virtual Value copy_off(const Value& value);
 
   /// A value in this handler's own representation, with the placement and the types of `like`, or
-  /// with these: one type for all the components, or one each.
+  /// with `placement` and `types`: one type for all the components, or one each.
   [[nodiscard]] Value wrap(std::any payload, const Value& like) const;
   [[nodiscard]] Value wrap(std::any payload, const Runtime& runtime, const Placement& placement,
                            std::vector<TensorType> types) const;
-  /// Null unless this handler wrapped it. Valid while the value is.
+  /// The payload of `value`, or null unless this handler wrapped it. Valid while the value is.
   [[nodiscard]] const std::any* payload(const Value& value) const noexcept;
 
  private:
@@ -84,9 +84,9 @@ class RONDO_API Handler {
   std::shared_ptr<Handler*> self_;
 };
 
-/// While it lives, the handler sees the op calls of this replica, or else of this thread, apart
-/// from those in callbacks. Keep it on the stack: it must not span a `co_await`, nor end inside a
-/// handler or a traced body that it was open before.
+/// While a scope lives, its handler sees the op calls of this replica, or else of this thread,
+/// apart from those in callbacks. Keep it on the stack: it must not span a `co_await`, nor end
+/// inside a handler or a traced body that it was open before.
 class RONDO_API Scope {
  public:
   explicit Scope(Handler& handler) noexcept;

@@ -32,7 +32,7 @@ class RONDO_API ModelFiles {
   void check_unchanged() const;
 
   /// A program that runs `graph` once. Its inputs go by the names of their nodes. It refuses to
-  /// write over these files, and fails if a mapped one changes.
+  /// write over the model's files, and fails if a mapped one changes.
   [[nodiscard]] Program program_of(Graph graph, std::vector<std::string> output_names) const;
 
  private:

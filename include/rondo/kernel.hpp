@@ -15,9 +15,9 @@ namespace rondo {
 template <class T>
 class Future;
 
-/// Valid for one call of a kernel. Inputs have passed the op's rules by then, so their dtypes and
-/// shapes need no second check. Only the thread that was given it may call it: the body of a
-/// `shard` works on memory that the kernel got beforehand.
+/// What a kernel reads and gives. Valid for one call of the kernel. Inputs have passed the op's
+/// rules by then, so their dtypes and shapes need no second check. Only the thread that was given
+/// it may call it: the body of a `shard` works on memory that the kernel got beforehand.
 class RONDO_API KernelContext {
  public:
   [[nodiscard]] virtual std::size_t input_count() const noexcept = 0;
@@ -26,12 +26,14 @@ class RONDO_API KernelContext {
   /// What the op's rules gave for these inputs.
   [[nodiscard]] virtual const TensorType& result_type(std::size_t index) const noexcept = 0;
 
-  /// A kernel gives each result in one of three ways. This one makes it, with unset elements.
+  /// Makes a result, with unset elements. A kernel gives each result by this call, by
+  /// `allocate_result_in_place` or by `set_result`.
   virtual Tensor& allocate_result(std::size_t index) = 0;
-  /// The same, but it may lie exactly over an input of its dtype and count that nothing else will
-  /// read. For kernels that read an element before they write the one at the same place.
+  /// Makes a result, with unset elements, that may lie exactly over an input of its dtype and count
+  /// that nothing else will read. For kernels that read an element before they write the one at the
+  /// same place.
   virtual Tensor& allocate_result_in_place(std::size_t index) = 0;
-  /// Gives a tensor that exists already, such as a view of an input.
+  /// Gives as a result a tensor that exists already, such as a view of an input.
   virtual void set_result(std::size_t index, Tensor tensor) = 0;
 
   /// Memory from the device's allocator, with unset elements.

@@ -49,9 +49,9 @@ class RONDO_API JobWatch {
   /// Does nothing if the job has ended already.
   void end(const Ending& ending);
 
-  // These give what the children have decided by now.
+  /// The job's ending, if the children have decided one by now.
   [[nodiscard]] std::optional<Ending> ending();
-  /// Those of the job's last runtime.
+  /// The members of the job's last runtime, as the children have decided by now.
   [[nodiscard]] std::vector<std::size_t> members();
   /// Whether the job has gone on without that process, and that has not withdrawn.
   [[nodiscard]] bool is_left_out(std::size_t id);
@@ -102,12 +102,12 @@ class RONDO_API HealingJob {
   void run(const std::function<void()>& attempt);
   /// For an attempt: ends its last runtime, and starts another among the job's present processes.
   Runtime& start(RuntimeOptions options);
-  /// For an attempt: as `Program::run` in that runtime, but from where the earlier attempts have
-  /// got.
+  /// For an attempt: as `Program::run` in the runtime that `start` gave, but from where the earlier
+  /// attempts have got.
   [[nodiscard]] Future<ProgramResult> run_program(const Program& program,
                                                   ProgramRunOptions options);
 
-  /// As the next runtime will have them, for a `LaunchedChild`.
+  /// `process` and `processes` are as the next runtime will have them, for a `LaunchedChild`.
   [[nodiscard]] std::size_t process() const;
   [[nodiscard]] std::size_t processes() const;
   /// After `run` or `get_ready` has thrown: whether it is for this process to tell the user.

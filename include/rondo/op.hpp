@@ -39,8 +39,8 @@ struct Inference {
   std::span<const TensorType> operands{};
 };
 
-/// These compute `count` elements, which lie side by side in each array. `out` may be exactly an
-/// input of the same element size.
+/// A unary, binary or ternary loop computes `count` elements, which lie side by side in each array.
+/// `out` may be exactly an input of the same element size.
 using UnaryLoop = void (*)(const std::byte* in, std::byte* out, std::int64_t count);
 using BinaryLoop = void (*)(const std::byte* left, const std::byte* right, std::byte* out,
                             std::int64_t count);
@@ -55,7 +55,7 @@ enum class RankUse { unknown, unused, used };
 
 struct KernelEntry {
   DeviceKind device = DeviceKind::cpu;
-  /// The dtypes of the first result that it serves, or of the input that the op names.
+  /// The dtypes of the first result that the kernel serves, or of the input that the op names.
   std::vector<DType> dtypes{};
   KernelFactory make{};
 };
@@ -68,7 +68,8 @@ struct OpDefinition {
   std::string name{};
   /// One sentence, for the reference.
   std::string summary{};
-  /// From 1. A saved program records it, and is refused by an op of another version.
+  /// The op's version, from 1. A saved program records it, and is refused by an op of another
+  /// version.
   int version = 1;
   std::size_t min_inputs = 0;
   std::size_t max_inputs = 0;
@@ -100,44 +101,45 @@ struct OpDefinition {
 
   /// Whether each element of the result depends only on the inputs' elements at the same place.
   bool is_elementwise = false;
-  /// Whether its CPU kernels never finish later, and take about what `cost` says. Its short nodes
-  /// are then run in batches, and perhaps inside `Runtime::run`.
+  /// Whether the op's CPU kernels never finish later, and take about what `cost` says. Its short
+  /// nodes are then run in batches, and perhaps inside `Runtime::run`.
   bool is_prompt = false;
-  /// With `unused`, members that give it equal inputs are known to get equal results, which may
+  /// With `unused`, members that give the op equal inputs are known to get equal results, which may
   /// then update a replicated variable. That is assumed of an op that `is_elementwise`.
   RankUse rank_use = RankUse::unknown;
   /// The inputs from this place on give only their shapes.
   std::size_t value_inputs = any_number;
-  /// Whether it makes sense only on a group.
+  /// Whether the op makes sense only on a group.
   bool needs_group = false;
   /// A state op has an attribute `variable`, and runs where that is.
   VariableAccess variable_access = VariableAccess::none;
-  /// Whether no gradient passes back through it.
+  /// Whether no gradient passes back through the op.
   bool stops_gradient = false;
 
-  // The compiler leaves an op alone unless these allow more.
+  // The compiler leaves an op alone unless the members below allow more.
 
-  /// Whether it has no effect, and gives the same results for the same inputs, attributes and rank.
-  /// Its nodes may then be computed ahead of a run, merged with their equals, or dropped if unread.
+  /// Whether the op has no effect, and gives the same results for the same inputs, attributes and
+  /// rank. Its nodes may then be computed ahead of a run, merged with their equals, or dropped if
+  /// unread.
   bool is_pure = false;
   /// For a pure op that refuses some data: whether this node could. Such a node is never dropped.
   std::function<bool(const Inference&)> may_fail{};
-  /// Whether its results are always memory from `allocate_result`, or its form in place, and its
-  /// kernels keep no input. Short-lived values then share one planned block.
+  /// Whether the op's results are always memory from `allocate_result`, or its form in place, and
+  /// its kernels keep no input. Short-lived values then share one planned block.
   bool never_aliases = false;
   /// For a pure op that broadcasts its inputs: the loop that its CPU kernel runs for these dtypes.
   /// Its nodes are then fused with their neighbours.
   std::function<ElementLoop(const Inference&)> element_loop{};
 
-  // The rest are for Rondo's own ops, and may change with any release.
+  // The members below are for Rondo's own ops, and may change with any release.
 
   /// Whether a node has one input a member, of which each member is given only its own.
   bool has_input_a_member = false;
-  /// Whether its one result is a tensor that the run is given. It then has no kernel.
+  /// Whether the op's one result is a tensor that the run is given. It then has no kernel.
   bool is_feed = false;
-  /// Whether its first result is its variable's value, as the op leaves that.
+  /// Whether the op's first result is its variable's value, as the op leaves that.
   bool gives_variable = false;
-  /// What passes can do with it beyond the above.
+  /// What Rondo's own passes can do with the op, beyond what its public members allow.
   std::shared_ptr<const OpHooks> hooks{};
   /// Set for an op that the rendezvous carries out, in place of kernels.
   std::function<void(const Attributes&, CollectiveCall&)> collective{};

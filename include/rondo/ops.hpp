@@ -48,7 +48,7 @@ RONDO_API Value softmax_cross_entropy(const Value& logits, const Value& labels,
 
 RONDO_API Value concat(Values parts, std::int64_t axis = 0, const Site& site = {});
 
-/// Gives the value that the variable then has, as `assign_add` and `assign_sub` do. These and
+/// Gives the value that the variable then has, as `assign_add` and `assign_sub` do. Updates and
 /// `read` take effect in the order called. After an update that fails, the variable is
 /// `failed_precondition` until it is assigned.
 RONDO_API Value assign(const Variable& variable, const Value& x, const Site& site = {});
@@ -56,7 +56,7 @@ RONDO_API Value assign(const Variable& variable, const Value& x, const Site& sit
 // Collectives, among the members of the group that the op runs on.
 RONDO_API Value all_reduce(const Value& x, Reduce reduce = Reduce::sum, const Site& site = {});
 RONDO_API Value reduce_scatter(const Value& x, Reduce reduce = Reduce::sum, const Site& site = {});
-/// Its site says where it runs.
+/// Receives a tensor of `type` that `from` sends with `key`. `site` says where the op runs.
 RONDO_API Value receive(Runtime& runtime, Device from, std::string key, const TensorType& type,
                         const Site& site = {});
 

@@ -31,7 +31,7 @@ struct PluginTable {
   /// Raised by each change to the API that a plug-in built before it would not survive. It stays
   /// the first member for ever.
   std::uint32_t interface_version = 4;
-  /// These give away another standard library, or another mode of the same one.
+  /// The sizes of these types give away another standard library, or another mode of the same one.
   std::array<std::uint32_t, 4> sizes{sizeof(OpDefinition), sizeof(Attribute), sizeof(std::string),
                                      sizeof(std::vector<int>)};
   std::vector<OpDefinition> (*ops)() = nullptr;

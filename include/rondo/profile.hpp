@@ -22,11 +22,12 @@ struct OpProfile {
 
 struct DeviceProfile {
   Device device;
-  /// The most that the tensors which it made have held at once.
+  /// The most that the tensors which the device made have held at once.
   std::size_t peak_bytes = 0;
-  /// What it has waited for other members. Waits may overlap each other, and its kernels.
+  /// How long the device has waited for other members. Waits may overlap each other, and its
+  /// kernels.
   double waited_seconds = 0;
-  /// The instances to which it came last, and what the others waited for it in those.
+  /// The instances to which the device came last, and what the others waited for it in those.
   std::size_t times_last = 0;
   double others_waited_seconds = 0;
 };
@@ -37,7 +38,7 @@ struct Profile {
   std::vector<DeviceProfile> devices;
   /// With `Profiling::timeline`: JSON in the Trace Event format, which Perfetto opens.
   std::string timeline;
-  /// Those past the limit, which are missing from the timeline and from who came last.
+  /// The events past the limit, which are missing from the timeline and from who came last.
   std::size_t dropped_events = 0;
 };
 

@@ -44,9 +44,9 @@ struct BestEpoch {
   std::string metric;
   /// From 1. It is 0 until an epoch has ended with a metric that is not NaN.
   std::int64_t epoch = 0;
-  /// Those of the entry's graphs, in that epoch.
+  /// The metrics of the entry's graphs in the best epoch.
   std::vector<Metric> metrics{};
-  /// Whether the entry ends with that epoch's variables.
+  /// Whether the entry ends with the best epoch's variables.
   bool is_kept = false;
 };
 
@@ -56,17 +56,17 @@ struct Progress {
   std::string graph;
   std::int64_t step = 0;
   std::int64_t steps = 0;
-  /// The epoch under way, from 1. Both are 0 for an entry without `epochs`.
+  /// The epoch under way, from 1. `epoch` and `epochs` are 0 for an entry without `epochs`.
   std::int64_t epoch = 0;
   std::int64_t epochs = 0;
-  /// Whether every graph of the entry has finished that epoch.
+  /// Whether every graph of the entry has finished the epoch under way.
   bool epoch_ended = false;
   /// Whether the entry has ended, or in a `together` this graph's part of it.
   bool entry_ended = false;
   /// Over the first graph's epoch so far; 0 if it has no data set.
   double samples_per_second = 0;
   double seconds_left = 0;
-  /// Those of the entry's graphs, each over its latest epoch so far.
+  /// The metrics of the entry's graphs, each over its latest epoch so far.
   std::vector<Metric> metrics;
   std::optional<BestEpoch> best{};
   /// Whether `early_stopping` has ended the entry before its last epoch.
@@ -131,15 +131,16 @@ class RONDO_API Program {
  public:
   /// Throws an Error that gives the line and column at fault. It opens no data set.
   static Program load(const std::filesystem::path& file, const LoadOptions& options = {});
-  /// As `load`, if `file` held `text`: messages give that name, and relative paths start beside it.
+  /// Reads the program `text`, as `load` would if `file` held it: messages give that name, and
+  /// relative paths start beside it.
   static Program parse(std::string_view text, const std::filesystem::path& file = "program",
                        const LoadOptions& options = {});
 
   /// What the runtime must have: see `RuntimeOptions::devices`.
   [[nodiscard]] const Group& devices() const noexcept;
-  /// As the result names them, with the predictions.
+  /// The names of the program's outputs and predictions, as `ProgramResult` has them.
   [[nodiscard]] std::vector<std::string> output_names() const;
-  /// A list for each graph that has any.
+  /// The names of the predictions: a list for each graph that has any.
   [[nodiscard]] std::vector<std::vector<std::string>> prediction_names() const;
 
   /// Throws `invalid_argument` if a file that `options` names or one of `also_written` would
@@ -165,7 +166,7 @@ class RONDO_API Program {
   std::shared_ptr<const ProgramDefinition> definition_;
 };
 
-/// As for a Graph, with all the program's graphs and the keys that join them.
+/// A picture of all the program's graphs and the keys that join them, in Graphviz's DOT language.
 [[nodiscard]] RONDO_API std::string to_dot(const Program& program,
                                            GraphForm form = GraphForm::written);
 

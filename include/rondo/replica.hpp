@@ -28,7 +28,7 @@ struct CallOptions {
   AlgorithmChoice algorithm = AlgorithmChoice::automatic;
   /// How long this member waits for the others, before all fail with `deadline_exceeded`.
   std::optional<std::chrono::duration<double>> timeout{};
-  /// Where the host made the call, as `train.py:14`. Messages show it. It is copied.
+  /// Where the host made the call, as `train.py:14`. Messages show it. The text is copied.
   std::string_view site{};
   /// What else the members must agree on, in the host's own words, as `gather to rank 1`. If two
   /// differ, all fail with a message that shows both. It is copied.
@@ -68,7 +68,8 @@ class RONDO_API Replica {
                           const CallOptions& options = {});
   Future<void> all_reduce(std::string_view key, const ConstView& input, const View& output,
                           Reduce reduce = Reduce::sum, const CallOptions& options = {});
-  /// As one instance. The parts share a dtype, and all members give the same sizes in one order.
+  /// Reduces all the parts in place, as one instance. The parts share a dtype, and all members give
+  /// the same sizes in one order.
   Future<void> all_reduce(std::string_view key, const std::vector<View>& parts,
                           Reduce reduce = Reduce::sum, const CallOptions& options = {});
   Future<void> all_reduce(std::string_view key, std::initializer_list<View> parts,

@@ -63,9 +63,10 @@ enum {
   RONDO_INTERNAL
 };
 
-/// For a callback to return. It never gives null.
+/// Makes an error for a callback to return. It never gives null.
 RONDO_API rondo_error* rondo_error_create(rondo_code code, const char* message);
-/// For null these give RONDO_OK and "". The message lasts as long as the error.
+/// For null, `rondo_error_code` gives RONDO_OK and `rondo_error_message` gives "". The message
+/// lasts as long as the error.
 RONDO_API rondo_code rondo_error_code(const rondo_error* error);
 RONDO_API const char* rondo_error_message(const rondo_error* error);
 /// If a process has died, frozen or ended its runtime: the ranks that it had among the runtime's
@@ -73,7 +74,7 @@ RONDO_API const char* rondo_error_message(const rondo_error* error);
 /// the list lasts as long as the error. Others may be lost too.
 RONDO_API size_t rondo_error_lost_ranks(const rondo_error* error, const size_t** ranks);
 
-/// Of the library that is linked, as `major.minor.patch`.
+/// The version of the library that is linked, as `major.minor.patch`.
 RONDO_API const char* rondo_version(void);
 
 // Devices and groups.
@@ -135,8 +136,8 @@ RONDO_API rondo_error* rondo_tensor_borrow(const void* elements, rondo_type type
 /// Says that the caller's memory is on a card.
 typedef struct rondo_gpu_memory {
   int32_t card;
-  /// If so, Rondo waits for the work that is queued on `stream`, a `cudaStream_t` that lasts as
-  /// long as the loan. If not, that work must have finished.
+  /// If `has_stream` is set, Rondo waits for the work that is queued on `stream`, a `cudaStream_t`
+  /// that lasts as long as the loan. If not, that work must have finished.
   bool has_stream;
   void* stream;
 } rondo_gpu_memory;
@@ -149,13 +150,14 @@ RONDO_API rondo_error* rondo_tensor_inspect(const rondo_tensor* tensor, rondo_ty
                                             const void** elements);
 /// The card that holds the elements, or -1 if the host does.
 RONDO_API rondo_error* rondo_tensor_card(const rondo_tensor* tensor, int32_t* card);
-/// The same tensor, or a copy of what is on a card, which it waits for.
+/// Gives `tensor` itself if the host holds it, or else a copy from the card, which it waits for.
 RONDO_API rondo_error* rondo_tensor_to_host(const rondo_tensor* tensor, rondo_tensor** on_host);
 
 struct DLManagedTensor;
 
-/// Borrows as above, and takes `managed` over: its deleter is the cleanup. Strided memory, and any
-/// device but the CPU and CUDA, is refused. On a card, Rondo waits for CUDA's default stream.
+/// Borrows the memory, as `rondo_tensor_borrow` does, and takes `managed` over: its deleter is the
+/// cleanup. Strided memory, and any device but the CPU and CUDA, is refused. On a card, Rondo waits
+/// for CUDA's default stream.
 RONDO_API rondo_error* rondo_tensor_from_dlpack(struct DLManagedTensor* managed,
                                                 rondo_tensor** tensor);
 /// No copy. The elements last until the consumer calls the deleter. It must not write to them,
@@ -170,7 +172,7 @@ RONDO_API rondo_error* rondo_tensor_to_dlpack(const rondo_tensor* tensor,
 RONDO_API rondo_error* rondo_future_ready(const rondo_future* future, bool* ready);
 /// Gives the work's own error, each time that it is called. A replica parks only its fiber.
 RONDO_API rondo_error* rondo_future_wait(const rondo_future* future);
-/// Says whether it became ready in time, with success or not. The work goes on either way.
+/// Says whether the future became ready in time, with success or not. The work goes on either way.
 RONDO_API rondo_error* rondo_future_wait_for(const rondo_future* future, double seconds,
                                              bool* ready);
 /// Asks the work to stop. The future settles when it has: as cancelled, unless it ended first.
@@ -203,7 +205,7 @@ typedef struct rondo_runtime_options {
   size_t cpus;
   /// A group, in place of `cpus`.
   const rondo_placement* devices;
-  /// The most that run kernels; by default, one for each core that the process may use.
+  /// The most threads that run kernels; by default, one for each core that the process may use.
   size_t threads;
   /// Bytes of the host's memory that the devices may hold together; by default, what the machine
   /// and the cgroup allow.
@@ -245,12 +247,13 @@ typedef struct rondo_runtime_options {
   const char* store_folder;
   size_t process;
   size_t processes;
-  /// What those must present. If it is null, process 0 draws one and puts it in the folder.
+  /// What the processes that meet in `store_folder` must present. If it is null, process 0 draws
+  /// one and puts it in the folder.
   const char* secret;
 } rondo_runtime_options;
 
-/// Its last release cancels what is pending and waits, so it is not for a replica or a callback.
-/// Other handles may outlive it; calls that then need it fail.
+/// The runtime's last release cancels what is pending and waits, so it is not for a replica or a
+/// callback. Other handles may outlive it; calls that then need it fail.
 RONDO_API rondo_error* rondo_runtime_create(const rondo_runtime_options* options,
                                             rondo_runtime** runtime);
 /// A new runtime of the processes that are left, after some have died, frozen or ended their
@@ -268,7 +271,7 @@ RONDO_API rondo_error* rondo_runtime_process(const rondo_runtime* runtime, size_
 /// same name in each other process. The thread that made the runtime needs no name, and nor does
 /// the host's only other thread. It fails while another thread has the name.
 RONDO_API rondo_error* rondo_runtime_name_thread(rondo_runtime* runtime, const char* name);
-/// The group of all its devices.
+/// The group of all the runtime's devices.
 RONDO_API rondo_error* rondo_runtime_devices(const rondo_runtime* runtime, rondo_placement** group);
 /// Cancels the pending uses of the group's keys, or of one unless `key` is null, and counts afresh.
 RONDO_API rondo_error* rondo_runtime_reset(rondo_runtime* runtime, const rondo_placement* group,
@@ -387,7 +390,7 @@ RONDO_API rondo_error* rondo_stay_if(rondo_replica* self, const char* key, bool 
                                      rondo_placement** group,
                                      const rondo_collective_options* options,
                                      rondo_future** future);
-/// It settles once it has been received, so members that exchange must not wait for it first.
+/// The send settles once it has been received, so members that exchange must not wait for it first.
 RONDO_API rondo_error* rondo_send(rondo_replica* self, const char* key, const rondo_view* data,
                                   size_t to, const rondo_collective_options* options,
                                   rondo_future** future);
@@ -407,13 +410,14 @@ RONDO_API rondo_error* rondo_receive_any(rondo_replica* self, const char* key,
 /// The tensor on each device of `placement`, or on the first device if that is null. No copy.
 RONDO_API rondo_error* rondo_value_create(rondo_runtime* runtime, const rondo_tensor* tensor,
                                           const rondo_placement* placement, rondo_value** value);
-/// These two never wait. The shape lasts as long as the value.
+/// `rondo_value_type` and `rondo_value_placement` never wait. The shape lasts as long as the value.
 RONDO_API rondo_error* rondo_value_type(const rondo_value* value, size_t rank, rondo_type* type);
 RONDO_API rondo_error* rondo_value_placement(const rondo_value* value, rondo_placement** placement);
 /// Waits, and gives that rank's tensor, or the first failure among the ops that led to it.
 RONDO_API rondo_error* rondo_value_get(const rondo_value* value, size_t rank,
                                        rondo_tensor** tensor);
-/// The same, but what is on a GPU is not copied to the host.
+/// Waits, and gives that rank's tensor, or the first failure among the ops that led to it. A tensor
+/// on a GPU is not copied to the host.
 RONDO_API rondo_error* rondo_value_get_in_place(const rondo_value* value, size_t rank,
                                                 rondo_tensor** tensor);
 /// Ready when `rondo_value_get` would not wait. A cancel stops the op that gives the value.
@@ -421,12 +425,12 @@ RONDO_API rondo_error* rondo_value_future(const rondo_value* value, rondo_future
 
 /// What the copies of a group's variable have in common.
 enum {
-  /// They count as replicated while they start equal, or are assigned so, and each update is
+  /// The copies count as replicated while they start equal, or are assigned so, and each update is
   /// provably equal on all ranks.
   RONDO_COPIES_UNDECLARED,
-  /// They are always equal. An update that may differ by rank is refused.
+  /// The copies are always equal. An update that may differ by rank is refused.
   RONDO_COPIES_REPLICATED,
-  /// Each is its rank's own, even while they happen to be equal.
+  /// Each copy is its rank's own, even while they happen to be equal.
   RONDO_COPIES_PER_RANK
 };
 
@@ -442,7 +446,7 @@ typedef struct rondo_variable_options {
   /// None, one for all the copies, or one a member. A scalar fills its copy's shape.
   rondo_tensor* const* values;
   size_t value_count;
-  /// If not 0, `Assign` may give it another shape.
+  /// If not 0, `Assign` may give the variable another shape.
   int64_t reshapable;
   /// A RONDO_COPIES constant.
   int64_t copies;
@@ -488,7 +492,7 @@ typedef struct rondo_attribute {
     rondo_device device;
     const rondo_placement* group;
     const rondo_variable* variable;
-    /// Only C++ makes one. A handler may pass it on.
+    /// Only C++ makes a graph. A handler may pass it on.
     const rondo_graph* graph;
   };
   /// Of `integers` or `tensors`.
@@ -531,7 +535,7 @@ typedef struct rondo_call_parts {
   const char* op;
   rondo_value* const* inputs;
   size_t input_count;
-  /// As they were given, without the op's fallbacks.
+  /// The attributes as they were given, without the op's fallbacks.
   const rondo_attribute* attributes;
   size_t attribute_count;
   /// May be null.
@@ -557,13 +561,14 @@ typedef struct rondo_handler_hooks {
   /// Gets each input that this handler has not wrapped, and hands over a reference to the value
   /// that takes its place. By default the input stays.
   rondo_error* (*copy_on)(void* data, rondo_handler* self, rondo_value* value, rondo_value** copy);
-  /// The same for a value that it has wrapped, when that is forwarded or read. By default it fails.
+  /// Gets a value that this handler has wrapped, when that is forwarded or read, and hands over a
+  /// reference to the value that takes its place. By default it fails.
   rondo_error* (*copy_off)(void* data, rondo_handler* self, rondo_value* value, rondo_value** copy);
   void* data;
   rondo_cleanup cleanup;
 } rondo_handler_hooks;
 
-/// Once it is gone, the values that it has wrapped can only be released.
+/// Once the handler is gone, the values that it has wrapped can only be released.
 RONDO_API rondo_error* rondo_handler_create(const rondo_handler_hooks* hooks,
                                             rondo_handler** handler);
 /// Calls `body` here, and gives its error. The handler sees the op calls that it makes.
@@ -573,7 +578,8 @@ RONDO_API rondo_error* rondo_handler_scope(const rondo_handler* handler,
 RONDO_API rondo_error* rondo_handler_wrap(const rondo_handler* handler, void* payload,
                                           rondo_cleanup cleanup, const rondo_value* like,
                                           rondo_value** value);
-/// The same, with one type for all the devices of `placement`, or one each.
+/// A value in the handler's own representation, with one type for all the devices of `placement`,
+/// or one each.
 RONDO_API rondo_error* rondo_handler_wrap_as(const rondo_handler* handler, void* payload,
                                              rondo_cleanup cleanup, const rondo_runtime* runtime,
                                              const rondo_placement* placement,
@@ -636,7 +642,7 @@ RONDO_API rondo_error* rondo_gradients(rondo_body body, void* data, rondo_value*
 
 typedef struct rondo_param {
   const char* name;
-  /// As YAML.
+  /// The param's value, as YAML.
   const char* value;
 } rondo_param;
 
@@ -654,7 +660,7 @@ typedef struct rondo_load_options {
 /// Makes every check that needs no data. An error gives the line and column at fault.
 RONDO_API rondo_error* rondo_program_load(const char* file, const rondo_load_options* options,
                                           rondo_program** program);
-/// The devices that a runtime must have for it.
+/// The devices that a runtime must have for the program.
 RONDO_API rondo_error* rondo_program_devices(const rondo_program* program, rondo_placement** group);
 
 typedef struct rondo_run_options {
@@ -667,7 +673,8 @@ typedef struct rondo_run_options {
 /// belong to the runtime, so a second run starts from what the first left.
 RONDO_API rondo_error* rondo_program_run(const rondo_program* program, rondo_runtime* runtime,
                                          const rondo_run_options* options, rondo_future** run);
-/// These wait for the run, and give its error if it fails.
+/// `rondo_program_output` and `rondo_program_metric` wait for the run, and give its error if it
+/// fails.
 RONDO_API rondo_error* rondo_program_output(const rondo_future* run, const char* name, size_t rank,
                                             rondo_tensor** tensor);
 RONDO_API rondo_error* rondo_program_metric(const rondo_future* run, const char* name,

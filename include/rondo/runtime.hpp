@@ -69,7 +69,8 @@ struct RuntimeOptions {
   bool is_alone = false;
   /// The processes to span instead, as an MPI communicator's Fortran handle; see mpi.hpp.
   std::optional<int> communicator{};
-  /// The processes to span instead, which find each other through a store and need no MPI.
+  /// The processes to span in place of a launcher's, which find each other through a store and need
+  /// no MPI.
   std::optional<Membership> membership{};
   /// How many of the devices each process has, in order. By default they are shared evenly.
   std::vector<std::size_t> devices_per_process{};
@@ -78,9 +79,9 @@ struct RuntimeOptions {
   std::chrono::duration<double> peer_timeout = std::chrono::seconds(60);
   /// What to record for `Runtime::profile`.
   Profiling profiling = Profiling::off;
-  /// If not, graphs run as they were written, a node at a time. The results are the same.
+  /// If this is false, graphs run as they were written, a node at a time. The results are the same.
   bool optimizes = true;
-  /// The host's own, which see each graph in this order, before the built-in ones.
+  /// The host's own passes, which see each graph in this order, before the built-in ones.
   std::vector<Pass> passes{};
 };
 

@@ -31,7 +31,7 @@ class RONDO_API Shape {
     return *this;
   }
 
-  /// These and `push_back` throw `resource_exhausted` past `max_rank`.
+  /// The constructors and `push_back` throw `resource_exhausted` past `max_rank`.
   Shape(std::initializer_list<std::int64_t> extents) : Shape(std::span(extents)) {}
   explicit Shape(std::span<const std::int64_t> extents);
   void push_back(std::int64_t extent);
@@ -70,7 +70,7 @@ class RONDO_API Shape {
   std::array<std::int64_t, max_rank> extents_;
 };
 
-/// Whether the two could be equal once everything about them is known.
+/// Whether the two shapes could be equal once everything about them is known.
 RONDO_API bool compatible(const Shape& left, const Shape& right) noexcept;
 
 struct TensorType {
@@ -80,7 +80,7 @@ struct TensorType {
   bool operator==(const TensorType&) const = default;
 };
 
-/// As `[2,?]` and `f32[2,?]`.
+/// A shape as `[2,?]`, and a type as `f32[2,?]`.
 RONDO_API std::string to_string(const Shape& shape);
 RONDO_API std::string to_string(const TensorType& type);
 

@@ -81,8 +81,9 @@ struct Share {
 [[nodiscard]] RONDO_API Share share_of(const Mesh& mesh, const Shape& whole,
                                        const Sharding& sharding, std::size_t rank);
 
-/// That part of a tensor in the host's memory. A contiguous part shares the tensor's elements, and
-/// another is a copy, for which no other element is read. Throws `out_of_range` if it does not fit.
+/// The part `share` of a tensor in the host's memory. A contiguous part shares the tensor's
+/// elements, and another is a copy, for which no other element is read. Throws `out_of_range` if it
+/// does not fit.
 [[nodiscard]] RONDO_API Tensor take_share(const Tensor& whole, const Share& share);
 
 /// Gives a share of a variable's first value, in the host's memory and with the share's shape.

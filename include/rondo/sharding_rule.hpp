@@ -66,7 +66,7 @@ class RONDO_API ShardingContext {
   [[nodiscard]] virtual bool is_split(char letter) = 0;
   /// Each member's share of a result, in rank order, with `unknown_extent` for what is not known.
   [[nodiscard]] virtual std::vector<Share> result_shares(std::size_t result) = 0;
-  /// The same for an input.
+  /// Each member's share of an input, in rank order, with `unknown_extent` for what is not known.
   [[nodiscard]] virtual std::vector<Share> input_shares(std::size_t input) = 0;
   /// The value whose components are the shares of that input.
   [[nodiscard]] virtual ValueRef input(std::size_t index) = 0;

@@ -58,7 +58,8 @@ class RONDO_API Tensor {
   /// `invalid_argument`, without calling it, if `data` is null or not aligned to an element.
   static Tensor borrow(const void* data, DType dtype, const Shape& shape,
                        std::function<void()> release = {});
-  /// The same, for memory on a card. `release` also waits for the kernels that read it.
+  /// A tensor over the caller's memory on a card, with no copy, under the rules of `borrow`.
+  /// `release` also waits for the kernels that read it.
   static Tensor borrow_gpu(const void* data, DType dtype, const Shape& shape, GpuMemory where,
                            std::function<void()> release = {});
 
@@ -79,7 +80,7 @@ class RONDO_API Tensor {
     count_ = 0;
   }
 
-  /// Whether it is a tensor at all. `if (value.get())` would mean to read an element instead.
+  /// Whether this is a tensor at all. `if (value.get())` would mean to read an element instead.
   explicit operator bool() const& noexcept { return buffer_ != nullptr; }
   explicit operator bool() const&& = delete;
   [[nodiscard]] const TensorType& type() const noexcept { return type_; }
@@ -92,7 +93,8 @@ class RONDO_API Tensor {
 
   /// The card that holds the elements, or none if the host does.
   [[nodiscard]] std::optional<int> card() const noexcept;
-  /// Itself, or a copy of what is on a card. It waits for that copy, so it is not for a kernel.
+  /// This tensor, or a copy of what is on a card. It waits for that copy, so it is not for a
+  /// kernel.
   [[nodiscard]] Tensor to_host() const;
 
   /// Aligned to the size of an element. For a tensor on a card, the address is the card's.
@@ -118,7 +120,7 @@ class RONDO_API Tensor {
   /// Whether no other tensor shares these elements, and they are not borrowed.
   [[nodiscard]] bool is_unique() const noexcept;
 
-  /// The same elements under a shape of the same count.
+  /// A tensor that shares this one's elements, under a shape of the same count.
   [[nodiscard]] Tensor reshaped(const Shape& shape) const;
   /// The elements from `offset` on, shared, as many as `shape` holds.
   [[nodiscard]] Tensor view(std::int64_t offset, const Shape& shape) const;

@@ -21,11 +21,12 @@ namespace rondo {
 /// In alphabetical order. Only a safetensors file has any.
 [[nodiscard]] RONDO_API std::vector<std::string> tensor_names(const std::filesystem::path& file);
 
-/// As .npy. That has no bf16, which is written as the f32 of equal value. Both functions replace a
-/// file that is there already in one step, or not at all.
+/// Writes the tensor as .npy. That has no bf16, which is written as the f32 of equal value. A file
+/// that is there already is replaced in one step, or not at all.
 RONDO_API void save_tensor(const Tensor& tensor, const std::filesystem::path& file);
 
-/// As safetensors, whose names must be UTF-8.
+/// Writes the tensors as safetensors, whose names must be UTF-8. A file that is there already is
+/// replaced in one step, or not at all.
 RONDO_API void save_tensors(const std::map<std::string, Tensor>& tensors,
                             const std::filesystem::path& file);
 

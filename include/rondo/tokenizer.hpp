@@ -35,7 +35,7 @@ class RONDO_API Tokenizer {
   /// one.
   [[nodiscard]] static Tokenizer load(const std::filesystem::path& path);
 
-  /// As `load`, if `file` held `json`.
+  /// The tokenizer that `json` describes, read as `load` would if `file` held that text.
   [[nodiscard]] static Tokenizer parse(std::string_view json,
                                        const std::filesystem::path& file = "tokenizer.json");
 

@@ -44,17 +44,19 @@ class RONDO_API Value {
     return data_ != nullptr;
   }
 
-  /// These never wait. An extent that depends on data is `unknown_extent`.
+  /// `placement` and `type` never wait. An extent that depends on data is `unknown_extent`.
   [[nodiscard]] const Placement& placement() const;
   [[nodiscard]] const TensorType& type(std::size_t rank = 0) const;
 
   /// The components, in rank order, or the first failure among the ops that led to them. A cancel
   /// stops the op that gives this value. Those on a GPU are copied to the host.
   [[nodiscard]] Future<Tensors> future() const;
-  /// The same, but those on a GPU stay there.
+  /// The components, in rank order, or the first failure among the ops that led to them. Components
+  /// on a GPU stay there.
   [[nodiscard]] Future<Tensors> future_on_gpu() const;
 
-  /// Wait, and give the only component, or that of one rank. They throw the failure.
+  /// Waits, and gives the only component, or that of one rank. Throws the failure of an op that led
+  /// to the value.
   [[nodiscard]] Tensor get() const;
   [[nodiscard]] Tensor get(std::size_t rank) const;
 
@@ -72,7 +74,7 @@ using Values = std::vector<Value>;
 
 /// Where a call was written. Its messages start with this.
 struct SourceLine {
-  /// It must last as long as the call.
+  /// The text must last as long as the call.
   std::string_view file{};
   std::size_t line = 0;
 };

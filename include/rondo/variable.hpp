@@ -17,12 +17,12 @@ namespace rondo {
 
 /// What the copies of a group's variable have in common.
 enum class VariableCopies : std::uint8_t {
-  /// They count as replicated while they start equal, or are assigned so, and each update is
+  /// The copies count as replicated while they start equal, or are assigned so, and each update is
   /// provably equal on all ranks.
   undeclared,
-  /// They are always equal. An update that may differ by rank is refused.
+  /// The copies are always equal. An update that may differ by rank is refused.
   replicated,
-  /// Each is its rank's own, even while they happen to be equal.
+  /// Each copy is its rank's own, even while they happen to be equal.
   per_rank,
 };
 
@@ -46,7 +46,8 @@ struct VariableOptions {
   /// None, one for all the copies, or one a member. A scalar fills its copy's shape. With none,
   /// the variable starts uninitialised.
   std::vector<Tensor> values{};
-  /// Whether `Assign` may give it another shape. What reads it is then checked as it runs.
+  /// Whether `Assign` may give the variable another shape. What reads it is then checked as it
+  /// runs.
   bool is_reshapable = false;
   VariableCopies copies = VariableCopies::undeclared;
   /// A checkpoint of a variable that has this loads under any other split. A `Partitioner` sets it.

@@ -7,7 +7,7 @@
 
 namespace rondo {
 
-/// As `major.minor.patch`.
+/// The library's version, as `major.minor.patch`.
 RONDO_API std::string_view version() noexcept;
 
 }  // namespace rondo

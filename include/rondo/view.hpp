@@ -54,7 +54,7 @@ class RONDO_API ConstView {
             std::initializer_list<std::int64_t> strides) noexcept
       : ConstView(data, dtype, shape, std::span(strides)) {}
 
-  /// The same elements, which are on the card of the replica's device.
+  /// A view of this one's elements that says that they are on the card of the replica's device.
   [[nodiscard]] ConstView on_gpu(GpuMemory where) const noexcept {
     ConstView view = *this;
     view.gpu_memory_ = where;
@@ -73,7 +73,7 @@ class RONDO_API ConstView {
   std::optional<GpuMemory> gpu_memory_;
 };
 
-/// The same, for elements that Rondo may write.
+/// Contiguous, row-major elements that Rondo may write. A view owns nothing.
 class View : public ConstView {
  public:
   template <detail::Element T, std::size_t Count>

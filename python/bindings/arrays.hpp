@@ -31,7 +31,7 @@ class Array {
 
   /// Whether what is written to `view` reaches the array only through `write_back`.
   [[nodiscard]] bool needs_write_back() const noexcept { return is_written_ && copy_; }
-  /// It needs no GIL.
+  /// Writing back needs no GIL.
   void write_back() const noexcept;
 
  private:

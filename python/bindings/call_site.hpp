@@ -8,7 +8,7 @@
 
 namespace rondo::python {
 
-/// It has its own copy of the file's name, so the call may release the GIL.
+/// A call site has its own copy of the file's name, so the call may release the GIL.
 class CallSite {
  public:
   CallSite() { site.source = {line_.file, static_cast<std::size_t>(line_.line)}; }

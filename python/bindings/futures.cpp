@@ -90,7 +90,8 @@ class SliceClock {
   bool is_running_ = false;
 };
 
-// These are never freed: threads use them during an exit, and a fork may find them locked.
+// `due_callbacks` and `slice_clock` are never freed: threads use them during an exit, and a fork
+// may find them locked.
 DueCallbacks* due_callbacks = nullptr;
 SliceClock* slice_clock = nullptr;
 

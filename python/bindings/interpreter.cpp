@@ -17,7 +17,8 @@ struct StopIfUnwound {
   bool is_armed = true;
 };
 
-// These two must not be noexcept or inlined into what is, or the unwinding would skip the guard.
+// `restore_thread` and `ensure_gil` must not be noexcept or inlined into what is, or the unwinding
+// would skip the guard.
 [[gnu::noinline]] void restore_thread(PyThreadState* state) {
   StopIfUnwound guard;
   PyEval_RestoreThread(state);

@@ -10,7 +10,7 @@ namespace rondo::python {
 
 class PythonStore;
 
-/// Its calls need the GIL.
+/// The handle's calls need the GIL.
 class RuntimeHandle {
  public:
   /// `store` is that of the options, if it is Python's.

@@ -29,7 +29,7 @@ struct KnownSites {
   std::unordered_map<PyObject*, KnownCode> codes;
 };
 
-// It is never freed, since static objects outlast the interpreter.
+// The table is never freed, since static objects outlast the interpreter.
 KnownSites& known_sites() {
   static KnownSites* const known = std::make_unique<KnownSites>().release();
   return *known;

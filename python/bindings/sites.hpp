@@ -8,7 +8,7 @@
 namespace rondo::python {
 
 struct PythonSite {
-  /// Without its folder.
+  /// The file's name, without its folder.
   std::string file;
   int line = 0;
   /// As `train.py:14`.

@@ -355,7 +355,7 @@ class Program:
         weights_file: _Path | None,
     ) -> Job[tuple[Any, ...], tuple[dict[str, _Components], dict[str, float]]]: ...
 
-# The rest are there only if their optional modules were built.
+# The names below are there only if their optional modules were built.
 
 class OnnxModel:
     @staticmethod

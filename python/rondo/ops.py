@@ -25,7 +25,7 @@ _OTHER_NAMES = {
     "Shape": "shape_of",
     "Size": "element_count",
 }
-# These give a list, however many results there are. `call_op` gives the rest of any other's.
+# These ops give a list, however many results there are. `call_op` gives the rest of any other's.
 _WITH_LISTS = {"AllToAll", "Dropout", "If", "Loop", "Quantize", "Split", "SplitLike", "TopK"}
 
 

@@ -8,8 +8,8 @@
 
 namespace rondo {
 
-/// Those of the main thread, since a host may start a runtime from a thread that it has pinned. If
-/// OpenMP has pinned the main thread, those that it had before.
+/// The cores of the main thread, since a host may start a runtime from a thread that it has pinned.
+/// If OpenMP has pinned the main thread, those that it had before.
 CoreSet process_cores();
 
 /// The number of the process's cores, or its cgroup's quota if that is less. At least one. Paths

@@ -43,8 +43,8 @@ struct LentStack {
 
 }  // namespace
 
-// Its thread resumes one fiber at a time, and each comes back to it. So wakes need only this inbox,
-// whichever thread they come from.
+// A carrier's thread resumes one fiber at a time, and each comes back to it. So wakes need only
+// this inbox, whichever thread they come from.
 class Carrier {
  public:
   Carrier(Carriers& owner, Recycler<Stack>& stacks, std::size_t lane)
@@ -87,7 +87,7 @@ class Carrier {
     return is_awake_;
   }
 
-  /// These three are for the running fiber.
+  /// `linger`, `may_switch` and `switch_out` are for the running fiber.
   [[nodiscard]] bool linger(const detail::FutureCore& future) noexcept {
     const auto is_over = [&] { return future.ready() || has_fibers(); };
     while (spin_until([&] { return is_over() || idle_work_.has_any(); }) && !is_over() &&
@@ -174,7 +174,7 @@ class Carrier {
   IdleWork& idle_work_;
   Bell& bell_;
   std::size_t lane_;
-  /// Newest first. These two are sequentially consistent, for the bell.
+  /// Newest first. `inbox_` and `is_stopping_` are sequentially consistent, for the bell.
   std::atomic<Fiber*> inbox_ = nullptr;
   std::atomic<bool> is_stopping_ = false;
   /// Oldest first.
@@ -186,7 +186,8 @@ class Carrier {
   std::uint64_t turns_ = 0;
   bool has_slept_ = false;
   CorePlacement::Backoff backoff_;
-  /// These four are for `sample`. The last is sequentially consistent, for the alarm.
+  /// The four atomics from here on are for `sample`. `is_awake_` is sequentially consistent, for
+  /// the alarm.
   std::atomic<std::uint64_t> turn_ = 0;
   std::atomic<std::size_t> device_ = 0;
   std::atomic<bool> has_more_ready_ = false;

@@ -31,7 +31,8 @@ class Fiber {
   /// called each time that the fiber takes its thread or leaves it. Give it before `start`.
   void on_switch(std::function<void()> swap) noexcept { swap_ = std::move(swap); }
 
-  /// Neither may throw. `ended` is called off the fiber's stack, and may destroy the fiber.
+  /// Neither `body` nor `ended` may throw. `ended` is called off the fiber's stack, and may destroy
+  /// the fiber.
   void start(std::function<void()> body, std::function<void()> ended) noexcept;
 
   /// From the fiber itself. A suspend ends at the next wake, or at once if there has been one since

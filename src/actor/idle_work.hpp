@@ -53,7 +53,7 @@ class IdleWork final : public Splitter {
     bool has_moved = false;
   };
 
-  /// These two need the lock.
+  /// `take_from` and `withdraw_if_spent` need the lock.
   [[nodiscard]] Task& take_from(Line& line) noexcept;
   void withdraw_if_spent(Loop& loop) noexcept;
   void ring_all() noexcept;

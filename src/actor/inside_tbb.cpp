@@ -13,7 +13,7 @@ namespace {
 
 // Sequentially consistent: a child that reads 0 has all that those threads wrote inside TBB.
 constinit StripedCount threads_inside_tbb;
-// It changes only in a child that has one thread.
+// The flag changes only in a child that has one thread.
 constinit bool was_forked_inside_tbb = false;
 
 // The threads of a pool whose last future has just settled are still on their way out.

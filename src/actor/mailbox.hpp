@@ -7,9 +7,9 @@
 
 namespace rondo {
 
-/// It has no thread of its own. The sender that finds it idle handles messages for one turn, and
-/// leaves the rest to the scheduler. So handlers are short and never wait, and a handler that posts
-/// to its own mailbox returns before that message is handled.
+/// A mailbox has no thread of its own. The sender that finds it idle handles messages for one turn,
+/// and leaves the rest to the scheduler. So handlers are short and never wait, and a handler that
+/// posts to its own mailbox returns before that message is handled.
 class Mailbox : private Task {
  public:
   explicit Mailbox(Scheduler& scheduler) noexcept;
@@ -17,7 +17,7 @@ class Mailbox : private Task {
   Mailbox& operator=(const Mailbox&) = delete;
 
   void post(Task& message, Function handler) noexcept;
-  /// The same for a function, which takes an allocation.
+  /// Posts a function, which takes an allocation.
   void call(std::function<void()> function);
 
   /// Whether every message so far has been handled. The acquire pairs with the release that left it

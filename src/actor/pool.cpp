@@ -259,7 +259,7 @@ class Pool final : public Scheduler {
   StripedCount spawned_;
   // Both count the other tasks and the stripes in use; `jobs_` also covers the call of `on_idle_`.
   tasking::wait_context jobs_{0};
-  // These two are sequentially consistent, for the sleepers.
+  // `unfinished_` and `is_stopping_` are sequentially consistent, for the sleepers.
   std::atomic<std::size_t> unfinished_ = 0;
   std::atomic<bool> is_stopping_ = false;
   Sleepers sleepers_;

@@ -64,7 +64,7 @@ class Scheduler : public detail::Waiter, public Splitter {
   virtual bool call_when_readable(int /*descriptor*/, const std::function<void()>& /*callback*/) {
     return false;
   }
-  /// Returns once no callback of the two above is running, or ever will.
+  /// Returns once no callback of `call_at` or `call_when_readable` is running, or ever will.
   virtual void stop_clock() noexcept = 0;
 
   /// For work that waits for a disk, and must not throw. It takes none of the threads that run

@@ -21,7 +21,7 @@ class Sleepers {
   void wake() noexcept;
 
  private:
-  /// Those that sleep, and for which no wake-up is due.
+  /// The threads that sleep, and for which no wake-up is due.
   std::atomic<std::size_t> asleep_ = 0;
   /// Guards `wakes_due_`, and changes of `asleep_`.
   std::mutex mutex_;

@@ -21,7 +21,7 @@ class StripedCount {
     return lines_[thread % lines_.size()].stripe;
   }
 
-  /// It looks at one stripe after another, so it is exact only while none changes.
+  /// This call looks at one stripe after another, so it is exact only while none changes.
   [[nodiscard]] bool is_zero() const noexcept {
     return std::ranges::all_of(lines_, [](const Line& line) { return line.stripe == 0; });
   }

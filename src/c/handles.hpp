@@ -80,7 +80,7 @@ DType dtype_from(rondo_dtype dtype);
 /// Every extent must be known.
 GpuMemory memory_of(const rondo_gpu_memory& where) noexcept;
 TensorType type_of(rondo_type type);
-/// Its shape points into `type`.
+/// The result's shape points into `type`.
 rondo_type to_c(const TensorType& type) noexcept;
 
 /// The built-in ops, and those of these plug-ins.

@@ -40,7 +40,7 @@ struct Topic;
 
 /// A call of the host's, as the other processes are told of it when it is not met.
 struct HostCall {
-  /// The same in every process for the threads that make the same calls.
+  /// Names the thread. It is the same in every process for the threads that make the same calls.
   std::uint64_t thread = 0;
   /// As `main.cpp:14: AllReduce`.
   std::string text;
@@ -112,7 +112,7 @@ struct Topic {
   Series* series = nullptr;
   /// From when it is joined: how many topics this process had joined before.
   std::uint64_t serial = 0;
-  /// Those that take part, this one included, and that list as messages carry it.
+  /// The processes that take part, this one included, and that list as messages carry it.
   Processes processes;
   std::string packed_processes;
   std::vector<VoteEdge> edges;
@@ -137,7 +137,8 @@ struct Topic {
   bool is_few = false;
   /// Whether payloads go to process 0 alone.
   bool is_for_first = false;
-  /// Whether it gets votes only if there is trouble, and so does not miss a process that has left.
+  /// Whether the topic gets votes only if there is trouble, and so does not miss a process that has
+  /// left.
   bool is_for_trouble = false;
   /// How often `report_waits` has found it joined, and whether that has warned of it.
   std::size_t looks = 0;
@@ -147,8 +148,9 @@ struct Topic {
   bool was_seen_watched = false;
 };
 
-/// It is part of an actor: all calls but the first four and those that say otherwise are for code
-/// that is running there. Calls that tell a voter anything do so before they return.
+/// An assembly is part of an actor: all calls but `scheduler`, `mailbox`, `link`, `spread` and
+/// those that say otherwise are for code that is running there. Calls that tell a voter anything do
+/// so before they return.
 class Assembly {
  public:
   /// `on_news` is called in the actor after a message on a topic that has not been joined, and when
@@ -180,13 +182,14 @@ class Assembly {
   void vote(Topic& topic, const Status& status) noexcept;
   void vote_and_review(Topic& topic, const Status& status) noexcept;
   void request_abort(Topic& topic, const Status& cause) noexcept;
-  /// It goes directly to the voters that have joined the topic, which is in no series.
+  /// The notice goes directly to the voters that have joined the topic, which is in no series.
   void notify(const Topic& topic, std::string_view notice) noexcept;
 
   /// Somebody here waits for the topic, so it is surveyed if that lasts. A vote does this too. With
   /// a `timeout`, the survey starts in time to say who is missing then.
   void watch(Topic& topic, std::optional<Duration> timeout = {}) noexcept;
-  /// It is `unknown` until a survey has reached that process, or the neighbour that leads to it.
+  /// A presence is `unknown` until a survey has reached that process, or the neighbour that leads
+  /// to it.
   [[nodiscard]] Presence presence_of(const Topic& topic, std::size_t process) const;
   /// The names of the surveys of topics in a series that lack this process's vote, in order.
   [[nodiscard]] std::vector<std::uint64_t> unvoted_surveys() const;
@@ -211,7 +214,7 @@ class Assembly {
   Future<void> close();
 
  private:
-  /// The first five are about one topic. The rest are the steps of assembly_waits.cpp.
+  /// The first five kinds are about one topic. The rest are the steps of assembly_waits.cpp.
   enum class Kind : std::uint8_t {
     votes = 1,
     stop,
@@ -331,7 +334,7 @@ class Assembly {
   std::uint64_t joins_ = 0;
   std::string message_;
   const Logger* logger_ = nullptr;
-  /// Those that have said farewell.
+  /// The processes that have said farewell.
   Processes departed_;
   /// Set once no other process will be heard from again.
   Status loss_;

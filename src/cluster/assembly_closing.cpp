@@ -59,8 +59,8 @@ void Assembly::close_by_clock() {
   });
 }
 
-// Those below this process would take its farewell for a refusal, while the rest might succeed. The
-// abort has the processes that are missing vote, so the outcome comes soon.
+// The processes below this process would take its farewell for a refusal, while the rest might
+// succeed. The abort has the processes that are missing vote, so the outcome comes soon.
 bool Assembly::abort_relayed_topics() noexcept {
   bool is_needed = false;
   for (const auto& [id, topic] : topics_) {

@@ -36,7 +36,7 @@ class Heartbeats {
   static constexpr int beats_a_timeout = 8;
   static constexpr std::string_view answer = "\xfe";
 
-  /// Whether it is a beat or an answer.
+  /// Whether the message is a beat or an answer.
   [[nodiscard]] static bool is_heartbeat(std::string_view message) noexcept {
     return message.empty() || message[0] == leavers_mark || message[0] == answer[0];
   }
@@ -90,7 +90,7 @@ class Heartbeats {
   std::vector<Peer> peers_;
   /// Guards the rest.
   std::mutex mutex_;
-  /// Those that have said farewell to this process or to another, in the order heard of.
+  /// The processes that have said farewell to this process or to another, in the order heard of.
   std::vector<std::uint32_t> leavers_;
   bool needs_new_neighbours_ = false;
   bool is_leaving_ = false;

@@ -37,10 +37,10 @@ struct Flow : Task {
 /// Safe from any thread.
 class Link final : Network::Listener, Task {
  public:
-  /// Called one at a time. All must be short.
+  /// The link calls these functions one at a time. All must be short.
   struct Hearer {
     std::function<void(std::size_t from, std::string_view message)> on_message;
-    /// That process will send nothing more.
+    /// The process `from` will send nothing more.
     std::function<void(std::size_t from)> on_farewell;
     std::function<void(const Status& cause)> on_loss;
   };
@@ -49,7 +49,7 @@ class Link final : Network::Listener, Task {
        Duration peer_timeout);
   void start(Hearer hearer);
 
-  /// Its first byte must be from 1 to 252. After a loss or a farewell it goes nowhere.
+  /// The message's first byte must be from 1 to 252. After a loss or a farewell it goes nowhere.
   void send(std::size_t to, std::string_view message) noexcept;
 
   /// A tag for the data that one flow receives.
@@ -149,7 +149,7 @@ class Link final : Network::Listener, Task {
   std::atomic<bool> is_stopped_ = false;
   std::atomic<std::uint64_t> bytes_sent_ = 0;
 
-  /// It goes up with each message and stage.
+  /// The count goes up with each message and stage.
   std::atomic<std::uint64_t> activity_ = 0;
   std::atomic<bool> is_polling_ = false;
   std::atomic<bool> has_poller_ = false;
@@ -175,7 +175,7 @@ class Link final : Network::Listener, Task {
   /// Guards the rest.
   std::mutex mutex_;
   Status loss_;
-  /// Those with a stage under way, and those that may go on.
+  /// The flows with a stage under way, and those that may go on.
   std::unordered_set<Flow*> carried_;
   Task* ready_ = nullptr;
   std::unordered_set<std::uint32_t> tags_;

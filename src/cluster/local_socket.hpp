@@ -17,7 +17,7 @@
 
 namespace rondo {
 
-/// It carries packets, and never blocks.
+/// The socket carries packets, and never blocks.
 Descriptor open_local_socket();
 
 /// Who is at the other end.

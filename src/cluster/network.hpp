@@ -15,8 +15,8 @@
 
 namespace rondo {
 
-/// It only moves bytes. No call waits for a peer, and a failure is thrown as an Error. Every call
-/// but `poll` is safe from any thread.
+/// A network only moves bytes. No call waits for a peer, and a failure is thrown as an Error. Every
+/// call but `poll` is safe from any thread.
 class Network {
  public:
   class Listener {
@@ -107,7 +107,7 @@ struct MpiModule {
     Fail fail = nullptr;
   };
 
-  /// These stay the first two members for ever.
+  /// `interface_version` and `rondo_version` stay the first two members for ever.
   std::uint32_t interface_version = 6;
   const char* rondo_version = nullptr;
   /// Duplicates the communicator, all of whose processes must call this. Gives null if this MPI

@@ -4,9 +4,9 @@
 namespace rondo {
 
 struct PeerNews {
-  /// It has given up too, and has said so. So its messages arrive here.
+  /// The peer has given up too, and has said so. So its messages arrive here.
   bool has_answered = false;
-  /// It has said farewell.
+  /// The peer has said farewell.
   bool has_departed = false;
   /// The transport can no longer reach it.
   bool is_disconnected = false;

@@ -15,7 +15,7 @@ namespace rondo {
 struct Peers {
   std::size_t process = 0;
   std::size_t processes = 1;
-  /// Those that this transport carries to, in ascending order, without this process.
+  /// The processes that this transport carries to, in ascending order, without this process.
   std::vector<std::size_t> reached;
   /// A peer that presents another is not let in. Its length is the same for every job.
   std::string secret;
@@ -36,7 +36,7 @@ std::unique_ptr<Network> join_ucx(const Peers& peers);
 
 /// What the module for peers on other hosts exports, as `rondo_ucx_module`.
 struct UcxModule {
-  /// These stay the first two members for ever.
+  /// `interface_version` and `rondo_version` stay the first two members for ever.
   std::uint32_t interface_version = 3;
   const char* rondo_version = nullptr;
   std::unique_ptr<Network> (*join)(const Peers& peers, MpiModule::Fail fail) = nullptr;

@@ -30,12 +30,14 @@ class Spread {
   [[nodiscard]] std::size_t process() const noexcept { return process_; }
   [[nodiscard]] std::size_t processes() const noexcept { return everyone_.size(); }
   [[nodiscard]] const Processes& everyone() const noexcept { return everyone_; }
-  /// The first process of that one's host. Where hosts are not known, each process has its own.
+  /// The first process of the host of `process`. Where hosts are not known, each process has its
+  /// own.
   [[nodiscard]] std::uint32_t host_of(std::uint32_t process) const noexcept {
     return hosts_.empty() ? process : hosts_[process];
   }
 
-  /// These throw `not_found` for a device that the runtime lacks.
+  /// `process_of`, `is_local` and `processes_of` throw `not_found` for a device that the runtime
+  /// lacks.
   [[nodiscard]] std::uint32_t process_of(Device device) const;
   [[nodiscard]] bool is_local(Device device) const { return process_of(device) == process_; }
   [[nodiscard]] Processes processes_of(std::span<const Device> devices) const;

@@ -5,7 +5,7 @@
 
 namespace rondo {
 
-/// The same in every process.
+/// Names a topic, and is the same in every process.
 struct TopicId {
   /// In a number: a process will come to this topic even while its runtime is ending.
   static constexpr std::uint64_t certain = std::uint64_t{1} << 63;

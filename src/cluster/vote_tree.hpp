@@ -17,14 +17,14 @@
 
 namespace rondo {
 
-/// Both are at least 2. The defaults are the widest that keep P processes within 2 log2 P messages
-/// each. Tests shrink them, so that few processes make a deep tree.
+/// `radix` and `top` are at least 2. The defaults are the widest that keep P processes within 2
+/// log2 P messages each. Tests shrink them, so that few processes make a deep tree.
 struct VoteFanout {
   std::size_t radix = 4;
   std::size_t top = 6;
 };
 
-/// It carries one message of votes each way.
+/// An edge carries one message of votes each way.
 struct VoteEdge {
   enum class Role : std::uint8_t { parent, peer, child };
 

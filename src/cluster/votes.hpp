@@ -64,7 +64,7 @@ class Votes {
   [[nodiscard]] std::vector<Vote> take_by_process(const Processes& processes, std::size_t count);
 
  private:
-  /// The first `size_` are in use.
+  /// The first `size_` ranges are in use.
   std::vector<VoteRange> ranges_;
   std::size_t size_ = 0;
 };

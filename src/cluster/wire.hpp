@@ -17,7 +17,7 @@ namespace rondo {
 
 class WireWriter {
  public:
-  /// It appends to `bytes`.
+  /// The writer appends to `bytes`.
   explicit WireWriter(std::string& bytes) noexcept : bytes_(bytes) {}
 
   template <class T>
@@ -51,7 +51,7 @@ class WireWriter {
   void put_bytes(const std::byte* data, std::size_t count) {
     if (count > 0) bytes_.append(reinterpret_cast<const char*>(data), count);
   }
-  /// It must be in the host's memory.
+  /// The tensor must be in the host's memory.
   void put_tensor(const Tensor& tensor) {
     put_type(tensor.type());
     put_bytes(tensor.data(), tensor.bytes());

@@ -72,7 +72,7 @@ struct Step {
     /// Every rank's input, combined in the algorithm's order, goes to every rank's output. That
     /// order starts at the peer, which is rank 0 unless `Algorithm::at_once` says otherwise.
     fold_all,
-    /// The same, but only to this rank's.
+    /// As `fold_all`, but the result goes only to this rank's output.
     fold_all_here,
     /// This rank's `target` is set to zero.
     zero,

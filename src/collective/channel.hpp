@@ -46,7 +46,7 @@ struct Channel {
     return number + board_uses_ + 1;
   }
 
-  /// The first half of its instances' keys, or 0 before its first use and after a reset.
+  /// The first half of the channel's instances' keys, or 0 before its first use and after a reset.
   std::uint64_t scope = 0;
   /// With a span: the scope of its series of topics, which is equal in all processes.
   std::uint64_t common_scope = 0;
@@ -61,7 +61,7 @@ struct Channel {
   std::unique_ptr<StandingChannel> standing_;
   std::atomic<StandingChannel*> shown_ = nullptr;
   bool has_asked_for_board_ = false;
-  /// Those before the latest numbered use.
+  /// The uses on the board before the latest numbered use.
   std::uint64_t board_uses_ = 0;
 };
 

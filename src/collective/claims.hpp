@@ -56,7 +56,7 @@ class MemoryClaims {
   /// The caller holds the lock.
   void note_whether_empty() noexcept;
 
-  /// It may be read without the lock, which members on a board would otherwise fight over.
+  /// The flag may be read without the lock, which members on a board would otherwise fight over.
   std::atomic<bool> is_empty_ = true;
   SpinLock lock_;
   Index writes_;

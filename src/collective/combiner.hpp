@@ -20,7 +20,7 @@ class Combiner {
  public:
   struct Term {
     const std::byte* data = nullptr;
-    /// Whether it is an unfinished reduction, and so in the dtype of partials.
+    /// Whether the term is an unfinished reduction, and so in the dtype of partials.
     bool is_partial = false;
     /// For the pairwise order: the ranks that it has combined, which are a whole subtree.
     std::size_t ranks = 1;

@@ -72,7 +72,7 @@ class Exchange : private Task {
   /// Whether a rank's task performs the slice of its number, in place of its own steps.
   bool is_sliced_ = false;
   SlicedSteps sliced_;
-  /// Whether it is done sooner than another thread could be woken for it.
+  /// Whether the exchange is done sooner than another thread could be woken for it.
   bool is_small_ = false;
   /// Set if the members' own threads take the ranks, in place of the pool.
   IdleWork* idle_work_ = nullptr;

@@ -20,7 +20,8 @@ struct Instance final : Voter {
   std::vector<Member*> waiting;
   std::size_t enrolled = 0;
   std::size_t arrived = 0;
-  /// It is forgotten when this many have arrived: all its seats, unless its key was reset.
+  /// The instance is forgotten when this many have arrived: all its seats, unless its key was
+  /// reset.
   std::size_t expected = 0;
   /// Once set, the instance is only a marker that tells late members the cause.
   Status failure;
@@ -41,9 +42,10 @@ struct Instance final : Voter {
   /// Once this process has made its offer: whether the elements went with it.
   bool has_offered_elements = false;
 
-  /// It is kept for a moment after its members have gone on together.
+  /// An instance is kept for a moment after its members have gone on together.
   bool has_met = false;
-  /// Whether it only holds a queued receive, so that this can time out, fail and be reported.
+  /// Whether the instance only holds a queued receive, so that this can time out, fail and be
+  /// reported.
   bool is_stand_in = false;
 
   [[nodiscard]] bool is_over() const noexcept { return !failure.ok() || has_met; }
@@ -55,9 +57,9 @@ struct Instance final : Voter {
   [[nodiscard]] bool owes_data() const noexcept override;
 };
 
-/// Its key, and which use of that it is.
+/// The instance's key, and which use of that it is.
 std::string name_of(const Instance& instance);
-/// Its key, who is there and for how long, and who is missing.
+/// The instance's key, who is there and for how long, and who is missing.
 std::string describe(const Instance& instance, Instant now);
 
 }  // namespace rondo

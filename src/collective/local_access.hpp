@@ -30,7 +30,8 @@ class LocalAccess final : public PeerAccess {
   [[nodiscard]] const Combiner& combiner() const noexcept { return combiner_; }
 
  private:
-  /// These do the part of a step that has `count` elements, and follows the first `done`.
+  /// `perform_run` and `fold_all` do the part of a step that has `count` elements, and follows the
+  /// first `done`.
   void perform_run(std::size_t rank, const Step& step, std::int64_t done, std::int64_t count);
   void fold_all(std::size_t rank, const Step& step, std::int64_t done, std::int64_t count);
 

@@ -34,8 +34,9 @@ struct InstanceKey {
   bool operator==(const InstanceKey&) const = default;
 };
 
-/// Its owner lends it, and the tensors in it, from `Rendezvous::arrive` until `ended` is called.
-/// That happens exactly once, and only when no peer's use of its memory can come after its own.
+/// A member's owner lends it, and the tensors in it, from `Rendezvous::arrive` until `ended` is
+/// called. That happens exactly once, and only when no peer's use of its memory can come after its
+/// own.
 struct Member : Task {
   using Unlinks = boost::intrusive::link_mode<boost::intrusive::auto_unlink>;
 
@@ -52,7 +53,7 @@ struct Member : Task {
   /// For an instance with seats in other processes. If it is private, the owner sets its topic.
   const std::shared_ptr<const Span>* span = nullptr;
   TopicId topic;
-  /// Whether it only stands for a member in another process, and whether that has a key.
+  /// Whether the member only stands for a member in another process, and whether that has a key.
   bool is_proxy = false;
   bool is_keyed_proxy = false;
   /// A proxy is given an output, of this many elements, only if a step here needs that.
@@ -123,7 +124,7 @@ struct Member : Task {
     Instant met;
   } passage;
 
-  /// Gives it back to its owner.
+  /// Gives the member back to its owner.
   void end() noexcept;
 
   [[nodiscard]] Device device() const noexcept { return meeting->device(seat); }
@@ -141,13 +142,13 @@ struct Member : Task {
            (call->kind != CollectiveKind::broadcast || is_root());
   }
 
-  /// Its label, and its site if it has one.
+  /// The member's label, and its site if it has one.
   [[nodiscard]] std::string title() const;
   /// Says where, and for a shared instance under which key, since the label is then not the key.
   [[nodiscard]] Status cite(const Status& problem) const;
   /// Throws it as this member's own fault.
   [[noreturn]] void blame(const Status& problem) const;
-  /// In its device's memory, or the host's; a failure is blamed on it.
+  /// In the member's device's memory, or the host's; a failure is blamed on it.
   [[nodiscard]] Tensor allocate(const TensorType& type) const;
   [[nodiscard]] Tensor allocate_on_host(const TensorType& type) const;
 

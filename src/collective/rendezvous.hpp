@@ -44,7 +44,7 @@ class Rendezvous {
   /// Call it before any use, in a runtime that profiles.
   void record_to(Recorder& recorder) noexcept { recorder_ = &recorder; }
 
-  // These are safe from any thread, and return without waiting.
+  // The calls below are safe from any thread, and return without waiting.
 
   /// A range of keys that nobody else has. It is never 0.
   [[nodiscard]] std::uint64_t new_scope() noexcept;
@@ -74,7 +74,7 @@ class Rendezvous {
   void post(Task& message, Task::Function handler) noexcept { mailbox_.post(message, handler); }
   void call(std::function<void()> function) { mailbox_.call(std::move(function)); }
 
-  // These are for code that is running in the actor.
+  // The calls below are for code that is running in the actor.
 
   /// Numbers a use of the member's key. It must be done before the member arrives.
   void enrol(Member& member);

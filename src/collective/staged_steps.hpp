@@ -12,7 +12,7 @@
 
 namespace rondo {
 
-/// Its `begin` performs all the steps, so the ranks must take none. `access` is open on the
+/// The work's `begin` performs all the steps, so the ranks must take none. `access` is open on the
 /// members, which are in rank order. Throws if there is no memory.
 std::unique_ptr<QueuedWork> make_staged_steps(std::span<Member* const> members,
                                               const Arrangement& arrangement, LocalAccess& access,

@@ -33,7 +33,7 @@ class Staging {
 
   /// Starts to copy those elements of each input that has them to its stand-in.
   void fetch_inputs(Part elements, const std::shared_ptr<Tally>& tally) noexcept;
-  /// Those elements of that rank's output are final.
+  /// Says that `elements` of that rank's output are final.
   void note_result(std::size_t rank, Part elements) noexcept;
   /// Starts to copy back each run of final elements that is at least that long.
   void deliver_results(std::int64_t least, const std::shared_ptr<Tally>& tally) noexcept;

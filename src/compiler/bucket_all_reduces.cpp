@@ -19,7 +19,7 @@ constexpr std::size_t most_bucket_bytes = std::size_t{64} << 10;
 struct Bucket {
   std::vector<std::size_t> members;
   std::size_t bytes = 0;
-  /// It goes before that node, the first to need a member.
+  /// The bucket goes before that node, the first to need a member.
   std::size_t place = 0;
   WaitSets::Set needs;
   WaitSets::Set tolerates;

@@ -39,7 +39,7 @@ struct FusedGroup {
   bool ends_unread = false;
 };
 
-// It names old values, and has no op yet.
+// The node names old values, and has no op yet.
 Node joined_node(const GraphData& graph, std::span<const std::size_t> parts) {
   const Node& last = graph.nodes[parts.back()];
   Node node{.origin = last.origin, .placement = last.placement};
@@ -306,7 +306,7 @@ class Fuser {
   std::map<std::size_t, FusedGroup> groups_;
 };
 
-// It names old values.
+// The node names old values.
 Node fused_node(const GraphData& graph, std::span<const std::size_t> parts, const Target& target) {
   Node node = joined_node(graph, parts);
   std::vector<TensorType> types;

@@ -7,8 +7,8 @@
 
 namespace rondo {
 
-/// It launches the chain, after the product if there is one. A chain that the product can take as
-/// its epilogue needs no launch of its own.
+/// The kernel launches the chain, after the product if there is one. A chain that the product can
+/// take as its epilogue needs no launch of its own.
 Kernel fused_gpu_kernel(std::shared_ptr<const Fusion> fusion, GpuChain chain);
 
 }  // namespace rondo

@@ -29,8 +29,8 @@ double cost_of_an_element(const Node& part, const Inference& member, DType dtype
   return cost_of(*part.op, MemberInference(part, 0, std::move(scalars)), {&result, 1});
 }
 
-// Its arrays are the node's inputs, each variable's old and new value, and then, unless the last
-// part writes a variable, the product if there is one and the result of the last loop.
+// The kernel's arrays are the node's inputs, each variable's old and new value, and then, unless
+// the last part writes a variable, the product if there is one and the result of the last loop.
 class FusedKernel {
  public:
   FusedKernel(std::shared_ptr<const Fusion> fusion, std::span<const TensorType> inputs)
@@ -176,7 +176,8 @@ class FusedKernel {
   DType loop_dtype_ = DType::f32;
   double nanoseconds_each_ = 0.1;
 
-  // While it is being made. The first two are by value: the inputs, and then the parts.
+  // For while the kernel is being made. `places_` and `last_reads_` are by value: the inputs, and
+  // then the parts.
   std::vector<std::size_t> places_;
   std::vector<std::size_t> last_reads_;
   /// Registers, by their widths.

@@ -29,7 +29,7 @@ class FusedVariables {
   /// Is given each variable's old and new value, which mostly are the same memory.
   using Write = FunctionRef<void(std::span<const Tensor* const> old, std::span<Tensor> updated)>;
 
-  /// It points into `fusion`.
+  /// The object points into `fusion`.
   explicit FusedVariables(const Fusion& fusion);
 
   [[nodiscard]] std::size_t size() const noexcept { return variables_.size(); }

@@ -13,7 +13,7 @@ namespace rondo {
 /// Arrays are numbered: the node's inputs, and then either its product or its variables' old
 /// values. The results are the variables' new values, or else that of the last part.
 struct GpuChain {
-  /// It lacks its walk and its addresses.
+  /// The work lacks its walk and its addresses.
   work::Chain work;
   /// The array of each of the work's inputs, and of each of its scalars.
   std::vector<std::size_t> inputs;

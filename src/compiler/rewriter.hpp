@@ -28,7 +28,8 @@ class Rewriter {
 
   /// Adds a node that names new values, and gives its first result.
   ValueRef add(Node node);
-  /// The same, for a built-in op in the place of an old node, whose name and devices it takes.
+  /// Adds a node of a built-in op in the place of an old node, whose name and devices it takes, and
+  /// gives its first result.
   ValueRef add(const Node& like, std::string_view op, std::vector<ValueRef> inputs,
                const Attributes& attributes);
 

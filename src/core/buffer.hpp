@@ -113,7 +113,7 @@ class Buffer {
   explicit Buffer(bool is_borrowed = false) noexcept : is_borrowed_(is_borrowed) {}
   ~Buffer() = default;
 
-  /// It must last as long as the buffer.
+  /// The residence must last as long as the buffer.
   const Residence* residence_ = nullptr;
 
  private:

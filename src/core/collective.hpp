@@ -83,7 +83,7 @@ void check_agreement(const Signature& one, const Signature& other);
                                                             : asked;
 }
 
-/// These throw `invalid_argument` for what no instance can do.
+/// `check_reduce` and `check_root` throw `invalid_argument` for what no instance can do.
 void check_reduce(Reduce reduce, DType dtype);
 void check_root(std::int64_t root, std::size_t ranks);
 

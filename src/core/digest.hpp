@@ -9,7 +9,7 @@
 namespace rondo {
 
 std::uint64_t digest_of(const TensorType& type) noexcept;
-/// Of its type and its elements.
+/// The digest of the tensor's type and elements.
 std::uint64_t digest_of(const Tensor& tensor);
 
 }  // namespace rondo

@@ -32,8 +32,8 @@ void check_enum(Enum value, std::size_t count, std::string_view name) {
     refuse("{} is not a value of {}", static_cast<int>(value), name);
 }
 
-/// The same failure under another message. Whoever reads either has read both, so it is logged as
-/// unread at most once.
+/// The failure of `status` under another message. Whoever reads either has read both, so it is
+/// logged as unread at most once.
 Status reworded(const Status& status, std::string message);
 
 /// A *loss*: a failure which says that the job's processes are no longer all together, so that a
@@ -44,7 +44,7 @@ bool is_loss(const Status& status) noexcept;
 /// A failure of its own that says the same, and is logged as unread even if `status` has been read.
 Status restated(const Status& status);
 
-/// The same failure, with `context: ` before the message.
+/// The failure of `status`, with `context: ` before the message.
 Status with_context(std::string_view context, const Status& status);
 
 }  // namespace rondo

@@ -55,7 +55,7 @@ namespace {
 
 using Outlet = FailureLog::Outlet;
 
-// It is never destroyed, since futures may go while the process exits.
+// The registry is never destroyed, since futures may go while the process exits.
 struct OutletRegistry {
   static OutletRegistry& get() {
     static OutletRegistry& registry = *new OutletRegistry;

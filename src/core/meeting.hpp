@@ -23,7 +23,7 @@ struct Meeting {
   Device to;
   /// Other than 0, it makes the key private to the replicas of one call of `replicate`.
   std::uint64_t team = 0;
-  /// Whether it stands for a receive by `to` whose sender may be any member of `group`.
+  /// Whether the meeting stands for a receive by `to` whose sender may be any member of `group`.
   bool is_from_any = false;
 
   /// For a call with a key that `device` makes.

@@ -32,7 +32,7 @@ inline Future<void> ready_future() {
   return future;
 }
 
-/// It never fails.
+/// The future that this gives never fails.
 inline Future<Status> outcome_of(Future<void> work) {
   try {
     co_await work;

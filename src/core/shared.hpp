@@ -7,7 +7,7 @@
 
 namespace rondo {
 
-/// The same object under a count of its own, for a thread that copies the pointer often.
+/// The object of `shared` under a count of its own, for a thread that copies the pointer often.
 template <class T>
 std::shared_ptr<T> counted_apart(std::shared_ptr<T> shared) {
   struct alignas(64) Keeper {

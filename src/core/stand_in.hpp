@@ -5,7 +5,7 @@
 
 namespace rondo {
 
-/// It takes no memory, and its elements must never be read.
+/// A stand-in takes no memory, and its elements must never be read.
 inline Tensor stand_in(const TensorType& type) {
   static constexpr double never_read = 0;
   return Tensor::borrow(&never_read, type.dtype, type.shape);

@@ -9,8 +9,8 @@
 
 namespace rondo {
 
-// It changes only in a child that has one thread. Asking for the process's id would cost a system
-// call in each run.
+// The count changes only in a child that has one thread. Asking for the process's id would cost a
+// system call in each run.
 std::size_t fork_count() noexcept {
   static std::size_t count = 0;
   [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { ++count; });

@@ -44,8 +44,8 @@ std::uint32_t epilogue_of(const work::Gemm& gemm) {
   return gemm.has_relu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS;
 }
 
-// That of every matrix in a batch, up to the 16 bytes that the fastest kernels need. More would
-// let the algorithm, and so the bits, depend on where the allocator has put a tensor.
+// The alignment of every matrix in a batch, up to the 16 bytes that the fastest kernels need. More
+// would let the algorithm, and so the bits, depend on where the allocator has put a tensor.
 std::uint32_t alignment_of(const std::byte* data, std::int64_t stride, DType dtype) {
   const std::uintptr_t bits = reinterpret_cast<std::uintptr_t>(data) |
                               static_cast<std::uintptr_t>(stride) * size_of(dtype) | 16;
@@ -231,8 +231,8 @@ class Blas::Library {
   }
 
  private:
-  // These fail only once the context is lost, which frees everything. The handle goes first, which
-  // waits for the work that uses the workspace.
+  // The two deleters fail only once the context is lost, which frees everything. The handle goes
+  // first, which waits for the work that uses the workspace.
   std::unique_ptr<void, decltype(&cudaFree)> workspace_{nullptr, cudaFree};
   std::unique_ptr<cublasLtContext, decltype(&cublasLtDestroy)> handle_{nullptr, cublasLtDestroy};
   std::map<MatmulProblem, MatmulPlan> plans_;

@@ -17,7 +17,8 @@ class Context {
     const RelaxedCapture relaxed;
     CUdevice device = 0;
     check_start(driver_.get_device(&device, card), "cuDeviceGet");
-    // It is never released: that could end the context under a host that has not retained it.
+    // The context is never released: that could end the context under a host that has not retained
+    // it.
     check_start(driver_.retain_context(&context_, device), "cuDevicePrimaryCtxRetain");
   }
 

@@ -7,7 +7,7 @@
 
 namespace rondo::cuda {
 
-/// It shares the card's primary context with the host.
+/// The card's object shares the card's primary context with the host.
 std::shared_ptr<Card> open_card(int index);
 
 }  // namespace rondo::cuda

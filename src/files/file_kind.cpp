@@ -53,7 +53,7 @@ constexpr Kind pytorch_file{"a PyTorch file", Family::pytorch};
 constexpr Kind excel_workbook{"an Excel workbook", Family::table};
 constexpr Kind arrow_table{"an Arrow table", Family::table};
 
-// Those that are text include a byte that is not, so that no program starts with one by chance.
+// No program starts with one of these by chance, since none is plain text that YAML allows.
 constexpr std::array magic_numbers{
     MagicNumber{"\x93NUMPY", {"a NumPy .npy file", Family::npy}},
     // What torch.save wrote before its files were zip archives.

@@ -48,8 +48,8 @@ class Card {
   /// Lets its work use the other's memory, if the hardware allows. Call it before either allocates.
   [[nodiscard]] virtual bool connect(Card& other) = 0;
 
-  /// Whether its kernels may read and write memory that the host has lent on a connected card. That
-  /// depends on how the host allocated it.
+  /// Whether this card's kernels may read and write memory that the host has lent on a connected
+  /// card. That depends on how the host allocated it.
   [[nodiscard]] virtual bool reaches_loan(const std::byte* memory) = 0;
 
   [[nodiscard]] virtual StreamHandle create_stream() = 0;
@@ -111,7 +111,7 @@ struct CudaModule {
   /// The module has no Error of its own, and so is given the function that throws one.
   using Fail = void (*)(Code code, const char* message);
 
-  /// These stay the first two members for ever.
+  /// `interface_version` and `rondo_version` stay the first two members for ever.
   std::uint32_t interface_version = 3;
   const char* rondo_version = nullptr;
   std::shared_ptr<Driver> (*make_driver)(Fail fail) = nullptr;

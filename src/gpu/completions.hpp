@@ -20,7 +20,7 @@ namespace rondo {
 /// a card's is logged, and the call is made again. Safe from any thread.
 class Completions {
  public:
-  /// It runs on the clock's thread, and must be short.
+  /// A callback runs on the clock's thread, and must be short.
   using Callback = std::function<void(const Status&)>;
 
   /// A wait that an error or a fault is holding up gets a warning in each `report_interval`.
@@ -79,7 +79,7 @@ class Completions {
     Completions* owner = nullptr;
     std::unordered_map<const Stream*, std::size_t> places;
     std::deque<Line> lines;
-    /// Those that outlive a fault form a list, so that a host's leak checker can reach them.
+    /// The bells that outlive a fault form a list, so that a host's leak checker can reach them.
     Bell* kept_before = nullptr;
   };
 
@@ -89,7 +89,7 @@ class Completions {
   [[nodiscard]] std::vector<Line*> awaited();
   [[nodiscard]] Watched& card_of(const Stream& stream) noexcept;
 
-  /// These three give false if a call must be made again.
+  /// `attempt`, `ask_for_notices` and `ask_cards` give false if a call must be made again.
   bool attempt(const Stream& stream, FunctionRef<void(Card&)> call) noexcept;
   bool ask_for_notices(Line& line, std::size_t count) noexcept;
   bool ask_cards() noexcept;

@@ -67,8 +67,8 @@ class Gpu final : public Allocator {
   [[nodiscard]] Stream& prefetches() noexcept { return prefetches_; }
   [[nodiscard]] Memory& memory() const noexcept { return *memory_; }
 
-  /// If the card is full, these three take back the blocks that its GPUs keep, and try again.
-  /// `wish` is as for `Memory::allocate`.
+  /// If the card is full, `allocate` and `launch` take back the blocks that its GPUs keep, and try
+  /// again. `wish` is as for `Memory::allocate`.
   Tensor allocate(const TensorType& type) override;
   Tensor allocate(const TensorType& type, const std::byte*& wish);
   void launch(const work::Work& work, const std::uint32_t* gate = nullptr);
@@ -76,7 +76,7 @@ class Gpu final : public Allocator {
   [[nodiscard]] Tensor download(const Tensor& tensor);
   /// A copy of a tensor in the host's memory, made on the compute stream.
   [[nodiscard]] Tensor upload(const Tensor& tensor);
-  /// The same for a scalar, which fills the shape.
+  /// A tensor on the card that a scalar in the host's memory fills, made on the compute stream.
   [[nodiscard]] Tensor upload(const Tensor& scalar, const Shape& shape);
   /// Makes a tensor on this card at home here, with no copy.
   [[nodiscard]] Tensor admit(const Tensor& tensor);
@@ -103,7 +103,7 @@ class Gpu final : public Allocator {
   [[nodiscard]] Tensor pinned(std::size_t bytes);
 
   Gpus& all_;
-  /// Tensors share these two, and may outlive the runtime.
+  /// Tensors share `home_` and `memory_`, and may outlive the runtime.
   std::shared_ptr<Home> home_;
   std::shared_ptr<Memory> memory_;
   Stream copies_;

@@ -62,7 +62,7 @@ class Gpus {
   [[nodiscard]] bool allows_tf32() const noexcept { return allows_tf32_; }
   [[nodiscard]] bool allows_relu_epilogue() const noexcept { return allows_relu_epilogue_; }
 
-  /// That many bytes of pinned memory. `wish` is as for `Memory::allocate`.
+  /// `bytes` of pinned memory. `wish` is as for `Memory::allocate`.
   [[nodiscard]] Tensor pinned(std::size_t bytes);
   [[nodiscard]] Tensor pinned(std::size_t bytes, const std::byte*& wish);
   /// Gives the card back the blocks that its GPUs keep, and waits for their kernels.

@@ -25,7 +25,7 @@ class Tally {
 
   [[nodiscard]] Future<void> future() { return promise_.future(); }
 
-  /// These two are safe from any thread.
+  /// `note` and `has_failed` are safe from any thread.
   void note(const Status& outcome) noexcept {
     const std::lock_guard lock(mutex_);
     if (failure_.ok()) failure_ = outcome;

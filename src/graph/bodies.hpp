@@ -22,7 +22,7 @@ void check_op_in_body(const OpDefinition& op);
 /// Throws unless each member of the node could run each of its bodies alone.
 void check_bodies(const Node& node);
 
-/// The same body, with all its nodes on that device.
+/// A copy of `body`, with all its nodes on that device.
 Graph placed_on(const Graph& body, Device device);
 
 /// The first node that may have an effect, or give other results a second time, in the graph or in

@@ -8,7 +8,7 @@
 
 namespace rondo {
 
-/// Those that use one key are joined through it.
+/// Draws the graphs. Those that use one key are joined through it.
 std::string draw(std::span<const Graph> graphs);
 
 }  // namespace rondo

@@ -33,7 +33,7 @@ bool Activity::reads_active(const Node& node) const {
 
 bool Activity::meets_active(const Node& node) const {
   if (!node.has_key()) return false;
-  // These give only their own input.
+  // A send and a barrier give only their own input.
   const CollectiveKind kind = node.call->kind;
   if (kind == CollectiveKind::send || kind == CollectiveKind::barrier) return false;
   return std::ranges::any_of(node.placement.devices(), [&](Device device) {

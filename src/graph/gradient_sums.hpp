@@ -16,8 +16,9 @@ constexpr DType gradient_dtype(DType dtype) noexcept {
   return dtype == DType::f16 || dtype == DType::bf16 ? DType::f32 : dtype;
 }
 
-/// Also adds the backward pass's nodes, so that all are named alike. What it is given must outlive
-/// it. A `value` here is a node's result, and its `component` counts only where that is said.
+/// Sums each value's gradients, and adds the backward pass's nodes, so that all are named alike.
+/// What it is given must outlive it. A `value` here is a node's result, and its `component` counts
+/// only where that is said.
 class GradientSums {
  public:
   GradientSums(GraphBuilder& builder, const OpRegistry& registry, const GradientOptions& options)

@@ -12,7 +12,7 @@
 namespace rondo {
 namespace {
 
-// Also checks that the graph has the value.
+// Checks too that the graph has the value.
 DType float_dtype_of(const GraphBuilder& builder, const ValueRef& value, std::string_view role) {
   const TensorType type = builder.types(value)[0];
   if (!is_float(type.dtype)) {

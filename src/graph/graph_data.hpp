@@ -52,17 +52,17 @@ struct Node {
   [[nodiscard]] std::size_t operand_count() const noexcept {
     return inputs.size() - std::min(inputs.size(), op->max_inputs);
   }
-  /// Whether its results depend on that input's elements, and not just on its shape.
+  /// Whether the node's results depend on that input's elements, and not just on its shape.
   [[nodiscard]] bool reads_elements_of(std::size_t input) const noexcept {
     return input < op->value_inputs || input >= op->max_inputs;
   }
-  /// Those that the member of that rank reads.
+  /// The inputs that the member of that rank reads.
   [[nodiscard]] std::span<const ValueRef> inputs_of(std::size_t rank) const noexcept {
     return op->has_input_a_member ? std::span(inputs).subspan(rank, 1) : std::span(inputs);
   }
   /// How many tensors a run is fed for it.
   [[nodiscard]] std::size_t feed_count() const noexcept;
-  /// Whether it meets others by key, and not just its own members.
+  /// Whether the node meets others by key, and not just its own members.
   [[nodiscard]] bool has_key() const noexcept { return call && call->key; }
 };
 
@@ -88,7 +88,7 @@ NodeOptions options_of(const Node& node);
 
 /// As `train.yaml:14:5: Add "sum"`.
 std::string describe(const Node& node);
-/// The same, followed by ` on cpu:1`.
+/// As `train.yaml:14:5: Add "sum" on cpu:1`.
 std::string describe(const Node& node, Device device);
 /// A failure of the node on that device. A fused node's failures name their own parts.
 Status failure_of(const Node& node, Device device, const Status& cause);

@@ -15,10 +15,10 @@ NodeTypes infer_node(const GraphData& graph, std::span<const NodeTypes> earlier,
 /// empty if the feeds tell nothing that the graph's own types do not.
 std::vector<NodeTypes> infer_graph(const GraphData& graph, std::span<const TensorType> feeds);
 
-/// Those that the graph declares, one a feed.
+/// The types that the graph declares, one a feed.
 std::vector<TensorType> feed_types(const GraphData& graph);
 
-/// The same graph, but for Inputs that take these types, one a feed.
+/// A copy of `graph`, but for Inputs that take these types, one a feed.
 Graph with_feed_types(const GraphData& graph, std::span<const TensorType> feeds);
 
 /// The type that a reader on that device sees.

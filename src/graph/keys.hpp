@@ -9,7 +9,8 @@ namespace rondo {
 
 void append_key(std::string& key, const Placement& placement);
 void append_key(std::string& key, const TensorType& type);
-/// These are false if the attributes are too large to be worth it.
+/// The overloads for attributes and for a node give false if the attributes are too large to be
+/// worth it.
 [[nodiscard]] bool append_key(std::string& key, const Attributes& attributes);
 /// What it computes, and where; not what it is called, or what it reads.
 [[nodiscard]] bool append_key(std::string& key, const Node& node);

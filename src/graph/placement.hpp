@@ -21,7 +21,8 @@ Placement place(const GraphData& graph, const Node& node, const std::optional<Pl
 std::optional<std::size_t> component_for(const GraphData& graph, const ValueRef& value,
                                          Device device);
 
-/// The same, for an input: throws if there is none.
+/// The component of an input that `device` reads, as `component_for` gives it. Throws if there is
+/// none.
 std::size_t component_read(const GraphData& graph, const ValueRef& value, Device device);
 
 }  // namespace rondo

@@ -53,7 +53,7 @@ class Surroundings {
   ~Surroundings() = default;
 };
 
-/// It takes time in proportion to the runs' waits.
+/// A rehearsal takes time in proportion to the runs' waits.
 class Rehearsal {
  public:
   /// The runs, in the order started, must outlive it.

@@ -25,7 +25,7 @@ struct KeyUse {
 
 struct Pattern {
   std::vector<KeyUse> uses;
-  /// With its repeats.
+  /// The pattern's length, with its repeats.
   UseCount length = 0;
 };
 

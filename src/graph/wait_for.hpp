@@ -10,8 +10,8 @@ namespace rondo {
 
 class WaitForGraph {
  public:
-  /// These add a vertex, and give its number, which counts from 0. If it waits for nothing, the
-  /// first kind ends at once and the second never.
+  /// `add_all_of` and `add_any_of` add a vertex, and give its number, which counts from 0. If it
+  /// waits for nothing, the first kind ends at once and the second never.
   std::size_t add_all_of() { return add({.needs_all = true}); }
   std::size_t add_any_of() { return add({.needed = 1}); }
 
@@ -55,7 +55,7 @@ class WaitForGraph {
   }
 
   std::vector<Vertex> vertices_;
-  /// The first is no wait, and ends each list.
+  /// The first entry is no wait, and ends each list.
   std::vector<Wait> waits_{Wait{0, 0}};
 };
 

@@ -16,9 +16,9 @@ struct WaitGraph {
   /// One device's use of a key.
   struct Use {
     std::size_t node = 0;
-    /// Its place in the node's own placement.
+    /// The member's place in the node's own placement.
     std::size_t rank = 0;
-    /// Its place in `meetings`.
+    /// The meeting's place in `meetings`.
     std::size_t meeting = 0;
     std::size_t seat = 0;
     std::size_t vertex = 0;

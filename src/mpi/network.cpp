@@ -242,7 +242,7 @@ class MpiNetwork final : public Network {
   bool is_abandoned_ = false;
   std::unique_ptr<std::vector<Peer>> peers_ = std::make_unique<std::vector<Peer>>();
   std::unique_ptr<std::string> inbox_ = std::make_unique<std::string>(fragment_bytes, '\0');
-  /// The first receives fragments.
+  /// The first request receives fragments.
   std::vector<MPI_Request> requests_;
   std::vector<Use> uses_;
   // Only whoever is polling touches these.

@@ -14,7 +14,7 @@
 
 namespace rondo::mpi {
 
-/// Its calls take the lock themselves, and throw if the time runs out.
+/// This class's calls take the lock themselves, and throw if the time runs out.
 class Start {
  public:
   /// Duplicates the communicator.

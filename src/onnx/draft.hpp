@@ -40,7 +40,7 @@ struct Workshop {
   /// What new nodes get.
   std::string name{};
   std::string origin{};
-  /// These are held to limits.
+  /// The three counts are held to limits.
   std::size_t call_count = 0;
   std::size_t node_count = 0;
   std::size_t folded_bytes = 0;

@@ -31,7 +31,8 @@ class Symbols {
   std::map<std::pair<std::int64_t, std::int64_t>, std::int64_t> broadcasts_;
 };
 
-/// These work out the Facts of a new term from those of its node's inputs.
+/// `symbolic_extents` and `sketch_of_result` work out the Facts of a new term from those of its
+/// node's inputs.
 Integers symbolic_extents(const Term& term);
 Tensor sketch_of_result(const Term& term);
 

@@ -34,7 +34,8 @@ class Term {
 
   [[nodiscard]] const TensorType& type() const;
   [[nodiscard]] DType dtype() const { return type().dtype; }
-  /// These throw `unimplemented` if the rank is unknown. A negative axis counts from the end.
+  /// `rank`, `axis` and `extent` throw `unimplemented` if the rank is unknown. A negative axis
+  /// counts from the end.
   [[nodiscard]] std::int64_t rank() const;
   [[nodiscard]] std::int64_t axis(std::int64_t given) const;
   [[nodiscard]] std::int64_t extent(std::int64_t given_axis) const;
@@ -46,7 +47,8 @@ class Term {
   /// The element of a constant that has just one.
   [[nodiscard]] std::optional<double> scalar() const;
 
-  /// These describe the node that gives the value. No value is the result of no op.
+  /// `is`, `inputs`, `input` and `attributes` describe the node that gives the value. No value is
+  /// the result of no op.
   [[nodiscard]] bool is(std::string_view op) const;
   [[nodiscard]] Terms inputs() const;
   [[nodiscard]] Term input(std::size_t index) const { return inputs().at(index); }

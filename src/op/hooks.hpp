@@ -40,7 +40,7 @@ class LazyTensor {
  public:
   using Read = FunctionRef<void(std::int64_t first, std::int64_t count, std::byte* out)>;
 
-  /// Both keep references to their arguments.
+  /// Both constructors keep references to their arguments.
   LazyTensor(const Tensor& tensor) noexcept : type(tensor.type()), tensor_(&tensor) {}
   LazyTensor(const TensorType& its_type, Read reader, double cost) noexcept
       : type(its_type), read(reader), nanoseconds_each(cost) {}
@@ -69,7 +69,7 @@ using OnFinished = FunctionRef<void(std::int64_t first, std::int64_t count)>;
 
 /// What a product on a GPU may do to its result before it stores that.
 struct Epilogue {
-  /// It is added as by `Add`, and leaves the product's shape as it is.
+  /// The bias is added as by `Add`, and leaves the product's shape as it is.
   const Tensor* bias = nullptr;
   bool has_relu = false;
 };
@@ -96,11 +96,11 @@ struct OpHooks {
   std::size_t host_inputs = 0;
   /// Whether the node swaps the last two axes of its input, and does nothing else.
   std::function<bool(const Inference&)> transposes_matrices{};
-  /// Whether it is a state op that reads, replaces or updates all the elements of its variable
+  /// Whether the op is a state op that reads, replaces or updates all the elements of its variable
   /// alike, and the arithmetic of an update.
   bool is_elementwise_state = false;
   std::optional<Arithmetic> update{};
-  /// Whether it is a state op that writes to a part of its variable.
+  /// Whether the op is a state op that writes to a part of its variable.
   bool writes_part = false;
   /// Whether the node gives a tensor that is one of its attributes, and so the same one each time.
   std::function<bool(const Inference&, const TensorType& result)> gives_attribute{};

@@ -11,7 +11,7 @@
 
 namespace rondo {
 
-/// It keeps every bit.
+/// The loop keeps every bit.
 UnaryLoop copy_loop(DType dtype);
 
 /// One loop, and the places of its operands and its result: first the arrays, then the registers.
@@ -32,7 +32,7 @@ struct TileArray {
   const TensorType* type;
 };
 
-/// It keeps references to all that it is given.
+/// A tile loop keeps references to all that it is given.
 struct TileLoop {
   static constexpr std::size_t most_places = 224;
 
@@ -42,7 +42,7 @@ struct TileLoop {
 
   std::span<const Instruction> instructions;
   std::span<const TileArray> arrays;
-  /// That to which all the arrays broadcast.
+  /// The shape to which all the arrays broadcast.
   const Shape& shape;
   std::size_t registers = 0;
   /// The bytes of the widest element that a register holds.

@@ -108,7 +108,7 @@ void all_to_all_gradient(GradientContext& node) {
 void shift_gradient(GradientContext& node) {
   const bool wraps = node.attributes().get<bool>("wrap");
   const auto given = node.attributes().get<std::int64_t>("offset");
-  // The same shift, by an offset that can be negated.
+  // The node's shift, by an offset that can be negated.
   const std::int64_t ranks = ranks_of(node);
   const std::int64_t offset = wraps ? given % ranks : std::clamp(given, -ranks, ranks);
   node.give(

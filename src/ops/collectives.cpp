@@ -73,7 +73,7 @@ OpDefinition among_group(CollectiveKind kind, OpDefinition op) {
   return op;
 }
 
-// The same for a send or a receive, whose other end is the attribute `peer`.
+// Makes `op` a send or a receive, whose other end is the attribute `peer`.
 OpDefinition between_two(CollectiveKind kind, const std::string& peer, OpDefinition op) {
   op.name = name_of(kind);
   op.attributes.insert(op.attributes.begin(), {required(peer, AttributeKind::device),

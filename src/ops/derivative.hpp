@@ -26,8 +26,8 @@ class Term {
   Term operator-() const { return apply("Neg"); }
   Term operator+(const Term& other) const { return apply("Add", {other}); }
   Term operator-(const Term& other) const { return apply("Sub", {other}); }
-  /// In these two a zero wins over infinity and NaN, so an element that the loss does not depend on
-  /// passes nothing back, whatever the slope there.
+  /// In a product or a quotient of terms a zero wins over infinity and NaN, so an element that the
+  /// loss does not depend on passes nothing back, whatever the slope there.
   Term operator*(const Term& other) const { return apply("MulGrad", {other}); }
   Term operator/(const Term& other) const { return apply("DivGrad", {other}); }
 

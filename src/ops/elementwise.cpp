@@ -21,7 +21,7 @@ constexpr std::size_t arity<void (*)(Parameters...)> = sizeof...(Parameters) - 2
 template <std::size_t Arity>
 using Inputs = std::array<const Tensor*, Arity>;
 
-// It is kept out of line, so that the path for a few elements has no frame to set up.
+// This function is kept out of line, so that the path for a few elements has no frame to set up.
 [[gnu::noinline]] void run_tiles(KernelContext& context, ElementLoop loop, double nanoseconds_each,
                                  const Tensor& result) {
   boost::container::static_vector<TileArray, 4> arrays;

@@ -64,7 +64,7 @@ struct Folder {
     std::memcpy(out, scratch, static_cast<std::size_t>(row_bytes));
   }
 
-  // The same sums, of a tile that is first computed into the cache.
+  // Folds a tile that is first computed into the cache.
   void fold_computed(LazyTensor::Read read, std::int64_t first, std::int64_t in_row_elements,
                      std::int64_t rows, std::int64_t columns, std::byte* out) const {
     alignas(64) std::array<std::byte, 2 * scratch_bytes> tile;

@@ -24,7 +24,7 @@ void norm_shape(const Inference& node, std::span<TensorType> results) {
     check_broadcasts(weights, node.inputs[0]);
 }
 
-// They count from the end, which holds for members of any rank.
+// The axes count from the end, which holds for members of any rank.
 Integers normalized_axes(const Decomposition& node) {
   std::int64_t first = node.attributes.get<std::int64_t>("axis");
   if (first >= 0) {

@@ -14,7 +14,7 @@ namespace rondo::ops {
 
 /// `axis`, which is 0 by default.
 AttributeSchema axis_attribute();
-/// That attribute, as an index into the first input's shape.
+/// The attribute `axis`, as an index into the first input's shape.
 std::size_t axis_of(const Inference& node);
 
 /// Gives zeros, with the first input as the part at `offset` and `strides`.

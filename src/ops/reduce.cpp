@@ -21,7 +21,7 @@ namespace rondo::ops {
 namespace {
 
 enum class Reduction { sum, mean, max, min, product };
-// As AllReduce names them.
+// The reductions, as AllReduce names them.
 constexpr std::array reduction_names{"sum", "mean", "max", "min", "prod"};
 
 AxisSet reduced_axes(std::span<const std::int64_t> axes, bool none_is_none, const Shape& shape) {

@@ -12,7 +12,7 @@ namespace rondo::ops {
 /// For each axis, the elements from one index to the next. One may be zero or negative.
 using Strides = std::array<std::int64_t, Shape::max_rank>;
 
-/// Those of a contiguous tensor.
+/// The strides of a contiguous tensor.
 Strides strides_of(const Shape& shape) noexcept;
 
 /// Copies a block of `shape`, whose elements have `width` bytes, on the context's device.

@@ -24,7 +24,7 @@ DTypes every_dtype();
 AttributeSchema required(std::string name, AttributeKind kind);
 /// One that a node may leave out, and that then has no value.
 AttributeSchema omissible(std::string name, AttributeKind kind);
-/// Its kind is that of `fallback`.
+/// The attribute's kind is that of `fallback`.
 AttributeSchema defaulted(std::string name, Attribute fallback);
 
 AttributeSchema with_role(AttributeSchema schema, AttributeRole role);
@@ -68,7 +68,7 @@ Tensor& allocate_zeros(KernelContext& context, std::size_t index);
 /// Gives the first result, of i64, as many of `values` as it holds: at most a shape's extents.
 void set_integers(KernelContext& context, const std::int64_t* values);
 
-/// That of the list which an operand stands for, as far as it is known.
+/// The length of the list which an operand stands for, as far as it is known.
 std::int64_t length_of(const TensorType& operand) noexcept;
 /// A shape with as many axes as that list has integers, and no extent known.
 Shape shape_for(const TensorType& operand);

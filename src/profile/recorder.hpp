@@ -45,7 +45,7 @@ struct DeviceLog {
   };
 
   std::vector<Text> texts;
-  /// Their instants count by the system's clock, which is the one that hosts share.
+  /// The events' instants count by the system's clock, which is the one that hosts share.
   std::vector<TraceEvent> events;
   Duration waited{};
   std::size_t dropped = 0;

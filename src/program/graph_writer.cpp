@@ -255,10 +255,10 @@ class GraphWriter {
   /// In the order of Labels::Kind. A group's name must not pass for a device's.
   std::array<Namer, 4> namers_{Namer("graph", "/"), Namer("group", ":"), Namer("variable", ""),
                                Namer("node", ":@")};
-  /// Those of the graph or body that is being written, and how many bodies deep that is.
+  /// The names of the graph or body that is being written, and how many bodies deep that is.
   std::vector<std::string> node_names_;
   std::size_t depth_ = 0;
-  /// These two hold names as they are spelt.
+  /// `groups_` and `variables_` hold names as they are spelt.
   std::vector<NamedGroup> groups_;
   std::unordered_map<const VariableOptions*, std::string> variables_;
   std::unordered_map<std::string, int> versions_;

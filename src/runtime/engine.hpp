@@ -65,7 +65,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   /// The step of the next run that is given none.
   [[nodiscard]] std::atomic<std::uint64_t>& next_step() noexcept { return next_step_; }
   [[nodiscard]] HostCheckpoint& host_checkpoint() noexcept { return host_checkpoint_; }
-  /// As they were given.
+  /// The options as they were given.
   [[nodiscard]] const RuntimeOptions& options() const noexcept { return options_; }
   /// Call it before the first plan is made.
   void tune(const PlanTuning& tuning) noexcept { compiler_.tuning = tuning; }
@@ -112,7 +112,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
 
   /// Says that a call of this process alone has thrown, after which its thread may skip others.
   void note_local_throw() noexcept;
-  /// A run's failure as its future is to have it: throwing a local one calls the above.
+  /// A run's failure as its future is to have it: throwing a local one calls `note_local_throw`.
   [[nodiscard]] Status watch_for_throw(const RunRequest& request, const Status& failure);
 
   /// A run calls it as it ends, before its future settles.
@@ -121,7 +121,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   /// Refuses new work, cancels what is in flight and waits for it. False if this thread may not
   /// wait.
   [[nodiscard]] bool shut_down();
-  /// The first half of that, which gives what to wait for. It does nothing a second time.
+  /// The first half of `shut_down`, which gives what to wait for. It does nothing a second time.
   std::optional<Future<void>> begin_shut_down();
 
  private:

@@ -38,7 +38,8 @@ class JobServices {
   /// For a promise whose waiter is to run this runtime's tasks.
   [[nodiscard]] std::shared_ptr<detail::Waiter> waiter() const noexcept;
   [[nodiscard]] Cluster& cluster() const noexcept;
-  /// That of no other job, and the same after a loss. Empty unless it has met through a store.
+  /// A name that no other job has, and that is the same after a loss. Empty unless it has met
+  /// through a store.
   [[nodiscard]] std::string job_name() const;
   [[nodiscard]] const Logger& logger() const noexcept;
   [[nodiscard]] std::size_t memory_limit() const noexcept;

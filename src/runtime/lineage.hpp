@@ -10,7 +10,7 @@ struct Lineage {
   std::uint64_t call = 0;
   /// The hash of those processes.
   std::uint64_t processes = 0;
-  /// Whether its components are provably equal; see graph/replication.hpp.
+  /// Whether the value's components are provably equal; see graph/replication.hpp.
   bool is_equal = false;
   /// Unless it is 0, that proof holds only if every process has the same number here. It is a
   /// digest of the small tensors, such as a learning rate, that each host gave for itself.

@@ -26,7 +26,8 @@ struct NodeLabels {
   Labels variable{};
 };
 
-/// These throw `invalid_argument` if the text does not fit the shapes.
+/// `parse_labels` and `parse_node_labels` throw `invalid_argument` if the text does not fit the
+/// shapes.
 Labels parse_labels(std::string_view text, const Shape& shape);
 NodeLabels parse_node_labels(std::string_view text, std::span<const TensorType> inputs,
                              std::span<const TensorType> results);

@@ -21,7 +21,7 @@ struct Form {
 /// What stands for one value of the old graph.
 struct MeshValue {
   TensorType type{};
-  /// The first is the one that readers go by. The others are kept so that nothing moves twice.
+  /// The first form is the one that readers go by. The others are kept so that nothing moves twice.
   std::vector<Form> forms{};
   /// By axis, the whole extents that have been computed.
   std::map<std::size_t, ValueRef> extents{};
@@ -45,7 +45,7 @@ class MeshBuilder {
 
   /// The value under that layout, which may be partial only where the value is.
   ValueRef form_of(MeshValue& value, const Layout& wanted);
-  /// The same, with unspecified elements, so that no sum has to be completed.
+  /// The value under that layout, with unspecified elements, so that no sum has to be completed.
   ValueRef shape_of(MeshValue& value, const Layout& wanted);
   /// Makes that layout the one that readers go by.
   void mark(MeshValue& value, const Layout& layout);

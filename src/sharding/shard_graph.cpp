@@ -164,7 +164,7 @@ class ShardingPass {
   const GraphData& old_;
   MeshVariables& variables_;
   MeshBuilder builder_;
-  // These are by old node.
+  // `entries_` and `depends_on_feed_` are by old node.
   std::vector<std::vector<Entry>> entries_;
   std::vector<bool> depends_on_feed_;
   /// What to wait for in its place.

@@ -37,7 +37,7 @@ struct Choice {
   /// The axes of this label are cut as `split` says.
   std::optional<int> label{};
   Distribution split{};
-  /// It works on partial sums, and gives such.
+  /// Whether the node works on partial sums, and gives such.
   bool keeps_partial = false;
 };
 

@@ -206,7 +206,7 @@ class UcxNetwork final : public Network {
     ucp_ep_h endpoint = nullptr;
     std::uint64_t messages_sent = 0;
     std::uint64_t messages_received = 0;
-    /// Those that have overtaken another, by number.
+    /// The messages that have overtaken another, by number.
     std::map<std::uint64_t, std::string> early_messages;
     bool has_other_secret = false;
     /// Why it is lost. Empty while it is not.

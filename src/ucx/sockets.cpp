@@ -60,7 +60,7 @@ struct PrivateSockets {
   std::vector<Socket> all;
 };
 
-// It is never freed, since a thread may fork during an exit.
+// The table is never freed, since a thread may fork during an exit.
 PrivateSockets& private_sockets() {
   static auto* const sockets = std::make_unique<PrivateSockets>().release();
   return *sockets;

@@ -22,7 +22,7 @@ struct GenerateArguments {
   /// Without the sampling.
   GenerateOptions generation;
 
-  /// These replace parts of the model's own sampling.
+  /// The options below replace parts of the model's own sampling.
   bool is_greedy = false;
   std::optional<double> temperature;
   std::optional<std::int64_t> top_k;

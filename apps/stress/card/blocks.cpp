@@ -92,7 +92,8 @@ class BlockLaunch final : public work::HostBlock {
     int shuffles = 0;
   };
 
-  // Those that are released go before the rest, which lets one warp get far ahead of the others.
+  // The threads that are released go before the rest, which lets one warp get far ahead of the
+  // others.
   void release(std::vector<int>& waiting) {
     random_.shuffle(waiting);
     ready_.insert(ready_.end(), waiting.begin(), waiting.end());

@@ -33,7 +33,7 @@ class Heap {
     ++forgotten_;
   }
 
-  /// It stays poisoned for a while, so that a late read finds no sound data.
+  /// The block stays poisoned for a while, so that a late read finds no sound data.
   void free(std::byte* start) {
     poison(start);
     --forgotten_;

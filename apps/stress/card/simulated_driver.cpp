@@ -104,7 +104,7 @@ class Machine final : public SimulatedDriver, public std::enable_shared_from_thi
   std::map<Card::StreamHandle, std::shared_ptr<Queue>> streams;
   std::size_t events = 0;
   std::size_t refusals = 0;
-  /// Their addresses are the cards' contexts.
+  /// The bytes' addresses are the cards' contexts.
   std::vector<std::byte> contexts = std::vector<std::byte>(options.cards);
   std::size_t graphs = 0;
   Counts tally;

@@ -47,7 +47,7 @@ class SimulatedDriver : public Driver {
   [[nodiscard]] virtual std::size_t leftovers() = 0;
 
   struct Counts {
-    /// Those in graphs too, but none that only copies to or from the host.
+    /// Launches in graphs too, but none that only copies to or from the host.
     std::size_t launches = 0;
     std::size_t captures = 0;
     std::size_t graph_launches = 0;
@@ -60,7 +60,7 @@ class SimulatedDriver : public Driver {
     std::size_t bytes_from_cards = 0;
     std::size_t bytes_between_cards = 0;
     std::size_t host_waits = 0;
-    /// These two count kernels only once they have run; see `Executed`.
+    /// `kernel_bytes` and `most_barriers` count kernels only once they have run; see `Executed`.
     std::size_t kernel_bytes = 0;
     int most_barriers = 0;
   };
@@ -68,7 +68,7 @@ class SimulatedDriver : public Driver {
   [[nodiscard]] virtual Counts counts() = 0;
 };
 
-/// The same, with a thread that steps it.
+/// A simulated driver with a thread that steps it.
 std::shared_ptr<SimulatedDriver> make_threaded_driver(std::uint64_t seed,
                                                       const SimulatedMachine& machine,
                                                       CudaModule::Fail fail);

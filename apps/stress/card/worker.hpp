@@ -16,7 +16,7 @@ class Worker {
   using Job = std::function<void(Worker&)>;
 
   static std::unique_ptr<Worker> take();
-  /// Its job must have ended.
+  /// The worker's job must have ended.
   static void give(std::unique_ptr<Worker> worker);
 
   Worker();

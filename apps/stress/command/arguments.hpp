@@ -19,7 +19,7 @@ struct Arguments {
   /// "none", "simulated" or "real".
   std::string cards = "none";
   std::uint64_t seed = 1;
-  /// It stops at whichever comes first. At least one is given.
+  /// The harness stops at `count` or `seconds`, whichever comes first. At least one is given.
   std::optional<std::uint64_t> count;
   std::optional<double> seconds;
   std::size_t threads = 8;

@@ -178,7 +178,7 @@ class TensorProgramGenerator {
   std::int64_t rows_;
   bool is_symbolic_;
   std::vector<Variable> variables_;
-  /// Those of `dtype_`.
+  /// The values of `dtype_`.
   std::vector<ValueRef> values_;
   std::vector<bool> is_read_;
 };

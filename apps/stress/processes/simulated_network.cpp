@@ -131,7 +131,7 @@ class SimulatedNetwork::End final : public Network {
  private:
   std::shared_ptr<SimulatedNetwork> whole_;
   std::size_t own_;
-  /// Whether its host has another process.
+  /// Whether this process's host has another process.
   bool has_company_;
 };
 
@@ -206,7 +206,8 @@ bool SimulatedNetwork::is_dead_at_send(std::size_t process) {
   return own.is_dead;
 }
 
-// Its runtime is still there, and is told that all the others have died, so that it ends soon.
+// The process's runtime is still there, and is told that all the others have died, so that it ends
+// soon.
 void SimulatedNetwork::die(std::size_t process) {
   Process& dead = processes_[process];
   dead.is_dead = dead.is_cut_off = true;

@@ -44,7 +44,8 @@ struct Traffic {
 /// Safe from any thread.
 class SimulatedNetwork : public std::enable_shared_from_this<SimulatedNetwork> {
  public:
-  /// Its chunks are some fraction of `segment_bytes`. `hosts` are those of `Network::hosts`.
+  /// The network's chunks are some fraction of `segment_bytes`. `hosts` are those of
+  /// `Network::hosts`.
   SimulatedNetwork(std::uint64_t seed, std::size_t processes, std::size_t segment_bytes,
                    std::vector<std::uint32_t> hosts = {});
   SimulatedNetwork(const SimulatedNetwork&) = delete;
@@ -148,10 +149,10 @@ class SimulatedNetwork : public std::enable_shared_from_this<SimulatedNetwork> {
   std::int64_t slowness_ = random_.pick({100, 5'000, 200'000});
   std::atomic<std::size_t> chunk_bytes_;
   std::vector<Process> processes_;
-  /// As sender and receiver.
+  /// The links that are cut, as sender and receiver.
   std::set<std::pair<std::size_t, std::size_t>> severed_;
   std::optional<Duration> round_length_;
-  /// Those of all the processes, in a row. They are mapped when the first is asked for.
+  /// The windows of all the processes, in a row. They are mapped when the first is asked for.
   std::byte* windows_ = nullptr;
 };
 

@@ -42,8 +42,8 @@ class World::Share final : public Scheduler {
   std::atomic<Instant> stalled_until{};
 
  private:
-  /// It has no lock, since the simulator nests one process's callbacks in another's. Both members
-  /// are sequentially consistent: a callback sees the stop, or the stop waits for it.
+  /// The clock has no lock, since the simulator nests one process's callbacks in another's. Both
+  /// members are sequentially consistent: a callback sees the stop, or the stop waits for it.
   struct Clock {
     std::atomic<std::size_t> running = 0;
     std::atomic<bool> is_stopped = false;

@@ -29,7 +29,7 @@ class World {
   [[nodiscard]] Runtime& operator[](std::size_t process) const { return *runtimes_[process]; }
   [[nodiscard]] SimulatedNetwork& network() const noexcept { return *network_; }
 
-  /// For that long the process hears nothing, and its clock's callbacks wait, as under SIGSTOP.
+  /// For `time` the process hears nothing, and its clock's callbacks wait, as under SIGSTOP.
   void stall(std::size_t process, Duration time) const;
   /// Ends one process's runtime, which must not be used again.
   void end(std::size_t process) { runtimes_[process].reset(); }

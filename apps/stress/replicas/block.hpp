@@ -10,7 +10,7 @@ namespace rondo::stress {
 
 class Block {
  public:
-  /// It is aligned to `alignment` and to no more, which must be 8 or less.
+  /// The block is aligned to `alignment` and to no more, which must be 8 or less.
   Block(std::size_t bytes, std::size_t alignment)
       : margin_(guard_bytes + alignment), storage_(bytes + 2 * margin_, guard) {}
 

@@ -21,7 +21,7 @@ struct Answers {
   std::vector<Value> results;
 };
 
-/// It must outlive the runtime, whose callbacks use it.
+/// The object must outlive the runtime, whose callbacks use it.
 class Errand {
  public:
   /// `flaw` is the step's fault if this is the call that has it. With a card, most of the
@@ -35,7 +35,8 @@ class Errand {
 
   /// From `start` until `drop`.
   [[nodiscard]] const Future<void>& future() const { return *future_; }
-  /// These two take the memory back as soon as they may. `wait` throws a Violation for a hang.
+  /// `wait` and `drop` take the memory back as soon as they may. `wait` throws a Violation for a
+  /// hang.
   void wait();
   void drop();
 
@@ -70,7 +71,7 @@ class Errand {
   std::vector<std::int64_t> lengths_sent_;
 
   std::deque<Block> blocks_;
-  /// These lie in the blocks.
+  /// The input, the outputs and `received_` lie in the blocks.
   std::byte* input_ = nullptr;
   std::vector<std::span<std::byte>> outputs_;
   std::span<std::int64_t> received_;

@@ -20,7 +20,7 @@ struct Theatre {
   std::unique_ptr<Runtime> runtime;
 };
 
-/// It must outlive the runtime, whose callbacks use it.
+/// A performance must outlive the runtime, whose callbacks use it.
 class Performance {
  public:
   Performance(Theatre& theatre, std::size_t step);
@@ -33,7 +33,7 @@ class Performance {
   [[nodiscard]] const Step& step() const noexcept { return step_; }
   /// By collective and by seat.
   [[nodiscard]] const auto& errands() const noexcept { return errands_; }
-  /// That of `replicate`, if it was waited for.
+  /// The outcome of `replicate`, if it was waited for.
   [[nodiscard]] const std::optional<Status>& outcome() const noexcept { return outcome_; }
 
  private:

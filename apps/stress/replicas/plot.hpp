@@ -24,7 +24,7 @@ struct Part {
 };
 
 struct Collective {
-  /// Its `rows` are those of each part's input. A send has two parts: sender and receiver.
+  /// The node's `rows` are those of each part's input. A send has two parts: sender and receiver.
   Operation node;
   std::string key;
   std::size_t group = 0;
@@ -39,7 +39,7 @@ struct Collective {
 
 enum class Fault : std::uint8_t {
   none,
-  // These spoil one collective.
+  // The next four faults spoil one collective.
   other_dtype,
   other_shape,
   other_call,
@@ -49,11 +49,11 @@ enum class Fault : std::uint8_t {
   drop,
   cancel,
   timeout,
-  // These may spoil the whole step.
+  // The next three faults may spoil the whole step.
   abort,
   raise,
   shutdown,
-  // So may these, which need fibers.
+  // `early_return` and `deadlock` may spoil the whole step too, and need fibers.
   early_return,
   deadlock,
   cancel_replicate,
@@ -115,7 +115,8 @@ struct Step {
 struct Plot {
   /// Only its groups and its tuning are used.
   Scenario stage;
-  /// Those that carry fibers. With none, one thread makes every move and no step is on fibers.
+  /// The threads that carry fibers. With none, one thread makes every move and no step is on
+  /// fibers.
   std::size_t threads = 0;
   /// Whether poisoned memory is kept, to show a late write, or freed, for a sanitizer to watch.
   bool keeps_poison = false;

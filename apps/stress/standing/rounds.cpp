@@ -26,7 +26,7 @@ WarmCall random_warm_call(Random& random, std::size_t ranks) {
   return call;
 }
 
-// It differs in one thing, and is valid by itself.
+// The new call differs in one thing, and is valid by itself.
 WarmCall odd_one_beside(WarmCall call, Random& random, std::size_t ranks) {
   using enum CollectiveKind;
   const std::size_t way = call.kind == barrier ? 0 : random.below(7);

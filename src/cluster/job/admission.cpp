@@ -29,7 +29,7 @@ bool is_proven(std::string_view secret, const std::string& round, const std::str
 
 }  // namespace
 
-// Its layout is the same in every build, so that builds can be told apart.
+// A hello's layout is the same in every build, so that builds can be told apart.
 struct Admission::Hello {
   std::string token;
   std::string build;
@@ -137,8 +137,8 @@ void Admission::invite() {
   tell("admitted", {});
 }
 
-// It goes on after a hello that is wrong, so that all who come hear why the job fails. It does not
-// wait for a process that, by another's count, does not exist.
+// Collecting goes on after a hello that is wrong, so that all who come hear why the job fails. It
+// does not wait for a process that, by another's count, does not exist.
 std::vector<std::optional<Admission::Hello>> Admission::collect_hellos() const {
   std::vector<std::optional<Hello>> hellos(own_.processes);
   hellos[0] = Hello{token_, build_name(), host_, own_.processes};

@@ -29,7 +29,7 @@ class Admission {
   [[nodiscard]] const std::vector<std::uint32_t>& hosts() const noexcept { return hosts_; }
   /// Alike in all the processes, and that of no other start.
   [[nodiscard]] const std::string& round() const noexcept { return round_; }
-  /// It is this round's alone, and the job's own secret cannot be had from it.
+  /// The result is this round's alone, and the job's own secret cannot be had from it.
   [[nodiscard]] std::string transport_secret() const;
 
   /// As in `Peers`.
@@ -62,7 +62,7 @@ class Admission {
   std::string host_;
   double seconds_;
   std::string token_;
-  // Those of the round.
+  // What belongs to the present round.
   std::string round_;
   std::string secret_;
   std::size_t invited_ = 0;

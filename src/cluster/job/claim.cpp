@@ -18,7 +18,8 @@
 namespace rondo {
 namespace {
 
-// They are plain numbers, since a forked child changes them and can take no lock.
+// `claiming_socket` and `claimed_place` are plain numbers, since a forked child changes them and
+// can take no lock.
 std::atomic<int> claiming_socket = -1;
 std::atomic<std::uint64_t> claimed_place = 0;
 

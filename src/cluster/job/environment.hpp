@@ -13,12 +13,12 @@ struct LaunchedJob {
   std::string sign;
   /// MPI may find that there are more.
   std::size_t processes = 1;
-  /// Whether it is left to MPI to join them. If so, the rest is unset.
+  /// Whether it is left to MPI to join the processes. If so, the rest is unset.
   bool is_for_mpi = false;
 
   /// This process's number, if the launcher gives it.
   std::optional<std::size_t> process{};
-  /// It tells the job from others on this host, and from its own earlier starts.
+  /// The name tells the job from others on this host, and from its own earlier starts.
   std::string job{};
   /// The job's own folder in `RONDO_STORE`, if that is set.
   std::filesystem::path folder{};

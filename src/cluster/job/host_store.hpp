@@ -32,7 +32,7 @@ class HostStore final : public Store {
 
   LocalName name_;
   bool serves_;
-  /// It listens if this process serves, and otherwise awaits the file.
+  /// The socket listens if this process serves, and otherwise awaits the file.
   Descriptor socket_;
   std::optional<MemoryStore> memory_;
 };

@@ -11,11 +11,11 @@
 namespace rondo {
 
 struct Routes {
-  /// As `Network::hosts` gives them.
+  /// The processes' hosts, as `Network::hosts` gives them.
   std::vector<std::uint32_t> hosts;
-  /// It carries to the processes of this host, and is null if there is no other.
+  /// This network carries to the processes of this host, and is null if there is no other.
   std::unique_ptr<Network> local;
-  /// It carries to all the rest.
+  /// This network carries to the processes of other hosts.
   std::unique_ptr<Network> remote;
   /// What every transport of the job allows, in whichever process.
   std::uint32_t tag_count = 0;

@@ -28,7 +28,8 @@ class BlockPool {
 
   [[nodiscard]] std::size_t block_bytes() const noexcept { return block_bytes_; }
 
-  /// It never waits: the pool grows instead. The data starts a cache line, and may hold anything.
+  /// Lending never waits: the pool grows instead. The data starts a cache line, and may hold
+  /// anything.
   [[nodiscard]] Block lend();
   /// Looks for blocks that have been returned. `lend` does this too.
   void collect();
@@ -44,7 +45,7 @@ class BlockPool {
   /// Guards the rest.
   std::mutex mutex_;
   std::deque<Block> lent_;
-  /// Those with pages come last, and the very last is the most likely to be in a cache.
+  /// The blocks with pages come last, and the very last is the most likely to be in a cache.
   std::deque<Block> spare_;
   std::size_t spare_with_pages_ = 0;
 };

@@ -17,13 +17,13 @@ namespace rondo {
 /// sees that the process is asleep, or the process sees what was written before it goes to sleep.
 class Doorbell {
  public:
-  /// This process's own. Its file must still be empty.
+  /// This process's own doorbell. Its file must still be empty.
   static Doorbell make(SharedFile& file) {
     static_cast<void>(file.allocate(sizeof(bool)));
     const int bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     return {file, Descriptor(check_system_call(bell, "make an eventfd"))};
   }
-  /// That of the process that has made `file`.
+  /// The doorbell of the process that has made `file`.
   Doorbell(SharedFile& file, Descriptor bell)
       : is_armed_(*reinterpret_cast<bool*>(file.at(0))), bell_(std::move(bell)) {}
 

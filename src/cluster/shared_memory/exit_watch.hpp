@@ -20,7 +20,7 @@ class ExitWatch {
 
   /// `name` is the caller's for that process.
   void add(std::size_t name, pid_t id);
-  /// It becomes readable when it is time to `look`.
+  /// The descriptor becomes readable when it is time to `look`.
   [[nodiscard]] int descriptor() const noexcept { return events_.number(); }
   void look();
   /// The names of those that it has seen to have ended, oldest first. A zombie has ended.
@@ -37,7 +37,7 @@ class ExitWatch {
   bool may_use_pidfds_;
   Descriptor events_;
   std::vector<Descriptor> pidfds_;
-  /// For those that have no pidfd.
+  /// For the processes that have no pidfd.
   Descriptor timer_;
   std::vector<Unwatched> unwatched_;
   std::vector<std::size_t> ended_;

@@ -220,7 +220,7 @@ class Handshake {
   Instant limit_;
   Descriptor listener_ = open_local_socket();
   std::vector<Descriptor> callers_;
-  /// These are in the order of `peers_.reached`.
+  /// `addresses_` and `met_` are in the order of `peers_.reached`.
   std::vector<LocalAddress> addresses_;
   std::vector<Handover> met_;
 };

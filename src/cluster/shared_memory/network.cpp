@@ -45,7 +45,7 @@ std::size_t queue_block_bytes(std::size_t peers) {
   return (std::size_t{peers <= 16 ? 32U : 8U} << 10) - cache_line_bytes;
 }
 
-// It moves only every few milliseconds, and takes next to no time to read.
+// This clock moves only every few milliseconds, and takes next to no time to read.
 std::int64_t coarse_milliseconds() {
   timespec now{};
   clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
@@ -117,7 +117,7 @@ struct HostPeer {
   QueueReader reader;
   bool has_closed = false;
 
-  /// Those that have not met yet, oldest first. The network's mutex guards them.
+  /// The chunks that have not met yet, oldest first. The network's mutex guards them.
   std::vector<Chunk> chunks;
   std::vector<Receive> receives;
 };
@@ -456,7 +456,7 @@ class SharedMemoryNetwork final : public Network {
   std::mutex mutex_;
   std::vector<Ending> endings_;
   std::vector<ChunkBlock> borrowed_;
-  /// Those that have been read, oldest first.
+  /// The blocks that have been read, oldest first.
   std::vector<ChunkBlock> kept_;
   bool is_abandoned_ = false;
 };

@@ -17,7 +17,7 @@
 namespace rondo {
 
 struct QueueRecord {
-  /// It means nothing to the queue.
+  /// The kind means nothing to the queue.
   std::uint8_t kind = 0;
   std::string_view bytes;
 };

@@ -75,7 +75,7 @@ void Halving::add_levels(std::size_t subtrees, std::size_t radix) {
   }
 }
 
-// It compares the busiest process's time up to the last sum. Gathering takes each as long again.
+// This compares the busiest process's time up to the last sum. Gathering takes each as long again.
 bool Halving::is_faster(std::size_t element_bytes) const {
   const auto time = [&](std::int64_t pass, std::size_t rounds, std::size_t messages,
                         std::size_t tensors_sent) {
@@ -99,7 +99,7 @@ bool Halving::is_faster(std::size_t element_bytes) const {
          time(direct_pass(span_, layout_), 1, layout_.ranks - layout_.ranks / processes, 1);
 }
 
-// Those of the process that has that unit.
+// The units of the process that has that unit.
 Halving::Units Halving::units_beside(std::size_t unit) const {
   const std::uint32_t process = process_of(unit);
   std::size_t first = unit;

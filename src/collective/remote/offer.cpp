@@ -64,7 +64,7 @@ bool is_checked_by_seat(const Member& member, std::size_t ranks) {
          (shape.rank() == 0 || static_cast<std::size_t>(shape[0]) % ranks != 0);
 }
 
-// It is written as a text is.
+// The signature is written as a text is.
 void write_signature(std::string& offer, const Member& member) {
   WireWriter writer(offer);
   writer.put(std::size_t{0});

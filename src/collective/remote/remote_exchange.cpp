@@ -212,8 +212,8 @@ std::optional<Future<void>> RemoteExchange::prepare_route() {
   return staged;
 }
 
-// They are all down before this process votes that it is ready. Past that vote it could not tell
-// the others that a copy had failed, and they would take what it sent for its input.
+// The inputs are all down before this process votes that it is ready. Past that vote it could not
+// tell the others that a copy had failed, and they would take what it sent for its input.
 Future<void> RemoteExchange::fetch_inputs() {
   const auto fetched = std::make_shared<Tally>();
   staging_.emplace(local_, true).begin(*fetched);

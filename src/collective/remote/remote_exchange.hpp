@@ -45,7 +45,8 @@ class RemoteExchange final : Flow, Voter {
   void take_from_offers() noexcept;
   void write_common_result() noexcept;
   void perform_offered_steps() noexcept;
-  /// These give what must settle before the route is followed.
+  /// `prepare_route`, `prepare_parcel` and `fetch_inputs` give what must settle before the route is
+  /// followed.
   [[nodiscard]] std::optional<Future<void>> prepare_route();
   [[nodiscard]] std::optional<Future<void>> prepare_parcel();
   [[nodiscard]] Future<void> fetch_inputs();
@@ -73,7 +74,7 @@ class RemoteExchange final : Flow, Voter {
   /// For the copies of results from the stand-ins, while there are any.
   std::shared_ptr<Tally> delivered_;
   Route route_;
-  /// That of the last route, if it was short. Calls tend to repeat.
+  /// The scratch of the last route, if it was short. Calls tend to repeat.
   std::int64_t likely_scratch_ = 0;
   std::size_t next_stage_ = 0;
   /// By process. Empty unless this one has taken its own.

@@ -51,7 +51,7 @@ class RouteBuilder {
   void fold_later(Terms terms, std::byte* target, bool finishes, std::int64_t count);
   void copy_later(const std::byte* source, std::byte* target, std::int64_t count);
   void perform_later(std::size_t rank, const Step& step);
-  /// Those elements of that rank's output are then final.
+  /// Adds a step after which `elements` of that rank's output are final.
   void note_result_later(std::size_t rank, Part elements);
 
   [[nodiscard]] bool has_later_work() const noexcept { return !after_transfers_.empty(); }

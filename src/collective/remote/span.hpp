@@ -20,12 +20,13 @@ struct Span {
   }
 
   Meeting meeting;
-  /// The same in every process, for equal meetings.
+  /// The hash is the same in every process, for equal meetings.
   std::uint64_t hash = 0;
   Processes processes;
   /// By seat.
   std::vector<std::uint32_t> owners;
-  /// Those of `processes` that are on each host, and by seat the place of its host in that list.
+  /// The entries of `processes` that are on each host, and by seat the place of its host in that
+  /// list.
   std::vector<Processes> neighbours;
   std::vector<std::size_t> hosts;
   /// A seat of each host, or of each process if all are on one host; by seat the place of its

@@ -61,7 +61,7 @@ class Board {
     [[nodiscard]] bool meet(Post own, std::span<const std::byte> elements, std::uint64_t ticket,
                             std::size_t polls) noexcept;
 
-    /// These two are for after `meet` has given true.
+    /// `post` and `elements` are for after `meet` has given true.
     [[nodiscard]] const Post& post(std::size_t seat) const noexcept { return posts_[seat]; }
     [[nodiscard]] const std::byte* elements(std::size_t seat, std::size_t bytes) const noexcept {
       return bytes <= sizeof(Post::elements) ? posts_[seat].elements.data() : room_of(seat, side_);

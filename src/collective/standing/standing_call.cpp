@@ -20,7 +20,7 @@ std::uint32_t low_half(const std::byte* address) noexcept {
   return static_cast<std::uint32_t>(reinterpret_cast<std::uintptr_t>(address));
 }
 
-// It also holds of ranges that lie a multiple of 4 GiB apart, which the rendezvous then clears.
+// This also holds of ranges that lie a multiple of 4 GiB apart, which the rendezvous then clears.
 bool may_intersect(std::uint32_t one, std::size_t one_bytes, std::uint32_t other,
                    std::size_t other_bytes) noexcept {
   return other - one < one_bytes || one - other < other_bytes;
@@ -140,7 +140,7 @@ class BoardRound {
   const TensorType& type_;
   std::int64_t count_;
   std::size_t width_;
-  /// Those that a member with elements posts.
+  /// The bytes that a member with elements posts.
   std::size_t bytes_;
   Board::Visit visit_;
 };

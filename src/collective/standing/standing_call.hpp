@@ -27,7 +27,7 @@ struct StandingCall {
   std::uint64_t ticket = 0;
   Signature signature;
   const std::byte* input = nullptr;
-  /// It has room for the `standing_result`.
+  /// The output has room for the `standing_result`.
   std::byte* output = nullptr;
   /// Whether the memory is the host's own, and so may overlap. All the members say the same.
   bool may_overlap = false;

@@ -25,7 +25,7 @@ class Sampler {
 
  private:
   struct Candidate {
-    /// Its logit at first, and then its probability times some constant.
+    /// The token's logit at first, and then its probability times some constant.
     float weight;
     std::int32_t id;
   };
@@ -38,7 +38,7 @@ class Sampler {
   Sampling sampling_;
   std::mt19937_64 random_;
   std::set<std::int64_t> seen_;
-  // These two are members only to save their allocations.
+  // `logits_` and `candidates_` are members only to save their allocations.
   std::vector<float> logits_;
   std::vector<Candidate> candidates_;
 };

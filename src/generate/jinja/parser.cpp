@@ -14,7 +14,7 @@ namespace {
 
 using Words = std::initializer_list<std::string_view>;
 
-// These keep the parser and every walk of the tree within a small stack.
+// These limits keep the parser and every walk of the tree within a small stack.
 constexpr std::size_t most_nesting = 64;
 constexpr std::size_t most_height = 200;
 

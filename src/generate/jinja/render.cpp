@@ -138,7 +138,7 @@ class Renderer {
   Value compute(const Expression& expression) {
     using Kind = Expression::Kind;
     const std::string& name = expression.name;
-    // These two skip an operand.
+    // A conditional and a logical operator skip an operand.
     if (expression.kind == Kind::conditional)
       return evaluate(expression.operands[evaluate(expression.operands[1]).is_true() ? 0 : 2]);
     if (expression.kind == Kind::logical) {

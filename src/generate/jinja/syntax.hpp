@@ -27,7 +27,7 @@ struct Expression {
     /// The value if true, the condition, and the value if false.
     conditional,
     function,
-    /// These three have their subject as the first operand.
+    /// `method`, `filter` and `test` have their subject as the first operand.
     method,
     filter,
     test,

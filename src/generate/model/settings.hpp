@@ -34,7 +34,7 @@ class Settings {
                               bool allows_zero = false) const;
   [[nodiscard]] std::string text(const std::string& key,
                                  const std::optional<std::string>& fallback = {}) const;
-  /// These two take a list, or one element alone.
+  /// `integers` and `texts` take a list, or one element alone.
   [[nodiscard]] std::vector<std::int64_t> integers(const std::string& key) const;
   [[nodiscard]] std::vector<std::string> texts(const std::string& key) const;
   [[nodiscard]] Settings object(const std::string& key) const;
@@ -48,7 +48,7 @@ class Settings {
   [[nodiscard]] std::vector<const nlohmann::json*> elements(const std::string& key) const;
   void reject_kind(const std::string& key, const std::string& wanted) const;
 
-  /// It shares the ownership of the whole document.
+  /// The pointer shares the ownership of the whole document.
   std::shared_ptr<const nlohmann::json> object_;
   std::string file_;
   /// The keys that lead to this object, each with a dot after it.

@@ -20,7 +20,7 @@ bool is_derived_buffer(const std::string& tensor) {
          tensor.ends_with(".attn.masked_bias");
 }
 
-// It reads an encoder's states, and is skipped where there are none.
+// Cross-attention reads an encoder's states, and is skipped where there are none.
 bool is_cross_attention(const std::string& tensor) {
   return tensor.find(".crossattention.") != std::string::npos ||
          tensor.find(".ln_cross_attn.") != std::string::npos;

@@ -15,7 +15,7 @@ namespace rondo::generation {
 struct StoredModule {
   std::string weight;
   std::optional<std::string> bias{};
-  /// As the model uses it: [outputs, inputs] for a matrix.
+  /// The shape as the model uses it: [outputs, inputs] for a matrix.
   Shape shape;
   /// Whether the file has it as [inputs, outputs].
   bool is_transposed = false;

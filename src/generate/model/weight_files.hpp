@@ -24,7 +24,8 @@ class WeightFiles {
   [[nodiscard]] bool lists(const std::string& name) const { return homes_.contains(name); }
   /// All that it lists, sorted.
   [[nodiscard]] std::vector<std::string> names() const;
-  /// These two are for a tensor that is listed. One of a shard that is a problem has no type.
+  /// `type` and `rows` are for a tensor that is listed. One of a shard that is a problem has no
+  /// type.
   [[nodiscard]] std::optional<TensorType> type(const std::string& name) const;
   [[nodiscard]] Tensor rows(const std::string& name, std::int64_t first, std::int64_t count);
 

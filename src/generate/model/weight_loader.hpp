@@ -37,7 +37,8 @@ class WeightLoader {
   Variable load_vector(const std::string& name, const StoredModule& stored,
                        const Sharding& sharding);
   Module load_quantized(const StoredModule& stored, const Sharding& sharding, std::int64_t bits);
-  /// These two take a share of a matrix as its file has it, and as the model uses it.
+  /// `read_stored` takes a share of a matrix as its file has it, and `read_matrix` as the model
+  /// uses it.
   Tensor read_stored(const std::string& name, const Share& share);
   Tensor read_matrix(const StoredModule& stored, const Share& share);
   /// Gives the codes and the scales.

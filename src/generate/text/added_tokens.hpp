@@ -12,9 +12,9 @@ namespace rondo::generation {
 
 struct AddedToken {
   std::int32_t id;
-  /// It is not found inside a word.
+  /// The token is not found inside a word.
   bool single_word;
-  /// It swallows the white space on that side.
+  /// The token swallows the white space on that side.
   bool lstrip;
   bool rstrip;
 };

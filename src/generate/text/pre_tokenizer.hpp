@@ -11,7 +11,7 @@ namespace rondo::generation {
 
 struct Word {
   std::string text;
-  /// Whether it starts the whole text.
+  /// Whether the word starts the whole text.
   bool is_first;
 };
 

@@ -74,7 +74,7 @@ struct detail::TokenizerData {
   generation::PreTokenizer pre_tokenizer;
   generation::Surround surround;
   generation::Detokenizer detokenizer;
-  /// Those that are looked for before the normalizer runs, and those after.
+  /// The tokens that are looked for before the normalizer runs, and those after.
   generation::AddedTokens raw_tokens;
   generation::AddedTokens normalized_tokens;
   generation::Vocabulary added_ids;

@@ -24,7 +24,7 @@ std::size_t valid_utf8_size(std::string_view bytes) noexcept;
 /// Refuses any bytes that are not UTF-8. `what` starts the message.
 void check_utf8(std::string_view bytes, std::string_view what);
 
-/// Both are empty if the text is.
+/// The first and the last character are empty if the text is.
 std::string_view first_character(std::string_view text) noexcept;
 std::string_view last_character(std::string_view text) noexcept;
 

@@ -20,7 +20,7 @@ struct Traffic {
   std::unordered_set<std::uintptr_t> cached_sectors;
 };
 
-/// That of the launch which this thread is running, or null.
+/// The traffic of the launch which this thread is running, or null.
 inline thread_local Traffic* traffic = nullptr;
 #endif
 

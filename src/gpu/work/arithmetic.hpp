@@ -55,7 +55,7 @@ RONDO_ANYWHERE T magnitude(T value) {
   }
 }
 
-// These give NaN if either operand is NaN, and take -0 to be less than 0.
+// `least` and `greatest` give NaN if either operand is NaN, and take -0 to be less than 0.
 
 template <class T>
 RONDO_ANYWHERE T least(T left, T right) {

@@ -45,7 +45,7 @@ class AttentionPair {
                              forward.v, key_row);
   }
 
-  /// Those of this key alone, with a `mean` that is still to be divided by the total.
+  /// The statistics of this key alone, with a `mean` that is still to be divided by the total.
   [[nodiscard]] RONDO_ANYWHERE Statistics statistics() const {
     const float greatest = std::fmax(score_, std::numeric_limits<float>::lowest());
     const float weight = std::exp(score_ - greatest);

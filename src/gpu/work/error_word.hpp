@@ -7,8 +7,9 @@
 
 namespace rondo::work {
 
-/// It lies in pinned memory, which the card writes directly. Each part holds a place above a piece
-/// of the value, and threads take the atomic minimum of each, so all end up with the least place.
+/// The word lies in pinned memory, which the card writes directly. Each part holds a place above a
+/// piece of the value, and threads take the atomic minimum of each, so all end up with the least
+/// place.
 struct ErrorWord {
   static constexpr int piece_bits = 22;
   static constexpr std::uint64_t piece_mask = (std::uint64_t{1} << piece_bits) - 1;

@@ -110,7 +110,7 @@ struct GeluErf : Costly {
   }
 };
 struct GeluTanh : Costly {
-  /// It is x * sigmoid(linear * x + cubic * x^3), which has no difference that could cancel.
+  /// This GELU is x * sigmoid(linear * x + cubic * x^3), which has no difference that could cancel.
   static constexpr double linear = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
   static constexpr double cubic = 0.044715 * linear;
 
@@ -192,7 +192,7 @@ struct Not : Predicate {
   RONDO_ANYWHERE static bool of(auto x) { return x == 0; }
 };
 
-/// It has three operands and only moves bits, so it is a family of its own.
+/// Select has three operands and only moves bits, so it is a family of its own.
 struct Select : InFamily<Select> {
   RONDO_ANYWHERE static auto of(std::uint8_t flag, auto a, auto b) { return flag != 0 ? a : b; }
 };

@@ -164,7 +164,7 @@ struct Leader {
     }
   }
 
-  /// It can only win in a line of lowest values, whose first is at 0.
+  /// The empty summary can only win in a line of lowest values, whose first is at 0.
   RONDO_ANYWHERE static Summary none() { return {lowest_value<Key>(), 0}; }
   template <class T>
   [[nodiscard]] RONDO_ANYWHERE T padding() const {

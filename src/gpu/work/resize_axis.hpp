@@ -9,7 +9,7 @@
 
 namespace rondo::work {
 
-/// The first four take the nearest element.
+/// The first four filters take the nearest element.
 enum class ResizeFilter : std::uint8_t {
   round_prefer_floor,
   round_prefer_ceil,
@@ -34,7 +34,7 @@ struct ResizeAxis {
     return at < 0 || at > static_cast<double>(extent - 1);
   }
 
-  /// It rises with `index`, or falls if `multiplier` is negative.
+  /// The neighbour rises with `index`, or falls if `multiplier` is negative.
   [[nodiscard]] RONDO_ANYWHERE std::int64_t first_neighbour(std::int64_t index) const {
     const double at = std::clamp(coordinate(index), -0x1p60, 0x1p60);
     const double below = filter == ResizeFilter::round_prefer_floor  ? std::ceil(at - 0.5)

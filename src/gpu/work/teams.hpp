@@ -64,7 +64,8 @@ struct Teams {
     return std::min(turns / least_turns, (threads_that_fill_a_card - 1) / threads() + 1);
   }
 
-  /// Its shared memory is what `Member::joined` needs for a value of that size, in whole vectors.
+  /// The grid's shared memory is what `Member::joined` needs for a value of that size, in whole
+  /// vectors.
   [[nodiscard]] constexpr Grid grid(std::size_t value_bytes) const {
     const auto warps = static_cast<int>(std::min<std::int64_t>(pack_count(threads(), warp_threads),
                                                                most_block_threads / warp_threads));
@@ -127,7 +128,7 @@ class Member {
   [[nodiscard]] RONDO_ANYWHERE int line_count() const { return line_count_; }
   /// The place of the first of them in [outer, chunks, inner].
   [[nodiscard]] RONDO_ANYWHERE std::int64_t result() const { return result_; }
-  /// Whether it is the one that writes what there is only one of for a line.
+  /// Whether this member is the one that writes what there is only one of for a line.
   [[nodiscard]] RONDO_ANYWHERE bool leads() const { return along_ == 0 && line_count_ > 0; }
 
   /// Calls `step(turn)` with the first turn of each of its batches, in order.
@@ -184,7 +185,7 @@ class Member {
   int across_;
   int along_;
   int line_count_;
-  /// Of its pack at turn 0.
+  /// Of the member's pack at turn 0.
   int first_index_;
   std::int64_t first_place_;
   std::int64_t first_turn_;

@@ -118,7 +118,7 @@ struct AttentionGrad {
     float mean;
   };
 
-  /// Its dtype is f32, it has keys, and its `out` is null.
+  /// The forward pass's dtype is f32, it has keys, and its `out` is null.
   Attention forward;
   /// By the attention's result.
   const float* gradient = nullptr;
@@ -128,7 +128,7 @@ struct AttentionGrad {
   /// Null, or of `mask_count` elements.
   float* by_mask = nullptr;
   std::int64_t mask_count = 0;
-  /// These two are for a card alone.
+  /// `stage` and `statistics` are for a card alone.
   Stage stage = Stage::queries;
   Statistics* statistics = nullptr;
 

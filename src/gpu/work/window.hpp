@@ -25,7 +25,7 @@ struct WindowAxis {
     const bool is_read = distance >= 0 && distance % stride == 0 && distance / stride < places;
     return is_read ? distance / stride : -1;
   }
-  /// Those that fall on the picture, or with `with_padding` on its padding too.
+  /// The taps that fall on the picture, or with `with_padding` on its padding too.
   [[nodiscard]] constexpr Taps taps_inside(std::int64_t place, bool with_padding) const {
     const auto taps_before = [&](std::int64_t bound) {
       const std::int64_t distance = std::max<std::int64_t>(bound - source(place, 0), 0);

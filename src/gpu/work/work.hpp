@@ -48,7 +48,7 @@ struct Map {
   static constexpr std::size_t most_inputs = 3;
 
   Function function{};
-  /// That of the last input.
+  /// The dtype of the last input.
   DType dtype = DType::f32;
   /// Which inputs are one element that stands for all.
   std::array<bool, most_inputs> repeated{};
@@ -155,7 +155,7 @@ struct Fold {
   static constexpr std::int64_t summary_words = 2;
 
   Statistic statistic = Statistic::sum;
-  /// That of the reduction's input.
+  /// The dtype of the reduction's input.
   DType dtype = DType::f32;
   /// Whether `in` has an earlier fold's summaries, and whether `out` gets the statistic itself. A
   /// minimum or a maximum needs no summaries, and always finishes.
@@ -208,12 +208,12 @@ struct Norm {
   /// Whether a row's mean is taken from it first.
   bool centers = true;
   double epsilon = 0;
-  /// Its `inner` is 1.
+  /// `lines.inner` is 1.
   Lines lines{};
   const std::byte* in = nullptr;
   std::byte* out = nullptr;
   Weights scale{};
-  /// Its data may be null.
+  /// The bias's data may be null.
   Weights bias{};
 
   bool operator==(const Norm&) const = default;
@@ -287,7 +287,7 @@ struct Locate {
   bool is_signed = true;
   const std::int64_t* indices = nullptr;
   std::int64_t* rows = nullptr;
-  /// It may be null.
+  /// `error` may be null.
   ErrorWord* error = nullptr;
 
   bool operator==(const Locate&) const = default;
@@ -336,8 +336,8 @@ struct Scan {
   bool is_reversed = false;
   Lines lines{};
   const std::byte* in = nullptr;
-  /// Each of these three may be null. `carries` has what comes before each chunk, and `totals` gets
-  /// what each chunk ends with. Both are [outer, chunks, inner].
+  /// Each of `out`, `carries` and `totals` may be null. `carries` has what comes before each chunk,
+  /// and `totals` gets what each chunk ends with. Both are [outer, chunks, inner].
   std::byte* out = nullptr;
   const std::byte* carries = nullptr;
   std::byte* totals = nullptr;
@@ -413,7 +413,7 @@ struct Gemm {
   [[nodiscard]] constexpr bool has_epilogue() const { return bias != nullptr || has_relu; }
 
   DType dtype = DType::f32;
-  /// The same, or f32 for f16 and bf16.
+  /// `dtype`, or f32 for f16 and bf16.
   DType c_dtype = DType::f32;
   bool allows_tf32 = false;
   std::int64_t m = 0;

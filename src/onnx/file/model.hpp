@@ -33,7 +33,7 @@ using OnnxAttribute =
 using OnnxAttributes = std::map<std::string, OnnxAttribute, std::less<>>;
 
 struct OnnxNode {
-  /// Its own name, or else that of its first output.
+  /// The node's own name, or else that of its first output.
   std::string name;
   /// As `Relu` in the default domain, and as `domain.Name` or `domain.Name:overload` in others.
   std::string op;

@@ -76,7 +76,7 @@ Term clip(Call& call) {
 }
 
 Term cast_to(Call& call, DType to) {
-  // These are for floats of 8 bits.
+  // These attributes are for floats of 8 bits.
   call.ignore({"saturate", "round_mode"});
   return cast(call.input(0), to);
 }

@@ -14,7 +14,7 @@ using ScanStep = FunctionRef<Terms(Draft& body, const Terms& rows, const Terms& 
 /// states, and then the stacked rows.
 Terms scan(const Terms& sequences, const Terms& states, ScanStep step);
 
-/// With its first axis in the opposite order.
+/// `x` with its first axis in the opposite order.
 Term reversed(const Term& x);
 
 }  // namespace rondo::importing

@@ -20,7 +20,7 @@ bool has_label(std::string_view labels, char label) {
   return labels.find(label) != std::string_view::npos;
 }
 
-// Those of `labels` that are among `others`, or that are not.
+// The letters of `labels` that are among `others`, or that are not.
 std::string labels_where(std::string labels, std::string_view others, bool are_among) {
   std::erase_if(labels, [&](char label) { return has_label(others, label) != are_among; });
   return labels;

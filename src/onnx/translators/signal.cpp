@@ -23,8 +23,8 @@ Term hamming_window(Call& call) {
   return cosine_window(call, call.number("alpha", 0.54), call.number("beta", 0.46), 0);
 }
 
-// It sums in f64, since the terms of a small coefficient nearly cancel.
-// `x` has its samples along the last axis but one, and along the last their one or two parts.
+// The transform sums in f64, since the terms of a small coefficient nearly cancel. `x` has its
+// samples along the last axis but one, and along the last their one or two parts.
 Term fourier_transform(const Term& x, const Term& length, bool is_one_sided, bool is_inverse) {
   const std::int64_t parts = x.fixed_extent(-1);
   if (parts != 1 && parts != 2) refuse("the last axis of {} must be 1 or 2", to_string(x.type()));

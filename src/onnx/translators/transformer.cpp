@@ -23,7 +23,7 @@ Term minus_infinity(const Term& like) {
   return number(like, -std::numeric_limits<double>::infinity());
 }
 
-// As floats to add. A mask that has too few keys hides the rest.
+// The mask as floats to add. A mask that has too few keys hides the rest.
 Term additive_mask(Call& call, const Term& q, const Term& k) {
   Term mask = call.optional_input(3);
   if (!mask) return {};

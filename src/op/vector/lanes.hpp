@@ -73,8 +73,8 @@ HWY_NOINLINE void map_two(const std::byte* left, const std::byte* right, std::by
   for_each_vector<T, Map<Function>>(count, as<T>(out), as<T>(left), as<T>(right));
 }
 
-// These compute on f16 or bf16 with a loop for f32, a block at a time, and round once. The result
-// of a binary loop may be bool instead. They are defined in cast.cpp.
+// The overloads of `run_widened` compute on f16 or bf16 with a loop for f32, a block at a time, and
+// round once. The result of a binary loop may be bool instead. They are defined in cast.cpp.
 void run_widened(DType half, UnaryLoop loop, const std::byte* in, std::byte* out,
                  std::int64_t count);
 void run_widened(DType half, DType result, BinaryLoop loop, const std::byte* left,

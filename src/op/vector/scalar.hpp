@@ -47,7 +47,7 @@ constexpr bool power_divides_by_zero(T base, T exponent) {
   return false;
 }
 
-/// It wraps, and a negative power is cut toward zero.
+/// An integer power wraps, and a negative power is cut toward zero.
 template <std::integral T>
 constexpr T power(T base, T exponent) {
   if constexpr (std::is_signed_v<T>) {

@@ -10,14 +10,15 @@
 
 namespace rondo::ops {
 
-/// It starts as a copy of the forward body, with the same Inputs, and so computes that again.
+/// A backward body starts as a copy of the forward body, with the same Inputs, and so computes that
+/// again.
 class BackwardBody {
  public:
   /// For the body that the node has as that attribute. Throws `unimplemented` if running it again
   /// could give other values, or repeat an effect.
   BackwardBody(const GradientContext& node, std::string attribute);
 
-  /// Those of the forward body.
+  /// One of the Inputs of the forward body.
   [[nodiscard]] ValueRef input(std::size_t index) const { return inputs_[index]; }
 
   ValueRef add_input(const TensorType& type);

@@ -10,7 +10,7 @@
 
 namespace rondo::ops {
 
-/// As the body declares them.
+/// The inputs' types, as the body declares them.
 std::vector<TensorType> input_types(const Graph& body);
 std::vector<TensorType> output_types(const Graph& body);
 

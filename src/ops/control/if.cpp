@@ -82,7 +82,7 @@ Shape shape_in_either_branch(const GradientContext& node, std::size_t result) {
   return either_shape(shape_in(branch_names[0]), shape_in(branch_names[1]));
 }
 
-// Another If, whose branches also take the results' gradients.
+// The gradient is another If, whose branches also take the results' gradients.
 void if_gradient(GradientContext& node) {
   node.compute_in_f32(false);
   std::vector<ValueRef> inputs;

@@ -34,8 +34,8 @@ void top_k_shape(const Inference& node, std::span<TensorType> results) {
   results[0].shape = results[1].shape = shape;
 }
 
-// It keeps up to twice k candidates, and then drops all but the best k. After a few such rounds
-// nearly every element fails the first comparison.
+// The selection keeps up to twice k candidates, and then drops all but the best k. After a few such
+// rounds nearly every element fails the first comparison.
 void select_on_cpu(KernelContext& context, const work::SortKeys& keys, std::int64_t k,
                    Tensor& indices) {
   using Candidate = std::pair<std::int64_t, std::int64_t>;

@@ -26,7 +26,7 @@ struct Sqrt {
   }
 };
 
-// It is written out so that -0 and NaN give the same bits at every instruction set.
+// Floor is written out so that -0 and NaN give the same bits at every instruction set.
 struct Floor {
   static double of(double x) { return std::isnan(x) ? x : std::floor(x); }
   template <class Tag, class Vector>

@@ -169,7 +169,7 @@ struct Sigmoid {
   }
 };
 
-// It is t / (t + 2), where t = exp(2 x) - 1 is formed without cancellation.
+// Tanh is t / (t + 2), where t = exp(2 x) - 1 is formed without cancellation.
 struct Tanh {
   static double of(double x) { return std::tanh(x); }
   template <class Tag, class Vector>
@@ -254,7 +254,7 @@ struct GeluErf {
   }
 };
 
-// It is exp(y log |x|). The product is formed in f64, since exp magnifies its error.
+// The power is exp(y log |x|). The product is formed in f64, since exp magnifies its error.
 struct Power {
   template <class Tag, class Vector>
   static HWY_INLINE Vector of(Tag tag, Vector x, Vector y) {

@@ -37,7 +37,7 @@ class Bands {
 
   /// The least range that covers those of the band's queries.
   [[nodiscard]] work::Attention::Range keys_of(const Band& band) const;
-  /// Those of `keys` that are within the row's range. If there are none, it begins where they do.
+  /// The part of `keys` that is within the row's range. If there are none, it begins where they do.
   [[nodiscard]] Part seen_by(const Band& band, std::int64_t row, Part keys) const;
   /// Among the heads of all the queries.
   [[nodiscard]] std::int64_t place_of(const Band& band, std::int64_t row) const;

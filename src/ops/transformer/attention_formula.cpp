@@ -134,7 +134,8 @@ class AttentionFormula {
   Decomposition& node_;
   std::span<const ValueRef> inputs_;
   DType dtype_;
-  // These have the heads before the positions, and as many heads as the queries.
+  // `queries_`, `keys_`, `values_` and `shares_` have the heads before the positions, and as many
+  // heads as the queries.
   ValueRef queries_;
   ValueRef keys_;
   ValueRef values_;

@@ -16,7 +16,8 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/transformer/loops.cpp"
 #include <hwy/foreach_target.h>
-// They must follow foreach_target.h, which includes this file once for each instruction set.
+// These headers must follow foreach_target.h, which includes this file once for each instruction
+// set.
 #include <hwy/cache_control.h>
 #include <hwy/highway.h>
 

@@ -9,7 +9,7 @@
 
 namespace rondo::ops {
 
-/// Those that have kernels here. f64 is left to the decompositions.
+/// The floats that have kernels here. f64 is left to the decompositions.
 inline DTypes narrow_floats() { return {DType::f16, DType::bf16, DType::f32}; }
 
 inline std::int64_t last_extent(const Shape& shape) noexcept { return shape[shape.rank() - 1]; }

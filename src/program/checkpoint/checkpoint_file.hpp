@@ -20,7 +20,7 @@ class CheckpointFile {
   /// The copies of its variables are stand-ins.
   [[nodiscard]] const Checkpoint& state() const noexcept { return state_; }
 
-  /// These two take the names of `tensors_of`.
+  /// `read` and `read_bytes` take the names of `tensors_of`.
   [[nodiscard]] Tensor read(const std::string& name) { return reader_of(name).read(name); }
   void read_bytes(const std::string& name, TakeBytes take) {
     reader_of(name).read_bytes(name, take);

@@ -44,7 +44,7 @@ class Checkpointer {
   /// Settles as the latest save does. Safe from any thread.
   [[nodiscard]] Future<void> latest_save();
 
-  // These are safe from any thread, at any time.
+  // The calls below are safe from any thread, at any time.
 
   /// Ends the wait for the other processes, now and later.
   void give_up() noexcept { exchange_.give_up(); }

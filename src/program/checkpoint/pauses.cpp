@@ -15,7 +15,7 @@ constexpr Duration least_interval_for_losses = 5ms;
 // One pause that was held up must not put the next snapshot off for long.
 constexpr int most_growth_of_interval = 4;
 
-// With its pages' first touch.
+// The cost includes its pages' first touch.
 Duration likely_snapshot_cost(std::size_t bytes) {
   return 300us + std::chrono::nanoseconds(bytes / 2);
 }

@@ -41,9 +41,9 @@ class ProgramPauses {
   /// Call it each time that lanes start or go on.
   void open_lanes(Ensemble& ensemble);
 
-  /// Each lane calls the first after each run, and the second before each run and when it is done,
-  /// perhaps at the same time as others. The second gives true at most once after `open_lanes`, and
-  /// `agree_on_pause` must then follow.
+  /// Each lane calls `record` after each run, and `wants_pause` before each run and when it is
+  /// done, perhaps at the same time as others. `wants_pause` gives true at most once after
+  /// `open_lanes`, and `agree_on_pause` must then follow.
   void record(std::size_t lane, const LanePosition& position);
   [[nodiscard]] bool wants_pause(std::size_t lane);
   /// Gives the most runs of each lane that any process has started.
@@ -63,7 +63,7 @@ class ProgramPauses {
   void note_saved();
   void ask_for_save() noexcept { is_save_due_ = rules_.every > 0; }
 
-  // These are safe from any thread, at any time.
+  // The calls below are safe from any thread, at any time.
 
   /// Makes all processes pause, and then see what any has been asked for.
   void ask_for_pause();

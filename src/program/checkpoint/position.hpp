@@ -23,9 +23,10 @@ SavedProgram save_position(const ProgramDefinition& program, const Position& pos
 /// Throws `failed_precondition` if an entry that has run has judged its epochs by another rule.
 void check_same_monitors(const ProgramDefinition& program, const SavedProgram& saved);
 
-/// Also puts `graphs`, which must not have run, where they were. Runs that a longer schedule has
-/// later than they were made, such as an evaluation at the old end, are dropped if they changed no
-/// variable. Throws `failed_precondition` if this program could not have come to that place.
+/// Gives the saved position, and puts `graphs`, which must not have run, where they were. Runs that
+/// a longer schedule has later than they were made, such as an evaluation at the old end, are
+/// dropped if they changed no variable. Throws `failed_precondition` if this program could not have
+/// come to that place.
 Position restore_position(const ProgramDefinition& program, const SavedProgram& saved,
                           std::span<GraphRunner> graphs);
 

@@ -10,7 +10,7 @@
 
 namespace rondo {
 
-/// Its calls are for when no run is in flight. What it is given must outlive it.
+/// This class's calls are for when no run is in flight. What it is given must outlive it.
 class ProgramState {
  public:
   /// Without `takes_constants`, it leaves out the variables that no graph writes to.
@@ -31,11 +31,12 @@ class ProgramState {
   /// As `step 12 of graph "train"`.
   [[nodiscard]] std::string describe_position() const;
 
-  /// This process's part.
+  /// This process's part of the state.
   [[nodiscard]] Future<Checkpoint> capture();
 
-  /// These two put the graphs, which must not have run, where they were, and leave the variables
-  /// alone. The first throws what is wrong with the file, and gives what it holds for this process.
+  /// `load` and `adopt` put the graphs, which must not have run, where they were, and leave the
+  /// variables alone. `load` throws what is wrong with the file, and gives what it holds for this
+  /// process.
   [[nodiscard]] Checkpoint load(const std::filesystem::path& path, const std::stop_token& stop);
   void adopt(Checkpoint& state);
   /// Puts back the variables and the values in flight of a state that one of those has had.
@@ -56,7 +57,7 @@ class ProgramState {
   std::map<std::string, Variable> variables_;
   VariableSet set_;
   ReplicationProof proof_;
-  /// Those whose restored copies differ, though this program would have kept them equal.
+  /// The variables whose restored copies differ, though this program would have kept them equal.
   std::set<std::string> unequal_;
   Position position_;
   std::size_t entry_ = 0;

@@ -20,11 +20,11 @@ class SaveFiles {
 
   /// For process 0 of several: makes the save's folder, and gives its name.
   const std::string& begin_with_shards();
-  /// Gives its checksum.
+  /// Gives the shard's checksum.
   [[nodiscard]] std::string write_shard(const std::string& save, std::uint32_t process,
                                         TensorFile tensors);
 
-  // The rest is for process 0.
+  // The calls below are for process 0.
 
   /// `state` has all the tensors that `shards` does not list. It throws if one of `with_nan` has
   /// turned NaN since the last save.

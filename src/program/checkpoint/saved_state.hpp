@@ -111,7 +111,7 @@ struct SavedLane {
   bool by_epoch = false;
   /// Of each graph, in this lane. The round and the turn follow from them.
   std::vector<std::int64_t> runs;
-  /// Whether its `until` has been met.
+  /// Whether the loop's `until` has been met.
   bool is_met = false;
   std::optional<SavedMonitor> monitor{};
 };
@@ -145,7 +145,7 @@ struct SavedHost {
   std::vector<RandomCounters> counts{};
 };
 
-/// It has the position of a program or that of a host.
+/// A checkpoint has the position of a program or that of a host.
 struct Checkpoint {
   SavedVariables variables{};
   std::optional<SavedProgram> program{};

@@ -13,7 +13,8 @@ namespace {
 constexpr const char* version_key = "rondo.version";
 constexpr const char* checksum_key = "rondo.crc32";
 
-// It covers what the header says and not how, so it survives a tool that lays the file out anew.
+// The checksum covers what the header says and not how, so it survives a tool that lays the file
+// out anew.
 std::string checksum_of(const TensorFile& file, TensorBytes bytes_of) {
   uLong sum = 0;
   const auto add = [&](std::span<const std::byte> bytes) {

@@ -10,8 +10,8 @@ namespace rondo {
 
 std::string state_text(const Checkpoint& checkpoint);
 
-/// Its tensors are empty. Throws `invalid_argument` if the text is malformed, or has places for
-/// more than `most_tensors`.
+/// The result's tensors are empty. Throws `invalid_argument` if the text is malformed, or has
+/// places for more than `most_tensors`.
 Checkpoint state_from(std::string_view text, std::size_t most_tensors);
 
 }  // namespace rondo

@@ -13,8 +13,8 @@ namespace rondo {
 /// process has sent are left empty.
 Future<std::vector<SavedBacklog>> collect_unreceived(Runtime& runtime, const KeyBalance& balance);
 
-/// Those of `saved` that are in flight by `balance`. Throws `failed_precondition` if some are not
-/// there.
+/// The backlogs of `saved` that are in flight by `balance`. Throws `failed_precondition` if some
+/// are not there.
 std::vector<SavedBacklog> match_unreceived(const std::vector<SavedBacklog>& saved,
                                            const KeyBalance& balance);
 

@@ -13,7 +13,7 @@ namespace rondo {
 /// The program must outlive it.
 class ReplicationProof {
  public:
-  /// It stands before the first entry.
+  /// The proof stands before the first entry.
   explicit ReplicationProof(const ProgramDefinition& program);
 
   /// Goes on to that entry of `run`, if it is not there yet. Throws `invalid_argument` if an entry

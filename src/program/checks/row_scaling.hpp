@@ -18,9 +18,9 @@ class RowScaling {
  public:
   struct Scaling {
     bool is_of_rows = false;
-    /// Whether it has an entry for each row.
+    /// Whether the value has an entry for each row.
     bool has_row_axis = false;
-    /// Whether it covers only the member's own share of the rows.
+    /// Whether the value covers only the member's own share of the rows.
     bool is_own = false;
     /// The powers of the share's rows and of the batch's with which each element grows.
     int own_power = 0;
@@ -38,7 +38,7 @@ class RowScaling {
   /// What graphs have been found to send.
   using Sent = std::unordered_map<Meeting, Scaling, Meeting::Hash>;
 
-  /// It adds to `sent`, and takes what it receives from there.
+  /// The object adds to `sent`, and takes what it receives from there.
   RowScaling(const GraphData& graph, std::span<const Feed> feeds, std::int64_t batch, Sent& sent);
 
   /// Throws `invalid_argument` for a sum that a constant may or may not have made a mean.

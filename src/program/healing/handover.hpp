@@ -12,7 +12,7 @@ namespace rondo {
 struct HandedState {
   /// Whether the program has ever started, in any of the processes.
   bool has_begun = false;
-  /// This process's part, with stand-ins for the other processes' copies of variables.
+  /// This process's part of the state, with stand-ins for the other processes' copies of variables.
   std::optional<Checkpoint> state{};
   /// `MetricsFile::text` at that state.
   std::string metrics{};

@@ -15,7 +15,7 @@ namespace rondo {
 struct HeldState {
   /// Of all the graphs together, so it orders the states.
   std::int64_t runs = 0;
-  /// Its `state_text`, and `MetricsFile::text` at that time.
+  /// The state's `state_text`, and `MetricsFile::text` at that time.
   std::string text;
   std::string metrics{};
 
@@ -24,7 +24,7 @@ struct HeldState {
 
 /// One tensor of a state.
 struct HeldPlace {
-  /// It says which value this is, so states that have the same value share a tensor.
+  /// The name says which value this is, so states that have the same value share a tensor.
   std::string name;
   Tensor* tensor = nullptr;
   /// For a variable's copy, the devices that it is for. Every process needs any other tensor.

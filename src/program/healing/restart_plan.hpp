@@ -18,7 +18,7 @@ struct StateOffer {
   std::vector<HeldState> states{};
   /// No type says that the variable has no value.
   std::map<std::string, std::optional<TensorType>> tensors{};
-  /// Those that it had when the program started last.
+  /// The devices that the process had when the program started last.
   std::vector<Device> devices{};
 };
 

@@ -12,7 +12,7 @@
 
 namespace rondo {
 
-/// It serves one program, and one run of it at a time.
+/// The memory serves one program, and one run of it at a time.
 struct RunMemory {
   /// For when all the processes have what they need to start.
   void begin(const Spread& spread, Holdings start) {
@@ -29,7 +29,7 @@ struct RunMemory {
   /// Whether the program has ever started, and whether that was from a checkpoint.
   bool has_begun = false;
   bool was_resumed = false;
-  /// This process's, when the program started last.
+  /// This process's devices, when the program started last.
   std::vector<Device> devices{};
   std::chrono::steady_clock::time_point first_start = std::chrono::steady_clock::now();
 };

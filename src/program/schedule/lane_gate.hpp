@@ -13,7 +13,7 @@
 
 namespace rondo {
 
-/// It serves from a moment at which no run is in flight until the next. Safe from any thread.
+/// A gate serves from a moment at which no run is in flight until the next. Safe from any thread.
 class LaneGate {
  public:
   enum class Answer { start, wait, pause };

@@ -31,12 +31,13 @@ class alignas(Buffer::alignment) DeviceActor {
   [[nodiscard]] bool is_local() const noexcept { return is_local_; }
   /// Null for a CPU. A GPU may go by a CPU's name.
   [[nodiscard]] Gpu* gpu() const noexcept { return gpu_; }
-  /// For its own memory, and for the host's.
+  /// The allocators of the device's own memory, and of the host's.
   [[nodiscard]] Allocator& allocator() const noexcept { return allocator_; }
   [[nodiscard]] Allocator& host_allocator() const noexcept { return host_; }
   [[nodiscard]] Mailbox& mailbox() noexcept { return mailbox_; }
 
-  /// Before its first run. In runs of several devices, its segments then start on that NUMA node.
+  /// Before the device's first run. In runs of several devices, its segments then start on that
+  /// NUMA node.
   void prefer_node(NodeQueues& queues, std::size_t node) noexcept {
     node_queues_ = &queues;
     node_ = node;

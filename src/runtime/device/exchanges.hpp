@@ -25,7 +25,7 @@ class Exchanges {
   [[nodiscard]] bool join(const Job& job) noexcept;
   void take_results(const Job& job) noexcept;
 
-  // These are for code that is running in the rendezvous.
+  // The calls below are for code that is running in the rendezvous.
 
   /// False if the run has failed, or its uses of keys have no numbers yet.
   [[nodiscard]] bool may_wait() const noexcept;

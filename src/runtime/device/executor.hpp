@@ -28,13 +28,13 @@ class Executor {
   void share_cheap() noexcept;
   void give_away(Task& list) noexcept;
 
-  /// These two give false if the segment has paused, and the run may be gone.
+  /// `advance` and `complete` give false if the segment has paused, and the run may be gone.
   [[nodiscard]] bool advance(Index segment) noexcept;
   [[nodiscard]] bool complete(Index index, SegmentState& state) noexcept;
-  /// These two give whether the job succeeded.
+  /// `attempt` and `attempt_and_record` give whether the job succeeded.
   bool attempt(Index index, const Job& job, SegmentState& state) noexcept;
   bool attempt_and_record(Index index, const Job& job, SegmentState& state) noexcept;
-  /// After it the run may be gone, unless a segment is ready.
+  /// After this call the run may be gone, unless a segment is ready.
   void conclude(const Segment& segment) noexcept;
 
   Run& run_;

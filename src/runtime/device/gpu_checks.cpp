@@ -106,7 +106,7 @@ bool GpuChecks::pause(const Job& job, SegmentState& segment) noexcept {
   return true;
 }
 
-// Those runs are sure to end, and no more are started meanwhile.
+// The runs that it pauses for are sure to end, and no more are started meanwhile.
 bool GpuChecks::pause_for_others(const Job& job, SegmentState& segment) noexcept {
   if (run_.request().is_ordered || !run_.engine.has_gating_runs()) return false;
   job.device->gpu()->after_compute(

@@ -26,7 +26,7 @@ class GpuChecks {
   /// Before the run opens.
   void plan(bool defers) noexcept { defers_ = defers; }
   [[nodiscard]] bool defers() const noexcept { return defers_; }
-  /// Whether its end has anything to read from the cards.
+  /// Whether the run's end has anything to read from the cards.
   [[nodiscard]] bool has_news() noexcept;
 
   /// In pinned memory. The caller is the job's kernel, and calls `watch` when it has queued all.
@@ -37,7 +37,7 @@ class GpuChecks {
   /// For a job that `awaits_checks`. Gives whether it has paused the segment, after which the run
   /// may be gone.
   [[nodiscard]] bool pause(const Job& job, SegmentState& segment) noexcept;
-  /// The same, for a job with variables. A run that takes no turns at them must not see an update
+  /// As `pause`, for a job with variables. A run that takes no turns at them must not see an update
   /// that may yet be undone.
   [[nodiscard]] bool pause_for_others(const Job& job, SegmentState& segment) noexcept;
 

@@ -87,7 +87,7 @@ class KernelCall final : public GpuContext {
   const Binding& binding_;
   const Job& job_;
   std::uint64_t step_;
-  /// Either the first two of these are null, or the other two.
+  /// Either `run_` and `segment_` are null, or `inputs_` and `results_`.
   Run* run_ = nullptr;
   SegmentState* segment_ = nullptr;
   const Tensor* const* inputs_ = nullptr;

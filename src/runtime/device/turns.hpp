@@ -23,7 +23,7 @@ class Turns {
 
   explicit Turns(Run& run);
 
-  // These are for before the run opens.
+  // The calls below are for before the run opens.
 
   /// Says whether the run takes its turn at every variable. If it `is_sure_to_end`, whatever later
   /// runs do, it keeps a variable that is updated in slices until all its own jobs have ended. The
@@ -103,7 +103,7 @@ class Turns {
   /// By place in `Plan::state_ops`, in a plan with error words.
   std::vector<Undo> undos_;
   std::atomic<Index> ended_writes_ = 0;
-  /// Whether it failed with some of its writes made and others not.
+  /// Whether the run failed with some of its writes made and others not.
   bool is_torn_ = false;
 };
 

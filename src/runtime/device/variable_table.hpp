@@ -57,8 +57,8 @@ struct VariableRecord {
   /// Whether any plan updates a slice of it. It orders nothing.
   std::atomic<bool> is_written_in_parts = false;
 
-  // The rest is as the runs started so far leave it. Only a run that is being started writes it,
-  // under the engine's lock, so the atomics can be relaxed.
+  // `writes` and the members after it are as the runs started so far leave them. Only a run that is
+  // being started writes them, under the engine's lock, so the atomics can be relaxed.
   std::atomic<std::uint64_t> writes = 0;
   std::atomic<std::uint64_t> assignments = 0;
   std::atomic<bool> is_replicated = false;
@@ -75,9 +75,9 @@ class VariableTable : public std::enable_shared_from_this<VariableTable> {
  public:
   explicit VariableTable(std::shared_ptr<Memory> memory) noexcept : memory_(std::move(memory)) {}
 
-  /// It lasts as long as both the variable and the table do.
+  /// The record lasts as long as both the variable and the table do.
   VariableRecord& record_of(const Variable& variable);
-  /// As the runs started so far leave it.
+  /// The version as the runs started so far leave it.
   [[nodiscard]] VariableVersion version_of(const Variable& variable);
 
  private:

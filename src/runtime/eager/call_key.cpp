@@ -33,7 +33,7 @@ template <class Visit>
   }
 }
 
-// It is quick rather than strong: calls that collide only cost a comparison or a plan.
+// The hash is quick rather than strong: calls that collide only cost a comparison or a plan.
 struct KeyHasher {
   [[gnu::always_inline]] void append(const char* bytes, std::size_t size) noexcept {
     for_each_word(size, [&]<class Word>(Word, std::size_t offset) {
@@ -81,7 +81,7 @@ template <class Sink>
   return true;
 }
 
-// These two are flattened, so that the sink stays in registers.
+// `hash_settings` and `match_settings` are flattened, so that the sink stays in registers.
 [[gnu::flatten, gnu::noinline]] std::optional<std::uint64_t> hash_settings(const CallView& call,
                                                                            KeyHasher hasher) {
   if (!put_settings(hasher, call)) return std::nullopt;

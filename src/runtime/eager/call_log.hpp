@@ -11,8 +11,8 @@
 
 namespace rondo {
 
-/// It holds numbers, and keeps no value alive. Values are numbered after those that they are
-/// computed from.
+/// A logged call holds numbers, and keeps no value alive. Values are numbered after those that they
+/// are computed from.
 struct LoggedCall {
   struct Input {
     std::uint64_t serial = 0;

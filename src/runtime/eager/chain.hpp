@@ -58,7 +58,7 @@ std::optional<VariableVersion> version_given(Engine& engine, std::string_view op
 /// As `main.cpp:14`.
 std::string to_string(const SourceLine& source);
 
-/// These throw where a handler has given too few results.
+/// `first_of` and `result_of` throw where a handler has given too few results.
 Value first_of(Values results, std::string_view op, const SourceLine& source);
 const Value& result_of(const std::vector<Values>& results, const ValueRef& which);
 

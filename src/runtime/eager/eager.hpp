@@ -35,8 +35,8 @@ class Eager {
   /// Starts a call whose inputs are unwrapped, as a graph of one node.
   CallResults execute(Engine& engine, const CallView& call);
 
-  /// Counts a read of a value. Relaxed, here and in the next two: a count that is lost only puts a
-  /// turn off.
+  /// Counts a read of a value. Relaxed, here and in `must_give_way` and `give_way`: a count that is
+  /// lost only puts a turn off.
   void count_read() noexcept {
     reads_.store(reads_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
   }

@@ -32,7 +32,7 @@ class RecentNumbers {
   SpinLock lock_{};
   std::array<Entry, 4> entries_;
   std::size_t added_ = 0;
-  /// That of all the numbers.
+  /// The form of all the numbers.
   std::shared_ptr<const Form> form_;
 };
 

@@ -60,7 +60,7 @@ class PlannedCall {
 
   std::vector<std::shared_ptr<const Form>> results_;
   Graph graph_;
-  /// The same, or one whose Inputs take more shapes.
+  /// `graph_`, or a graph whose Inputs take more shapes.
   Graph planned_;
   std::shared_ptr<const Binding> binding_;
   /// Null unless it can do without a run.
@@ -69,7 +69,7 @@ class PlannedCall {
   bool has_seed_;
 };
 
-/// The same elements on the same devices, in memory that the host may write to.
+/// The value's elements on the same devices, in memory that the host may write to.
 Value apart_from_state(const Value& unwrapped);
 
 }  // namespace rondo

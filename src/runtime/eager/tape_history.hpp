@@ -45,7 +45,7 @@ class KnownValues {
 class TapeHistory {
  public:
   struct Result {
-    /// It may hold nothing if only unrecorded calls had it.
+    /// The value may hold nothing if only unrecorded calls had it.
     Value value;
     std::optional<VariableVersion> version;
   };
@@ -53,7 +53,7 @@ class TapeHistory {
   struct Step {
     /// Null for a value from outside, and for a call that the tape did not record.
     const TapeEntry* entry = nullptr;
-    /// Those through which a gradient may pass have a step; `StopGradient` has none.
+    /// The inputs through which a gradient may pass have a step; `StopGradient` has none.
     std::vector<ValueRef> inputs;
     std::vector<Result> results;
     const std::string* key = nullptr;

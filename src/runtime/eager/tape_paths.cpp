@@ -132,7 +132,7 @@ class PathFinder {
   std::vector<ValueRef> pending_;
   std::set<std::size_t> ancestors_;
   std::set<std::string_view> keys_;
-  /// Those that wrote a value which the loss reads, after a value to vary.
+  /// The steps that wrote a value which the loss reads, after a value to vary.
   std::set<std::size_t> assignments_;
   std::set<std::size_t> varying_;
   TapePaths paths_;

@@ -12,7 +12,7 @@ namespace rondo {
 struct TapePaths {
   /// Each is a call that the tape recorded.
   std::set<std::size_t> steps;
-  /// Those of the values to vary that are variables'.
+  /// The versions of the values to vary that are variables'.
   std::set<VariableVersion> versions;
 };
 

@@ -16,8 +16,8 @@ namespace {
 
 constexpr std::size_t most_nested_calls = 64;
 
-// It spares each copy of a Value the look through the handlers. Relaxed: a thread needs to see only
-// its own tracers.
+// The count spares each copy of a Value the look through the handlers. Relaxed: a thread needs to
+// see only its own tracers.
 constinit std::atomic<std::size_t> live_tracers = 0;
 
 std::vector<ValueRef> trace_body(Trace& trace, Tracer& tracer, const Function::Body& body,

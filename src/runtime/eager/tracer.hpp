@@ -25,7 +25,8 @@ struct Trace {
 
   /// Whether an object that the body took a value from has since been given another, or has ended.
   [[nodiscard]] bool is_stale() const noexcept;
-  /// Whether its gradients hold for these arguments: they differ if two values are one variable's.
+  /// Whether the trace's gradients hold for these arguments: they differ if two values are one
+  /// variable's.
   [[nodiscard]] bool fits(Engine& engine, const Values& arguments) const;
 
   /// Starts the planned graph.
@@ -60,7 +61,7 @@ struct Trace {
   mutable std::optional<PlannedCall> guard_;
 };
 
-/// It forwards nothing, so it is the end of its chain.
+/// A tracer forwards nothing, so it is the end of its chain.
 class Tracer final : public Handler {
  public:
   Tracer(Engine& engine, Trace& trace, Recording& recording) noexcept;
@@ -71,7 +72,7 @@ class Tracer final : public Handler {
 
   void watch(const std::shared_ptr<const void>& token) { trace_.watches.emplace_back(token); }
   void note_gradients() { trace_.aliases.emplace(); }
-  /// As the calls so far would leave it, if they were made now.
+  /// The version as the calls so far would leave it, if they were made now.
   VariableVersion& version_of(const Variable& variable);
 
   Value stand_in_for(const Value& value);

@@ -38,7 +38,7 @@ struct ValueData {
                                                   Tensor tensor);
   static Value wrapped(const Handler& handler, std::any payload,
                        const std::shared_ptr<const Form>& form);
-  /// The same value, at another address.
+  /// `value`, at another address.
   static Value twin_of(const Value& value);
 
   /// Throws for a Value that holds nothing.
@@ -55,7 +55,8 @@ struct ValueData {
   /// Null unless its payload is a value.
   [[nodiscard]] const ValueData* inner() const noexcept;
 
-  /// These throw if its runtime has shut down, or is another one.
+  /// `live_engine` and `check_belongs_to` throw if the value's runtime has shut down, or is another
+  /// one.
   [[nodiscard]] std::shared_ptr<Engine> live_engine() const;
   void check_belongs_to(Engine& expected) const;
 
@@ -77,12 +78,12 @@ struct ValueData {
   Lineage lineage;
   /// For a variable's value. It is set before the value is first given out.
   mutable std::optional<VariableVersion> version;
-  /// Its number in the CallLog, whose lock guards it, or 0.
+  /// The value's number in the CallLog, whose lock guards it, or 0.
   mutable std::uint64_t serial = 0;
 
   std::shared_ptr<Handler*> owner;
   std::any payload;
-  /// Whether its handler has been seen to give the payload itself for it.
+  /// Whether the value's handler has been seen to give the payload itself for it.
   mutable std::atomic<bool> equals_payload = false;
 
  private:

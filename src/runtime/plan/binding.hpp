@@ -44,7 +44,7 @@ struct BoundJob {
   float nanoseconds = 0;
   float least_nanoseconds = 0;
   Index segment = 0;
-  /// Whether its result shapes must be worked out as it runs.
+  /// Whether the job's result shapes must be worked out as it runs.
   bool is_dynamic = false;
   /// As in Job, but for a copy that is small enough to go on the compute stream.
   bool pauses = false;

@@ -35,7 +35,7 @@ struct Executable {
   Recycler<Run> spare_runs{8};
   EqualityProofs proofs;
   TaskCosts task_costs;
-  /// Whether its writes change no value, and so do not count toward a variable's version.
+  /// Whether the graph's writes change no value, and so do not count toward a variable's version.
   bool keeps_versions = false;
   /// The device on which the last run ended. That thread is likely to start the next.
   std::atomic<const DeviceActor*> last_device = nullptr;

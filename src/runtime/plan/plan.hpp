@@ -33,7 +33,8 @@ struct Stretch {
 /// One node on one device, or something that the planner put between nodes.
 struct Job {
   enum class Kind : std::uint8_t {
-    /// On a GPU, the `detail` of these two is its place among the run's error words, or `no_word`.
+    /// On a GPU, the `detail` of a `kernel` or a `state` job is its place among the run's error
+    /// words, or `no_word`.
     kernel,
     /// A kernel that has variables.
     state,
@@ -59,15 +60,16 @@ struct Job {
   Kind kind = Kind::kernel;
   /// Whether what it does on a GPU is seen outside the run, and so must not rest on bad data.
   bool awaits_checks = false;
-  /// Whether it need not wait in a run that defers its checks: it stays on the run's GPUs, or in
-  /// its outputs, or can be gated. See device/gpu_checks.hpp.
+  /// Whether the job need not wait in a run that defers its checks: it stays on the run's GPUs, or
+  /// in its outputs, or can be gated. See device/gpu_checks.hpp.
   bool may_go_unchecked = false;
-  /// Whether it runs the host's own code, which the watchdog looks at.
+  /// Whether the job runs the host's own code, which the watchdog looks at.
   bool is_hosts = false;
-  /// Whether it is expected to pause. It then has a segment to itself.
+  /// Whether the job is expected to pause. It then has a segment to itself.
   bool pauses = false;
   bool writes_variable = false;
-  /// Whether its kernel is Rondo's own, which on a GPU describes its work and does not queue it.
+  /// Whether the job's kernel is Rondo's own, which on a GPU describes its work and does not queue
+  /// it.
   bool is_built_in = false;
   /// Null if the kernel is made for each call, from `kernel_entry` and the node's operands.
   const Kernel* kernel = nullptr;
@@ -82,7 +84,7 @@ struct Job {
   Index node = 0;
   Index rank = 0;
   Index detail = 0;
-  /// Its device's place in `Plan::partitions`.
+  /// The place of the job's device in `Plan::partitions`.
   Index partition = 0;
 
   [[nodiscard]] bool is_on_gpu() const noexcept { return device->gpu() != nullptr; }
@@ -105,7 +107,7 @@ struct Slot {
 struct StateOp {
   /// The node, or the first part of a fused one that has this variable.
   const Node* node = nullptr;
-  /// Its place in `Plan::copy_uses`.
+  /// The use's place in `Plan::copy_uses`.
   Index copy_use = 0;
 };
 
@@ -114,7 +116,7 @@ struct CopyUse {
   VariableCopy* copy = nullptr;
   Index first_job = 0;
   Index last_job = 0;
-  /// Its place in `Plan::variable_uses`.
+  /// The variable's place in `Plan::variable_uses`.
   Index variable = 0;
 };
 
@@ -148,7 +150,7 @@ struct Partition {
   std::vector<Index> copy_uses;
 };
 
-/// It points into its graphs, and may be used only while those live.
+/// A plan points into its graphs, and may be used only while those live.
 struct Plan {
   /// The graph as it was written, which says what a run waits for and what it leaves equal, and the
   /// one that the passes made of it, whose nodes the jobs are.

@@ -443,7 +443,7 @@ class Planner {
   Index key_uses_ = 0;
   /// By meeting in the graph's waits.
   std::vector<std::shared_ptr<Channel>> channels_;
-  /// The first two are by node, and the third by slot.
+  /// `may_fail_` and `first_jobs_` are by node, and `producers_` by slot.
   std::vector<bool> may_fail_;
   std::vector<Index> first_jobs_;
   std::vector<Index> producers_;

@@ -56,7 +56,7 @@ class SegmentCutter {
     WaitSets::Set needs;
     WaitSets::Set tolerates;
     double begin = 0;
-    /// Those that wait for it have counted on its needs as they are.
+    /// Whether other segments wait for this one, and so have counted on its needs as they are.
     bool is_awaited = false;
   };
 

@@ -15,7 +15,7 @@ bool are_in_step(const CallProgress& own, const std::vector<Vote>& votes) {
   });
 }
 
-// Their partners may have been skipped, and they would keep their variables for ever.
+// The earlier runs' partners may have been skipped, and they would keep their variables for ever.
 void fail_earlier_runs(RunTable& runs, const NumberedCall& agreement) {
   for (const HeldRun& run : runs.hold_all()) {
     const std::optional<Ballot>& ballot = run->request().ballot;

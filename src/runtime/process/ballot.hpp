@@ -22,7 +22,7 @@ struct CallOutline {
   struct State {
     const Variable* variable = nullptr;
     VariableRecord* record = nullptr;
-    /// Whether its first op depends on the value that the variable has.
+    /// Whether the variable's first op depends on the value that it has.
     bool is_read = false;
     bool is_written = false;
   };

@@ -22,7 +22,7 @@ namespace rondo {
 struct CallProgress {
   /// A hash of its earlier calls that span the same processes, in whichever order they came.
   std::uint64_t history = 0;
-  /// Of its calls that threw and that no other process takes part in.
+  /// Of the thread's calls that threw and that no other process takes part in.
   std::uint64_t local_throws = 0;
   /// Whether any call has thrown. One that spans processes is in `history` all the same.
   bool has_thrown = false;
@@ -52,7 +52,7 @@ class Callers {
   explicit Callers(ListThreads list_threads = host_threads);
 
   void name_thread(const std::string& name);
-  /// The same in every process for threads whose calls meet.
+  /// An id that is the same in every process for threads whose calls meet.
   [[nodiscard]] std::uint64_t thread_id();
   /// Empty for a thread that has no identity yet.
   [[nodiscard]] std::optional<std::uint64_t> known_thread();

@@ -30,7 +30,7 @@ class Cluster {
   /// Null for a runtime that is alone.
   [[nodiscard]] Link* link() noexcept { return link_ ? &*link_ : nullptr; }
   [[nodiscard]] Assembly& assembly() const noexcept { return *assembly_; }
-  /// Call it once, if there is a link. The above needs it.
+  /// Call this once, if there is a link, before any call of `assembly`.
   void use(Assembly& assembly) noexcept { assembly_ = &assembly; }
 
   /// Set, before the runtime is used, if its processes have met through a store.

@@ -48,7 +48,7 @@ class ExitNotingStore final : public Store {
  private:
   std::shared_ptr<Store> store_;
   JobRecord record_;
-  // These two are by place in the link.
+  // `ids_` and `has_noted_` are by place in the link.
   std::vector<ProcessId> ids_;
   std::vector<bool> has_noted_;
   Link& link_;

@@ -23,7 +23,7 @@ namespace rondo {
 struct Blockage {
   struct Blocked {
     Device device;
-    /// It tells this wait from the member's later ones.
+    /// The turn tells this wait from the member's later ones.
     std::uint64_t turn = 0;
     /// For a replica that has returned, its label.
     std::string returned_as;
@@ -33,11 +33,12 @@ struct Blockage {
     std::string name;
     /// By seat, for the calls in this process: the host's own words for each, if it gave any.
     std::map<std::size_t, std::string> callers;
-    /// It needs one seat of each list. Of another process it is known only that some seat is empty.
+    /// The wait needs one seat of each list. Of another process it is known only that some seat is
+    /// empty.
     std::vector<std::vector<std::size_t>> lacks;
     /// Whether the other processes have been told that all its members here have come.
     bool is_offered = false;
-    /// Whether it is a queued receive, which has spent no use of its key.
+    /// Whether the wait is a queued receive, which has spent no use of its key.
     bool is_queued = false;
   };
 
@@ -62,7 +63,7 @@ struct Deadlock {
   /// The stuck members, and their turns.
   std::map<Device, std::uint64_t> members;
   std::vector<Debt> debts;
-  /// Those that have a stuck member. It is not written.
+  /// The processes that have a stuck member. This list is not written.
   std::vector<std::size_t> processes;
 
   void write(WireWriter& writer) const;

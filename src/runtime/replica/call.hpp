@@ -21,13 +21,13 @@ namespace rondo {
 
 class Team;
 
-/// It owns itself from `start` until its future has settled and its callbacks have run.
+/// A call owns itself from `start` until its future has settled and its callbacks have run.
 class Call final : public detail::FutureState<void>, public Member {
  public:
   Call(std::shared_ptr<Team> team, std::size_t rank, std::shared_ptr<Channel> key_channel,
        std::size_t key_seat, const CollectiveCall& what, const CallOptions& options);
 
-  /// These throw for memory that cannot be used.
+  /// The four calls from `read_from` on throw for memory that cannot be used.
   void read_from(const ConstView& view);
   void write_to(const View& view);
   void update_parts(std::span<const View> parts);
@@ -44,7 +44,7 @@ class Call final : public detail::FutureState<void>, public Member {
 
   [[nodiscard]] std::size_t rank() const noexcept { return rank_; }
   [[nodiscard]] std::optional<Duration> deadlock_after() const noexcept { return deadlock_after_; }
-  /// Whether it is left to end with no help from the other members, and so is in no deadlock.
+  /// Whether the call is left to end with no help from the other members, and so is in no deadlock.
   [[nodiscard]] bool ends_anyway() const noexcept {
     return (what_.timeout && !deadlock_after_) || is_recalled_;
   }

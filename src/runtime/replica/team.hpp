@@ -39,13 +39,13 @@ class Team : public std::enable_shared_from_this<Team> {
   /// Throws `not_found` if the runtime lacks a member.
   Team(std::shared_ptr<Engine> engine, Group group,
        std::optional<FunctionRef<std::uint64_t()>> body);
-  /// Call one of these once, first. The second is for a team that cannot start.
+  /// Call `join_ballot` or `refuse_ballot` once, first. The latter is for a team that cannot start.
   void join_ballot();
   void refuse_ballot(const Status& cause);
 
   [[nodiscard]] Engine& engine() const noexcept { return *engine_; }
   [[nodiscard]] const Group& group() const noexcept { return group_; }
-  /// Those in this process.
+  /// The ranks in this process.
   [[nodiscard]] const std::vector<std::size_t>& local_ranks() const noexcept {
     return local_ranks_;
   }
@@ -71,7 +71,7 @@ class Team : public std::enable_shared_from_this<Team> {
                                            const ConstView& input, const ConstView& output);
   void begin_call(const Call& call) noexcept;
   void end_call(std::size_t rank) noexcept;
-  /// These three run in the rendezvous.
+  /// `admit`, `note_failure` and `thread_blocked_on` run in the rendezvous.
   void admit(Call& call) noexcept;
   void note_failure() noexcept { has_failures_ = true; }
   [[nodiscard]] std::optional<std::uint64_t> thread_blocked_on(const Call& call);
@@ -93,7 +93,7 @@ class Team : public std::enable_shared_from_this<Team> {
   /// A fiber has ended. For the last, `done` is called in the rendezvous, with the outcome.
   void leave(std::size_t rank, std::function<void(const Status&)> done);
 
-  /// As `Parker`'s, on that member's fiber.
+  /// As `Parker::park`, on that member's fiber.
   Status park(std::size_t rank, detail::FutureCore& future, std::optional<Instant> limit);
   void note_link(std::size_t rank, const std::shared_ptr<detail::FutureCore>& link);
 
@@ -131,9 +131,9 @@ class Team : public std::enable_shared_from_this<Team> {
     std::vector<std::weak_ptr<detail::FutureCore>> links;
     std::size_t next_sweep = 0;
 
-    /// From its start until its callbacks have run.
+    /// The calls in flight, each from its start until its callbacks have run.
     alignas(Buffer::alignment) std::atomic<std::size_t> calls = 0;
-    /// It goes up with each call, and with each deadlock that the member is in.
+    /// The turn goes up with each call, and with each deadlock that the member is in.
     std::atomic<std::uint64_t> turn = 0;
     // Only the rendezvous touches these two.
     WaitingCalls waiting;

@@ -21,7 +21,7 @@ struct CallingThread {
   Instant waiting_since;
   /// When the first began of the timed waits that have led up to this one.
   Instant polling_since;
-  /// Its `HostCall::thread`.
+  /// The thread's `HostCall::thread`.
   std::optional<std::uint64_t> identity;
 
   /// A wait that begins before then goes on from the last one. Only the thread itself touches it.
@@ -108,7 +108,7 @@ class Team::Observer final : public detail::Waiter {
   }
 
   std::weak_ptr<Team> team_;
-  /// It lives as long as the team.
+  /// The member's state lives as long as the team.
   const Seat& seat_;
   std::shared_ptr<Waiter> inner_;
   /// Whether a call has been given a callback since the member last had none under way.

@@ -15,7 +15,7 @@ constexpr std::chrono::seconds time_for_verdict_on_failure{2};
 
 }  // namespace
 
-/// It owns itself until its topic is decided. Only the rendezvous touches it.
+/// A delegate owns itself until its topic is decided. Only the rendezvous touches it.
 class Team::Delegate final : public Voter {
  public:
   Delegate(const std::shared_ptr<Team>& team, Assembly& assembly)

@@ -7,7 +7,8 @@
 namespace rondo {
 namespace {
 
-// Whether it is contiguous memory of the host's, which holds that many elements of that dtype.
+// Whether the view is contiguous memory of the host's, which holds that many elements of that
+// dtype.
 bool is_plain_memory(const ConstView& view, const TensorType& type) noexcept {
   const auto address = reinterpret_cast<std::uintptr_t>(view.data());
   const std::int64_t count = type.shape.count();

@@ -97,7 +97,7 @@ class Crew final : public detail::FutureState<void>, Task {
   std::shared_ptr<Crew> self_;
 };
 
-// The same in every process of one program, wherever that was loaded.
+// An id of the body that is the same in every process of one program, wherever that was loaded.
 std::uint64_t identity_of(const std::function<void(Replica&)>& body, const void* function) {
   if (const auto* const plain = body.target<void (*)(Replica&)>())
     function = reinterpret_cast<const void*>(*plain);

@@ -31,7 +31,7 @@ class WaitReports {
  public:
   /// The topics whose votes are relayed, by the names of their surveys.
   struct Relayed {
-    /// Those that lack this process's vote, in order.
+    /// The topics that lack this process's vote, in order.
     std::vector<std::uint64_t> unvoted;
     /// Each process whose vote a member here waits for, and on which.
     std::set<std::pair<std::size_t, std::uint64_t>> awaited;

@@ -38,7 +38,7 @@ struct RunRequest {
   std::shared_ptr<const Binding> binding;
   /// Keeps it for a run that outlives its call.
   std::shared_ptr<const GraphData> graph;
-  /// One of these two is empty.
+  /// Either `feeds` or `late_feeds` is empty.
   std::vector<Tensor> feeds;
   std::vector<LateFeed> late_feeds;
   /// If set, it is called in place of the graph's tasks.
@@ -54,7 +54,7 @@ struct RunRequest {
   std::span<Lineage> results;
   Throttle::Load load;
   bool keeps_on_gpu = false;
-  /// Whether it may queue updates behind a gate; see device/gpu_checks.hpp.
+  /// Whether the run may queue updates behind a gate; see device/gpu_checks.hpp.
   bool gates = false;
   std::optional<Instant> deadline;
   EnsembleLane lane;

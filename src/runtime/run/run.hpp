@@ -35,7 +35,8 @@ class Run final : private Task {
   /// Keeps it from ending until the tasks that are waiting now have had their turn.
   void give_way() noexcept;
 
-  /// In place of those three, for a brief run whose feeds are ready: runs it on this thread.
+  /// In place of `open`, `start` and `give_way`, for a brief run whose feeds are ready: runs it on
+  /// this thread.
   [[nodiscard]] Status run_here(const RunRequest& request, Outputs& outputs) noexcept;
 
   /// Keeps the run from ending. False if it is ending already.
@@ -94,8 +95,9 @@ class Run final : private Task {
   SpinLock cause_lock_;
   /// Written once, before `failed_` is set.
   Status cause_;
-  /// One for all the segments, and one for each message in flight that no job waits for. These two
-  /// have a cache line to themselves, away from the flag that every job reads.
+  /// One for all the segments, and one for each message in flight that no job waits for. This and
+  /// `unended_last_segments_` have a cache line to themselves, away from the flag that every job
+  /// reads.
   alignas(Buffer::alignment) std::atomic<std::size_t> holds_ = 0;
   std::atomic<Index> unended_last_segments_ = 0;
 };

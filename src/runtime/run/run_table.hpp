@@ -35,7 +35,7 @@ class RunTable {
   [[nodiscard]] std::vector<HeldRun> hold_overdue(Instant now);
   [[nodiscard]] std::optional<Instant> next_deadline();
 
-  /// It may be out of date by the time that it is read.
+  /// The size may be out of date by the time that it is read.
   [[nodiscard]] std::size_t size() const noexcept { return size_.load(std::memory_order_relaxed); }
 
   [[nodiscard]] bool is_closed() const noexcept { return closed_; }

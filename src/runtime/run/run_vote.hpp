@@ -19,13 +19,13 @@ class RunVote final : private RunTask, private Voter {
   explicit RunVote(Run& its_run) noexcept : RunTask{{}, &its_run} {}
 
   void open() noexcept;
-  /// These two run in the rendezvous.
+  /// `join` and `report_failure` run in the rendezvous.
   void join() noexcept;
   void report_failure() noexcept;
-  /// It votes once it has joined, and the run's jobs have ended.
+  /// The process votes once it has joined, and the run's jobs have ended.
   void count_ready() noexcept;
 
-  // These are for after the decision.
+  // `verdict`, `is_mismatched` and `read_outputs` are for after the decision.
   [[nodiscard]] const Status& verdict() const noexcept { return verdict_; }
   /// Whether the processes turned out not to have made the same call.
   [[nodiscard]] bool is_mismatched() const noexcept { return is_mismatched_; }
