@@ -47,7 +47,7 @@ class HealingSupervisor final : public Supervisor {
   bool can_replace_ = true;
   /// When to kill the children that are stopped.
   std::optional<std::chrono::steady_clock::time_point> end_of_patience_;
-  /// That of a process which has exited by itself, and not as the job had decided.
+  /// The exit status of a process which has exited by itself, and not as the job had decided.
   std::optional<int> exit_status_;
 };
 

@@ -12,7 +12,7 @@
 
 namespace rondo {
 
-/// It serves one program, and one run of it at a time.
+/// The memory serves one program, and one run of it at a time.
 struct RunMemory {
   /// For when all the processes have what they need to start.
   void begin(const Spread& spread, Holdings start) {
@@ -34,8 +34,9 @@ struct RunMemory {
   /// Whether the program has ever started, and whether that was from a checkpoint.
   bool has_begun = false;
   bool was_resumed = false;
-  /// Whether this was process 0, and its devices, when the program started last.
+  /// Whether this was process 0 when the program started last.
   bool was_first = false;
+  /// This process's devices, when the program started last.
   std::vector<Device> devices{};
   std::chrono::steady_clock::time_point first_start = std::chrono::steady_clock::now();
 };
