@@ -27,14 +27,14 @@ void add_hosts_causes(const RunEntry& run, std::size_t number, Causes& causes) {
 
 void add_instances_causes(const Ledger& ledger, const Evaluation& evaluation, const Cell& cell,
                           Causes& causes) {
-  const Seating& seating = ledger.instances()[cell.instance];
+  const LedgerInstance& ledger_instance = ledger.instances()[cell.instance];
   const auto key = [&] {
     return fmt::format("key \"{}\"", ledger.scenario().keys[*cell.node->key].name);
   };
   if (evaluation.mismatched[cell.instance])
     causes.push_back({"mismatch", Code::invalid_argument, key()});
-  if (seating.was_reset) causes.push_back({"reset", Code::cancelled, "was reset"});
-  for (const auto& member : seating.cells) {
+  if (ledger_instance.was_reset) causes.push_back({"reset", Code::cancelled, "was reset"});
+  for (const auto& member : ledger_instance.cells) {
     if (member && ledger.cells()[*member].node->timeout)
       causes.push_back({"timeout", Code::deadline_exceeded, "s has passed: " + key()});
   }

@@ -120,7 +120,7 @@ class Evaluator {
   }
 
   std::optional<Value> received(const Cell& cell) {
-    const auto sender = ledger_.instances()[cell.instance].cells[sending_seat];
+    const auto sender = ledger_.instances()[cell.instance].cells[sending_participant];
     if (!sender || !result_.values[*sender]) return std::nullopt;
     Type sent = result_.values[*sender]->type;
     if (cell.node->type.rows == any_rows) sent.rows = any_rows;
@@ -130,17 +130,17 @@ class Evaluator {
   }
 
   void exchange(std::size_t instance) {
-    const auto& seats = ledger_.instances()[instance].cells;
-    if (!std::ranges::all_of(seats, [&](auto cell) { return is_ready(cell); })) return;
+    const auto& participants = ledger_.instances()[instance].cells;
+    if (!std::ranges::all_of(participants, [&](auto cell) { return is_ready(cell); })) return;
     std::vector<Contribution> members;
-    members.reserve(seats.size());
-    for (const auto& cell : seats)
+    members.reserve(participants.size());
+    for (const auto& cell : participants)
       members.push_back({cells_[*cell].node, cells_[*cell].rank, &input(*cell)});
     result_.mismatched[instance] = !agree(members);
     if (result_.mismatched[instance]) return;
     std::vector<Value> results = collective_results(members);
-    for (std::size_t seat = 0; seat < seats.size(); ++seat)
-      result_.values[*seats[seat]] = std::move(results[seat]);
+    for (std::size_t participant = 0; participant < participants.size(); ++participant)
+      result_.values[*participants[participant]] = std::move(results[participant]);
   }
 
   const Ledger& ledger_;

@@ -38,8 +38,8 @@ class GraphGenerator {
   }
 
  private:
-  /// A node that takes one or all of an instance's seats.
-  struct Seat {
+  /// A node that acts as one or all of an instance's participants.
+  struct Participant {
     std::size_t graph = 0;
     Place place;
   };
@@ -51,7 +51,7 @@ class GraphGenerator {
     return random_.one_in(3) ? Place{.device = any_device()}
                              : Place{random_.below(scenario_.groups.size())};
   }
-  Seat seat_for(int device) {
+  Participant participant_for(int device) {
     return {random_.one_in(6) ? any_graph() : device % scenario_.graphs.size(), {.device = device}};
   }
 
@@ -93,28 +93,28 @@ class GraphGenerator {
     return nodes.emplace_back(std::move(node)).id;
   }
 
-  Operand new_payload(const Seat& seat, const Type& type) {
-    Operation node{.op = Op::payload, .place = seat.place, .type = type};
-    for (std::size_t rank = 0; rank < scenario_.size_of(seat.place); ++rank)
+  Operand new_payload(const Participant& participant, const Type& type) {
+    Operation node{.op = Op::payload, .place = participant.place, .type = type};
+    for (std::size_t rank = 0; rank < scenario_.size_of(participant.place); ++rank)
       node.rows.push_back(type.rows == any_rows ? draw_rows() : type.rows);
-    return {append(seat.graph, std::move(node))};
+    return {append(participant.graph, std::move(node))};
   }
 
   // A value of an earlier event if there is one that fits, and mostly then.
-  Operand operand_for(const Seat& seat, const Type& type) {
+  Operand operand_for(const Participant& participant, const Type& type) {
     std::vector<const Operation*> fitting;
-    for (const Operation& node : scenario_.graphs[seat.graph]) {
+    for (const Operation& node : scenario_.graphs[participant.graph]) {
       Type given = node.type;
       if (type.rows == any_rows) given.rows = any_rows;
       if (node.id < first_of_event_ && node.op != Op::trap && given == type)
         fitting.push_back(&node);
     }
-    if (fitting.empty() || random_.one_in(5)) return new_payload(seat, type);
+    if (fitting.empty() || random_.one_in(5)) return new_payload(participant, type);
     const Operation& source = random_.one_in(2) ? *fitting.back() : *random_.pick(fitting);
     bool is_at_hand = true;
-    for (std::size_t rank = 0; rank < scenario_.size_of(seat.place); ++rank)
-      is_at_hand =
-          is_at_hand && scenario_.rank_in(source.place, scenario_.device_of(seat.place, rank));
+    for (std::size_t rank = 0; rank < scenario_.size_of(participant.place); ++rank)
+      is_at_hand = is_at_hand &&
+                   scenario_.rank_in(source.place, scenario_.device_of(participant.place, rank));
     if (is_at_hand || !source.place.group) return {source.id};
     return {source.id, random_.pick(scenario_.groups[*source.place.group])};
   }
@@ -128,67 +128,71 @@ class GraphGenerator {
   }
 
   void add_sum() {
-    const Seat seat{any_graph(), any_place()};
+    const Participant participant{any_graph(), any_place()};
     const Type type = random_.pick(types_);
-    append(seat.graph, {.op = Op::add,
-                        .place = seat.place,
-                        .inputs = {operand_for(seat, type), operand_for(seat, type)},
-                        .type = type});
+    append(participant.graph,
+           {.op = Op::add,
+            .place = participant.place,
+            .inputs = {operand_for(participant, type), operand_for(participant, type)},
+            .type = type});
   }
 
   void add_state_op(std::size_t variable) {
     const auto& [place, type] = scenario_.variables[variable];
-    const Seat seat{owners_[variable], place};
+    const Participant participant{owners_[variable], place};
     const bool is_written = std::ranges::any_of(
-        scenario_.graphs[seat.graph],
+        scenario_.graphs[participant.graph],
         [&](const Operation& node) { return is_write(node.op) && node.variable == variable; });
     Operation node{.op = Op::read, .place = place, .type = type, .variable = variable};
     if (!is_written && !random_.one_in(4)) {
       node.op = random_.one_in(4) ? Op::assign : Op::assign_add;
-      node.inputs = {operand_for(seat, type)};
+      node.inputs = {operand_for(participant, type)};
     } else if (random_.one_in(3)) {
       node.place = {.device = scenario_.device_of(place, random_.below(scenario_.size_of(place)))};
     }
-    append(seat.graph, std::move(node));
+    append(participant.graph, std::move(node));
   }
 
-  // A key that is used again has its seats in the same graphs, so that its uses stay in order.
+  // A key that is used again has its participants in the same graphs, so that its uses stay in
+  // order.
   std::optional<std::size_t> used_key(bool of_group) {
     if (scenario_.keys.empty() || random_.one_in(2)) return std::nullopt;
     const std::size_t key = random_.below(scenario_.keys.size());
     return scenario_.keys[key].group.has_value() == of_group ? std::optional(key) : std::nullopt;
   }
 
-  std::size_t add_key(Key key, std::vector<Seat> seats) {
+  std::size_t add_key(Key key, std::vector<Participant> participants) {
     scenario_.keys.push_back(std::move(key));
-    seats_.push_back(std::move(seats));
-    return seats_.size() - 1;
+    participants_.push_back(std::move(participants));
+    return participants_.size() - 1;
   }
 
   std::size_t new_message_key() {
     const int from = any_device();
     const auto to = static_cast<int>((from + 1 + random_.below(devices() - 1)) % devices());
-    return add_key({.name = "message" + std::to_string(seats_.size()), .from = from, .to = to},
-                   {seat_for(from), seat_for(to)});
+    return add_key(
+        {.name = "message" + std::to_string(participants_.size()), .from = from, .to = to},
+        {participant_for(from), participant_for(to)});
   }
 
   // Groups have the same names for their keys, which must not make them meet.
   std::size_t new_group_key(std::size_t group) {
-    std::vector<Seat> seats;
+    std::vector<Participant> participants;
     if (random_.one_in(6)) {
-      seats.push_back({any_graph(), {group}});
+      participants.push_back({any_graph(), {group}});
     } else {
-      for (const int device : scenario_.groups[group]) seats.push_back(seat_for(device));
+      for (const int device : scenario_.groups[group])
+        participants.push_back(participant_for(device));
     }
     const auto number = std::ranges::count(scenario_.keys, group, &Key::group);
-    return add_key({"key" + std::to_string(number), group}, std::move(seats));
+    return add_key({"key" + std::to_string(number), group}, std::move(participants));
   }
 
   void add_message() {
     std::optional<std::size_t> key = used_key(false);
     if (!key) key = new_message_key();
-    const Seat& sender = seats_[*key][0];
-    const Seat& receiver = seats_[*key][1];
+    const Participant& sender = participants_[*key][0];
+    const Participant& receiver = participants_[*key][1];
     Type type = random_.pick(types_);
     if (random_.one_in(4)) type.rows = any_rows;
     append(sender.graph, {.op = Op::send,
@@ -235,16 +239,18 @@ class GraphGenerator {
     const bool must_be_fresh =
         gives_lengths || sums_in_any_order || (op == Op::all_gather && type.rows == any_rows);
 
-    for (const Seat& seat : key ? seats_[*key] : std::vector<Seat>{{any_graph(), {group}}}) {
+    for (const Participant& participant :
+         key ? participants_[*key] : std::vector<Participant>{{any_graph(), {group}}}) {
       Operation node{.op = op,
-                     .place = seat.place,
-                     .inputs = {must_be_fresh ? new_payload(seat, type) : operand_for(seat, type)},
+                     .place = participant.place,
+                     .inputs = {must_be_fresh ? new_payload(participant, type)
+                                              : operand_for(participant, type)},
                      .type = type,
                      .key = key,
                      .terms = terms};
-      if (gives_lengths) node.rows = scenario_.graphs[seat.graph].back().rows;
+      if (gives_lengths) node.rows = scenario_.graphs[participant.graph].back().rows;
       if (joins_rows || op == Op::reduce_scatter) node.type.rows = any_rows;
-      append(seat.graph, std::move(node));
+      append(participant.graph, std::move(node));
     }
   }
 
@@ -266,7 +272,7 @@ class GraphGenerator {
   /// By variable: the graph that uses it.
   std::vector<std::size_t> owners_;
   /// By key.
-  std::vector<std::vector<Seat>> seats_;
+  std::vector<std::vector<Participant>> participants_;
   std::size_t next_id_ = 0;
   std::size_t first_of_event_ = 0;
 };

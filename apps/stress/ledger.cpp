@@ -7,7 +7,7 @@
 
 namespace rondo::stress {
 
-bool Seating::is_full() const noexcept {
+bool LedgerInstance::is_full() const noexcept {
   return std::ranges::all_of(cells, [](const auto& cell) { return cell.has_value(); });
 }
 
@@ -26,7 +26,7 @@ RunEntry& Ledger::submit(const Action& submission, std::optional<std::size_t> fo
         cell.ahead.resize(runs_[*follows].end_cell - runs_[*follows].first_cell);
         std::iota(cell.ahead.begin(), cell.ahead.end(), runs_[*follows].first_cell);
       }
-      if (meets_others(node.op)) seat(cell);
+      if (meets_others(node.op)) participant(cell);
       if (is_state(node.op)) {
         queue_at_variable(cell);
         users_[node.variable].push_back(cells_.size());
@@ -54,12 +54,12 @@ void Ledger::link(Cell& cell) const {
   }
 }
 
-std::size_t Ledger::add_instance(std::size_t seats) {
-  instances_.emplace_back().cells.resize(seats);
+std::size_t Ledger::add_instance(std::size_t participants) {
+  instances_.emplace_back().cells.resize(participants);
   return instances_.size() - 1;
 }
 
-void Ledger::seat(Cell& cell) {
+void Ledger::participant(Cell& cell) {
   const Operation& node = *cell.node;
   if (!node.key) {
     if (cell.rank == 0) add_instance(scenario_->size_of(node.place));
@@ -68,15 +68,16 @@ void Ledger::seat(Cell& cell) {
     return;
   }
   const Place group{scenario_->keys[*node.key].group};
-  const std::size_t seat = group.group           ? *scenario_->rank_in(group, cell.device)
-                           : node.op == Op::send ? sending_seat
-                                                 : receiving_seat;
+  const std::size_t participant = group.group           ? *scenario_->rank_in(group, cell.device)
+                                  : node.op == Op::send ? sending_participant
+                                                        : receiving_participant;
   Uses& uses = uses_[*node.key];
-  uses.by_seat.resize(group.group ? scenario_->size_of(group) : 2);
-  const std::size_t number = uses.by_seat[seat]++;
-  if (number == uses.instances.size()) uses.instances.push_back(add_instance(uses.by_seat.size()));
+  uses.by_participant.resize(group.group ? scenario_->size_of(group) : 2);
+  const std::size_t number = uses.by_participant[participant]++;
+  if (number == uses.instances.size())
+    uses.instances.push_back(add_instance(uses.by_participant.size()));
   cell.instance = uses.instances[number];
-  instances_[cell.instance].cells[seat] = cells_.size();
+  instances_[cell.instance].cells[participant] = cells_.size();
   const auto capacity = static_cast<std::size_t>(node.capacity);
   if (node.op == Op::send && number >= capacity) cell.behind = uses.instances[number - capacity];
 }
@@ -117,9 +118,9 @@ void Ledger::reset(const Action& reset) {
 }
 
 std::size_t Ledger::open_instances() const noexcept {
-  return static_cast<std::size_t>(std::ranges::count_if(instances_, [](const Seating& instance) {
-    return !instance.was_reset && !instance.is_full();
-  }));
+  return static_cast<std::size_t>(std::ranges::count_if(
+      instances_,
+      [](const LedgerInstance& instance) { return !instance.was_reset && !instance.is_full(); }));
 }
 
 bool Ledger::all_settled() const noexcept {

@@ -11,9 +11,9 @@
 
 namespace rondo::stress {
 
-/// The seats of an instance of a send.
-inline constexpr std::size_t sending_seat = 0;
-inline constexpr std::size_t receiving_seat = 1;
+/// The participants of an instance of a send.
+inline constexpr std::size_t sending_participant = 0;
+inline constexpr std::size_t receiving_participant = 1;
 
 /// One member of one node in one run. Cells, instances and runs are named by their place in the
 /// ledger.
@@ -33,8 +33,8 @@ struct Cell {
   std::vector<std::size_t> ahead;
 };
 
-struct Seating {
-  /// A seat is empty until a run that takes it is submitted.
+struct LedgerInstance {
+  /// A participant is missing until the run that acts as it is submitted.
   std::vector<std::optional<std::size_t>> cells;
   bool was_reset = false;
 
@@ -74,7 +74,7 @@ class Ledger {
   [[nodiscard]] std::span<RunEntry> runs() noexcept { return runs_; }
   [[nodiscard]] std::span<const RunEntry> runs() const noexcept { return runs_; }
   [[nodiscard]] std::span<const Cell> cells() const noexcept { return cells_; }
-  [[nodiscard]] std::span<const Seating> instances() const noexcept { return instances_; }
+  [[nodiscard]] std::span<const LedgerInstance> instances() const noexcept { return instances_; }
 
   /// Whether the cell is a trap that fails its run, if the run gets that far.
   [[nodiscard]] bool springs(const Cell& cell) const noexcept {
@@ -90,18 +90,18 @@ class Ledger {
   /// The uses of a key since it was last reset.
   struct Uses {
     std::vector<std::size_t> instances;
-    std::vector<std::size_t> by_seat;
+    std::vector<std::size_t> by_participant;
   };
 
   void link(Cell& cell) const;
-  void seat(Cell& cell);
+  void participant(Cell& cell);
   void queue_at_variable(Cell& cell) const;
-  std::size_t add_instance(std::size_t seats);
+  std::size_t add_instance(std::size_t participants);
 
   const Scenario* scenario_;
   std::vector<RunEntry> runs_;
   std::vector<Cell> cells_;
-  std::vector<Seating> instances_;
+  std::vector<LedgerInstance> instances_;
   std::vector<Uses> uses_;
   /// By id: the first cell of each node of the run that is being submitted.
   std::vector<std::size_t> first_cells_;

@@ -80,17 +80,18 @@ class Playthrough {
   }
 
   [[nodiscard]] bool is_over(std::size_t instance, bool outlives_sender) const {
-    const Seating& seating = ledger_.instances()[instance];
+    const LedgerInstance& ledger_instance = ledger_.instances()[instance];
     const auto has_failed = [&](std::optional<std::size_t> cell) {
       return cell && ledger_.runs()[ledger_.cells()[*cell].run].has_failed();
     };
     const auto has_come = [&](std::optional<std::size_t> cell) {
       return cell ? states_[*cell] != State::blocked : premises_.missing_members_come;
     };
-    const auto deciding = std::span(seating.cells).subspan(outlives_sender ? receiving_seat : 0);
-    return std::ranges::all_of(seating.cells, has_come) ||
+    const auto deciding =
+        std::span(ledger_instance.cells).subspan(outlives_sender ? receiving_participant : 0);
+    return std::ranges::all_of(ledger_instance.cells, has_come) ||
            (premises_.failures_end_waits &&
-            (seating.was_reset || std::ranges::any_of(deciding, has_failed)));
+            (ledger_instance.was_reset || std::ranges::any_of(deciding, has_failed)));
   }
 
   const Ledger& ledger_;

@@ -47,12 +47,12 @@ struct LentStack {
 // this inbox, whichever thread they come from.
 class Carrier {
  public:
-  Carrier(Carriers& owner, Recycler<Stack>& stacks, std::size_t lane)
+  Carrier(Carriers& owner, Recycler<Stack>& stacks, std::size_t thread_index)
       : owner_(owner),
         stacks_(stacks),
         idle_work_(owner.idle_work()),
-        bell_(idle_work_.bell(lane)),
-        lane_(lane),
+        bell_(idle_work_.bell(thread_index)),
+        thread_index_(thread_index),
         thread_("rondo/replicas", [this] {
           carrying_for = &owner_;
           owner_.sample_soon();
@@ -92,7 +92,7 @@ class Carrier {
     const auto is_over = [&] { return future.ready() || has_fibers(); };
     while (spin_until([&] { return is_over() || idle_work_.has_any(); }) && !is_over() &&
            has_default_float_mode()) {
-      idle_work_.do_some(lane_);
+      idle_work_.do_some(thread_index_);
     }
     return future.ready();
   }
@@ -120,7 +120,7 @@ class Carrier {
         has_slept_ = true;
         owner_.sample_soon();
       }
-      if (!has_fibers() && idle_work_.has_any()) idle_work_.do_some(lane_);
+      if (!has_fibers() && idle_work_.has_any()) idle_work_.do_some(thread_index_);
     }
     for (Fiber* newest = inbox_.exchange(nullptr); newest != nullptr;)
       ready_ = std::exchange(newest, std::exchange(newest->next_, ready_));
@@ -173,7 +173,7 @@ class Carrier {
   Recycler<Stack>& stacks_;
   IdleWork& idle_work_;
   Bell& bell_;
-  std::size_t lane_;
+  std::size_t thread_index_;
   /// Newest first. `inbox_` and `is_stopping_` are sequentially consistent, for the bell.
   std::atomic<Fiber*> inbox_ = nullptr;
   std::atomic<bool> is_stopping_ = false;
@@ -261,11 +261,11 @@ void Carriers::prepare(Fiber& fiber, std::size_t device) {
   if (!fiber.stack_)
     fiber.stack_ = std::make_unique<Stack>(stack_bytes_, "a replica", "lower replica_stack_bytes");
   const std::lock_guard lock(mutex_);
-  const std::size_t lane = device % carriers_.size();
-  std::unique_ptr<Carrier>& carrier = carriers_[lane];
-  if (!carrier) carrier = std::make_unique<Carrier>(*this, stacks_, lane);
+  const std::size_t thread_index = device % carriers_.size();
+  std::unique_ptr<Carrier>& carrier = carriers_[thread_index];
+  if (!carrier) carrier = std::make_unique<Carrier>(*this, stacks_, thread_index);
   fiber.carrier_ = carrier.get();
-  fiber.lane_ = lane;
+  fiber.thread_index_ = thread_index;
   fiber.device_ = device;
 }
 

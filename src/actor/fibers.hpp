@@ -45,7 +45,7 @@ class Fiber {
   /// another fiber wants the thread. Gives whether the future is ready.
   [[nodiscard]] bool linger(const detail::FutureCore& future) noexcept;
 
-  [[nodiscard]] std::size_t lane() const noexcept { return lane_; }
+  [[nodiscard]] std::size_t thread_index() const noexcept { return thread_index_; }
 
   /// From any thread, at any time.
   void wake() noexcept;
@@ -63,7 +63,7 @@ class Fiber {
 
   std::atomic<State> state_ = State::awake;
   Carrier* carrier_ = nullptr;
-  std::size_t lane_ = 0;
+  std::size_t thread_index_ = 0;
   std::size_t device_ = 0;
   std::unique_ptr<Stack> stack_;
   std::function<void()> body_;

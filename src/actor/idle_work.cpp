@@ -33,15 +33,18 @@ struct IdleWork::Loop {
   std::atomic<std::size_t> helpers = 0;
 };
 
-IdleWork::IdleWork(Scheduler& pool, std::size_t lanes)
-    : pool_(pool), bells_(lanes), alarm_(pool, [this] { hand_over_if_left(); }), lines_(lanes) {
-  loops_.reserve(lanes);
+IdleWork::IdleWork(Scheduler& pool, std::size_t thread_count)
+    : pool_(pool),
+      bells_(thread_count),
+      alarm_(pool, [this] { hand_over_if_left(); }),
+      lines_(thread_count) {
+  loops_.reserve(thread_count);
 }
 
-void IdleWork::post(Task& task, std::size_t lane) noexcept {
+void IdleWork::post(Task& task, std::size_t thread_index) noexcept {
   {
     const std::lock_guard lock(lock_);
-    Line& line = lines_[lane];
+    Line& line = lines_[thread_index];
     task.next = nullptr;
     (line.first == nullptr ? line.first : line.last->next) = &task;
     line.last = &task;
@@ -85,18 +88,18 @@ void IdleWork::for_each(std::int64_t count, FunctionRef<void(std::int64_t)> body
   while (!spin_until([&] { return loop.helpers == 0; })) std::this_thread::yield();
 }
 
-void IdleWork::do_some(std::size_t lane) noexcept {
+void IdleWork::do_some(std::size_t thread_index) noexcept {
   const NoWaiting no_waiting;
   std::unique_lock lock(lock_);
   for (std::size_t step = 0; step < lines_.size(); ++step) {
-    Line& line = lines_[(lane + step) % lines_.size()];
+    Line& line = lines_[(thread_index + step) % lines_.size()];
     if (line.first == nullptr) continue;
     Task& task = take_from(line);
     lock.unlock();
     return task.run(task);
   }
   if (loops_.empty()) return;
-  Loop& loop = *loops_[lane % loops_.size()];
+  Loop& loop = *loops_[thread_index % loops_.size()];
   const std::int64_t index = --loop.back;
   ++loop.helpers;
   withdraw_if_spent(loop);

@@ -27,25 +27,25 @@ class alignas(64) Bell {
   std::condition_variable rung_;
 };
 
-/// Each thread has a *lane*, from 0. Safe from any thread.
+/// Each thread has an index, from 0. Safe from any thread.
 class IdleWork final : public Splitter {
  public:
-  IdleWork(Scheduler& pool, std::size_t lanes);
+  IdleWork(Scheduler& pool, std::size_t thread_count);
 
-  [[nodiscard]] std::size_t lanes() const noexcept { return bells_.size(); }
-  [[nodiscard]] Bell& bell(std::size_t lane) noexcept { return bells_[lane]; }
+  [[nodiscard]] std::size_t thread_count() const noexcept { return bells_.size(); }
+  [[nodiscard]] Bell& bell(std::size_t thread_index) noexcept { return bells_[thread_index]; }
 
-  /// The thread of that lane takes it first, and any other when it has none of its own.
-  void post(Task& task, std::size_t lane) noexcept;
+  /// The thread of that index takes it first, and any other when it has none of its own.
+  void post(Task& task, std::size_t thread_index) noexcept;
   void for_each(std::int64_t count, FunctionRef<void(std::int64_t)> body) override;
 
   [[nodiscard]] bool has_any() const noexcept { return offers_.load() > 0; }
   /// Runs a task, or a part of a loop. The thread must be in the default floating-point mode.
-  void do_some(std::size_t lane) noexcept;
+  void do_some(std::size_t thread_index) noexcept;
 
  private:
   struct Loop;
-  /// The tasks of a lane, oldest first.
+  /// The tasks of a thread, oldest first.
   struct Line {
     Task* first = nullptr;
     Task* last = nullptr;

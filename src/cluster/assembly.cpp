@@ -14,16 +14,16 @@ Assembly::Assembly(std::shared_ptr<Scheduler> scheduler, Mailbox& mailbox, Link&
       fanout_(fanout),
       on_news_(std::move(on_news)) {
   const auto on_message = [this](std::size_t from, std::string_view message) {
-    std::unique_ptr<Letter> letter = spare_letters_.take();
-    if (!letter) letter = std::make_unique<Letter>();
-    letter->assembly = this;
-    letter->from = from;
-    letter->bytes = message;
-    mailbox_.post(*letter.release(), [](Task& task) noexcept {
-      std::unique_ptr<Letter> posted(static_cast<Letter*>(&task));
+    std::unique_ptr<IncomingMessage> incoming = spare_messages_.take();
+    if (!incoming) incoming = std::make_unique<IncomingMessage>();
+    incoming->assembly = this;
+    incoming->from = from;
+    incoming->bytes = message;
+    mailbox_.post(*incoming.release(), [](Task& task) noexcept {
+      std::unique_ptr<IncomingMessage> posted(static_cast<IncomingMessage*>(&task));
       Assembly& self = *posted->assembly;
       self.read(posted->from, posted->bytes);
-      if (posted->bytes.size() < (1U << 16)) self.spare_letters_.give(std::move(posted));
+      if (posted->bytes.size() < (1U << 16)) self.spare_messages_.give(std::move(posted));
     });
   };
   const auto on_farewell = [this](std::size_t from) {

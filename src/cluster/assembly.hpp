@@ -244,7 +244,7 @@ class Assembly {
     TopicId id;
     std::uint64_t serial = 0;
   };
-  struct Letter : Task {
+  struct IncomingMessage : Task {
     Assembly* assembly = nullptr;
     std::size_t from = 0;
     std::string bytes;
@@ -324,7 +324,7 @@ class Assembly {
   const Spread& spread_;
   VoteFanout fanout_;
   std::function<void()> on_news_;
-  Recycler<Letter> spare_letters_{64};
+  Recycler<IncomingMessage> spare_messages_{64};
   Recycler<Topic, NoLock> spare_topics_{64};
   boost::unordered_flat_map<TopicId, std::unique_ptr<Topic>, IdHash> topics_;
   Recycler<Series, NoLock> spare_series_{64};

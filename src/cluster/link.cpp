@@ -41,8 +41,8 @@ Link::Link(Scheduler& scheduler, std::unique_ptr<Network> network, const Spread&
       heartbeats_(spread),
       ticking_(scheduler, [this] { tick(); }) {}
 
-void Link::start(Hearer hearer) {
-  hearer_ = std::move(hearer);
+void Link::start(Callbacks callbacks) {
+  callbacks_ = std::move(callbacks);
   reports_news_ = network_->report_news([this] { poll(false); });
   for (const int descriptor : network_->descriptors())
     signals_.emplace_back().descriptor = descriptor;
@@ -134,11 +134,11 @@ void Link::on_message(std::size_t from, std::string_view message) noexcept {
   if (Heartbeats::is_heartbeat(message)) return take_heartbeat(from, message);
   if (message[0] == loss_mark) return lose(WireReader(message.substr(1)).take_status());
   note_activity();
-  if (message != farewell) return hearer_.on_message(from, message);
+  if (message != farewell) return callbacks_.on_message(from, message);
   send(from, farewell);
   heartbeats_.note_farewell(from);
   ++farewells_;
-  hearer_.on_farewell(from);
+  callbacks_.on_farewell(from);
 }
 
 void Link::on_carried(void* owner) noexcept try {
@@ -389,7 +389,7 @@ void Link::wind_up() noexcept {
   }
   network_->abandon(std::move(memory));
   lock.unlock();
-  hearer_.on_loss(loss_);
+  callbacks_.on_loss(loss_);
 }
 
 }  // namespace rondo

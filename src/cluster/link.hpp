@@ -38,7 +38,7 @@ struct Flow : Task {
 class Link final : Network::Listener, Task {
  public:
   /// The link calls these functions one at a time. All must be short.
-  struct Hearer {
+  struct Callbacks {
     std::function<void(std::size_t from, std::string_view message)> on_message;
     /// The process `from` will send nothing more.
     std::function<void(std::size_t from)> on_farewell;
@@ -47,7 +47,7 @@ class Link final : Network::Listener, Task {
 
   Link(Scheduler& scheduler, std::unique_ptr<Network> network, const Spread& spread,
        Duration peer_timeout);
-  void start(Hearer hearer);
+  void start(Callbacks callbacks);
 
   /// The message's first byte must be from 1 to 252. After a loss or a farewell it goes nowhere.
   void send(std::size_t to, std::string_view message) noexcept;
@@ -139,7 +139,7 @@ class Link final : Network::Listener, Task {
   std::unique_ptr<Network> network_;
   const Spread& spread_;
   Duration peer_timeout_;
-  Hearer hearer_;
+  Callbacks callbacks_;
   bool reports_news_ = false;
   std::deque<Signal> signals_;
   /// By process.

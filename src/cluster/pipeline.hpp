@@ -43,7 +43,7 @@ class Pipeline {
     std::unique_ptr<StagingBuffer> buffer;
   };
 
-  /// `tags` are by process. Legs that lie in `scratch`, a tensor that only this flow uses and
+  /// `tags` are by process. Transfers that lie in `scratch`, a tensor that only this flow uses and
   /// that may be empty, need no staging.
   void begin(Flow& flow, Network& network, SpareStagingBuffers& spares,
              std::span<const Transfer> transfers, std::span<const std::uint32_t> tags,

@@ -127,14 +127,15 @@ const Algorithm* Arrangement::choose(std::span<Member* const> members,
       return call.algorithm == AlgorithmChoice::ring ? &ring_all_reduce : &direct_all_reduce;
     case CollectiveKind::broadcast:
       for (Member* member : members) {
-        member->seat == layout_.root ? void(member->output = member->input)
-                                     : give_output_in_place(*member);
+        member->participant == layout_.root ? void(member->output = member->input)
+                                            : give_output_in_place(*member);
       }
       return &tree_broadcast;
     case CollectiveKind::reduce_scatter:
       if (is_alone) break;
       for (Member* member : members)
-        give_output(*member, part_of(member->input.shape()[0], members.size(), member->seat).count);
+        give_output(*member,
+                    part_of(member->input.shape()[0], members.size(), member->participant).count);
       return &direct_reduce_scatter;
     case CollectiveKind::all_gather:
       arrange_all_gather(members);
@@ -197,7 +198,7 @@ void Arrangement::arrange_all_to_all(std::span<Member* const> members) {
   places_.resize(static_cast<std::size_t>(here) * (ranks + 1));
   std::int64_t* place = places_.data();
   for (Member* member : members) {
-    const std::size_t rank = member->seat;
+    const std::size_t rank = member->participant;
     if (!member->is_proxy) {
       member->lengths = member->allocate_on_host({DType::i64, {std::ssize(members)}});
       const auto received = member->lengths.mutable_elements<std::int64_t>();

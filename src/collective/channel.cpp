@@ -9,35 +9,35 @@ StandingChannel* Channel::stand(FunctionRef<std::shared_ptr<Board>()> find_board
   if (std::exchange(has_asked_for_board_, true)) return standing_.get();
   std::shared_ptr<Board> board = find_board();
   if (!board) return nullptr;
-  standing_ = std::make_unique<StandingChannel>(
-      StandingChannel{std::move(board), std::vector<StandingChannel::Seat>(meeting.seats())});
+  standing_ = std::make_unique<StandingChannel>(StandingChannel{
+      std::move(board), std::vector<StandingChannel::Participant>(meeting.participants())});
   shown_.store(standing_.get(), std::memory_order_release);
   return standing_.get();
 }
 
-std::uint64_t Channel::take_use(std::size_t seat) noexcept {
+std::uint64_t Channel::take_use(std::size_t participant) noexcept {
   if (standing_) {
-    StandingChannel::Seat& own = standing_->seats[seat];
+    StandingChannel::Participant& own = standing_->participants[participant];
     // A key that has gone cold leaves the cache line where it is.
     if (own.ticket.load(std::memory_order_relaxed) != 0)
       own.ticket.store(0, std::memory_order_relaxed);
     board_uses_ = std::max(board_uses_, own.board_uses.load(std::memory_order_relaxed));
   }
-  return uses[seat]++;
+  return uses[participant]++;
 }
 
 void Channel::take_tickets() noexcept {
   if (!standing_) return;
-  for (StandingChannel::Seat& seat : standing_->seats)
-    seat.ticket.store(0, std::memory_order_relaxed);
+  for (StandingChannel::Participant& participant : standing_->participants)
+    participant.ticket.store(0, std::memory_order_relaxed);
 }
 
 void Channel::restart() noexcept {
   scope = board_uses_ = 0;
   take_tickets();
   if (!standing_) return;
-  for (StandingChannel::Seat& seat : standing_->seats)
-    seat.board_uses.store(0, std::memory_order_relaxed);
+  for (StandingChannel::Participant& participant : standing_->participants)
+    participant.board_uses.store(0, std::memory_order_relaxed);
 }
 
 std::shared_ptr<Channel> ChannelTable::channel_for(const Meeting& meeting) {

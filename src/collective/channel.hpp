@@ -16,8 +16,8 @@
 
 namespace rondo {
 
-/// Plans and instances share it. When none is left, every seat has used it equally often, so its
-/// counts may be forgotten with it. Other processes do not depend on them.
+/// Plans and instances share it. When none is left, every participant has used it equally often, so
+/// its counts may be forgotten with it. Other processes do not depend on them.
 struct Channel {
   Channel(Meeting parties, std::shared_ptr<const Span> processes) noexcept
       : meeting(std::move(parties)), span(std::move(processes)) {}
@@ -29,15 +29,15 @@ struct Channel {
   }
 
   const Meeting meeting;
-  /// Null if every seat is in this process.
+  /// Null if every participant is in this process.
   const std::shared_ptr<const Span> span;
 
   // Only the rendezvous calls and touches these.
   /// Gives `standing`, and makes it first if it has not asked for a board yet.
   StandingChannel* stand(FunctionRef<std::shared_ptr<Board>()> find_board);
-  /// Numbers that seat's next use.
-  std::uint64_t take_use(std::size_t seat) noexcept;
-  /// Sends every seat's next call to the rendezvous.
+  /// Numbers that participant's next use.
+  std::uint64_t take_use(std::size_t participant) noexcept;
+  /// Sends every participant's next call to the rendezvous.
   void take_tickets() noexcept;
   /// Starts the counts afresh.
   void restart() noexcept;
@@ -50,9 +50,9 @@ struct Channel {
   std::uint64_t scope = 0;
   /// With a span: the scope of its series of topics, which is equal in all processes.
   std::uint64_t common_scope = 0;
-  /// By seat: how many uses have been numbered.
+  /// By participant: how many uses have been numbered.
   std::vector<std::uint64_t> uses;
-  /// Whether the rendezvous keeps it for the counts of seats in other processes.
+  /// Whether the rendezvous keeps it for the counts of participants in other processes.
   bool is_kept = false;
   /// The last team of attached threads to use it.
   std::uint64_t last_team = 0;

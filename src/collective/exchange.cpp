@@ -22,9 +22,10 @@ constexpr std::size_t most_bytes_for_few_threads = std::size_t{2} << 20;
 
 IdleWork* idle_work_for(std::span<Member* const> members, std::size_t bytes) {
   IdleWork* const work = members[0]->idle_work;
-  const bool fits = work != nullptr &&
-                    (members.size() >= work->lanes() || bytes <= most_bytes_for_few_threads) &&
-                    std::ranges::all_of(members, &Member::idle_work);
+  const bool fits =
+      work != nullptr &&
+      (members.size() >= work->thread_count() || bytes <= most_bytes_for_few_threads) &&
+      std::ranges::all_of(members, &Member::idle_work);
   return fits ? work : nullptr;
 }
 
@@ -125,7 +126,7 @@ void Exchange::start_ranks(std::size_t here) noexcept {
 void Exchange::spawn(Rank& rank) noexcept {
   rank.run = resume;
   if (idle_work_ == nullptr || scheduler_.is_inside()) return scheduler_.spawn(rank);
-  idle_work_->post(rank, members_[rank.rank]->lane);
+  idle_work_->post(rank, members_[rank.rank]->thread_index);
 }
 
 void Exchange::resume(Task& task) noexcept {

@@ -27,28 +27,29 @@ std::string describe(const Instance& instance, Instant now) {
   std::vector<std::size_t> there;
   std::vector<std::size_t> missing;
   std::vector<std::size_t> unheard;
-  const auto presence_of = [&](std::size_t seat) {
-    if (instance.topic == nullptr || instance.parcel) return Presence::missing;
+  const auto presence_of = [&](std::size_t participant) {
+    if (instance.topic == nullptr || instance.send_buffer) return Presence::missing;
     return instance.rendezvous->assembly()->presence_of(*instance.topic,
-                                                        instance.span->owners[seat]);
+                                                        instance.span->owners[participant]);
   };
   const Member* first = nullptr;
-  for (std::size_t seat = 0; seat < instance.waiting.size(); ++seat) {
-    if (const Member* member = instance.waiting[seat]) {
-      there.push_back(seat);
+  for (std::size_t participant = 0; participant < instance.waiting.size(); ++participant) {
+    if (const Member* member = instance.waiting[participant]) {
+      there.push_back(participant);
       if (first == nullptr || member->arrival < first->arrival) first = member;
-    } else if (const Presence presence = presence_of(seat); presence != Presence::missing) {
-      (presence == Presence::voted ? there : unheard).push_back(seat);
-    } else if (seat != Meeting::sender || !instance.parcel) {
-      missing.push_back(seat);
+    } else if (const Presence presence = presence_of(participant); presence != Presence::missing) {
+      (presence == Presence::voted ? there : unheard).push_back(participant);
+    } else if (participant != Meeting::sender || !instance.send_buffer) {
+      missing.push_back(participant);
     }
   }
   if (first != nullptr) {
     text += fmt::format(": {} there ({}), for {:.3f} s;", devices_are(meeting, there),
                         first->title(), to_seconds(now - first->arrival));
   } else {
-    text +=
-        instance.parcel ? fmt::format(": {} was sent;", to_string(instance.parcel.type())) : ":";
+    text += instance.send_buffer
+                ? fmt::format(": {} was sent;", to_string(instance.send_buffer.type()))
+                : ":";
   }
   if (!missing.empty())
     text += fmt::format(" {} missing{}", devices_are(meeting, missing), unheard.empty() ? "" : ";");

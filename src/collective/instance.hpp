@@ -16,23 +16,23 @@ struct Instance final : Voter {
   InstanceKey key;
   const Meeting* meeting = nullptr;
   std::shared_ptr<Channel> channel;
-  /// By seat: those that are there and have not been ended.
+  /// By participant: those that are there and have not been ended.
   std::vector<Member*> waiting;
   std::size_t enrolled = 0;
   std::size_t arrived = 0;
-  /// The instance is forgotten when this many have arrived: all its seats, unless its key was
-  /// reset.
+  /// The instance is forgotten when this many have arrived: all its participants, unless its key
+  /// was reset.
   std::size_t expected = 0;
   /// Once set, the instance is only a marker that tells late members the cause.
   Status failure;
   Instant quiet_until;
 
   /// What was sent, which may be here long after its sender has gone on.
-  Tensor parcel;
+  Tensor send_buffer;
   /// The numbers of later sends that wait for this one to be received.
   std::vector<std::uint64_t> held_sends;
 
-  // With seats in other processes; see remote/crossing.cpp.
+  // With participants in other processes; see remote/crossing.cpp.
   std::shared_ptr<const Span> span;
   /// Until every vote is in.
   Topic* topic = nullptr;

@@ -50,7 +50,8 @@ struct Member : Task {
   const Meeting* meeting = nullptr;
   /// Null for an instance that is private to a run.
   std::shared_ptr<Channel> channel;
-  /// For an instance with seats in other processes. If it is private, the owner sets its topic.
+  /// For an instance with participants in other processes. If it is private, the owner sets its
+  /// topic.
   const std::shared_ptr<const Span>* span = nullptr;
   TopicId topic;
   /// Whether the member only stands for a member in another process, and whether that has a key.
@@ -60,7 +61,7 @@ struct Member : Task {
   std::int64_t proxy_output_count = 0;
   /// Other than 0, the host's call that has all the instance's members, in every process.
   std::uint64_t whole_call = 0;
-  std::size_t seat = 0;
+  std::size_t participant = 0;
   const CollectiveCall* call = nullptr;
   /// For a receiver.
   const TensorType* expected = nullptr;
@@ -76,9 +77,9 @@ struct Member : Task {
   Allocator* allocator = nullptr;
   /// Null for a CPU. Those of its tensors that are on a card are at home there.
   Gpu* gpu = nullptr;
-  /// For a replica on a fiber: how its thread is offered work, and that thread's lane.
+  /// For a replica on a fiber: how its thread is offered work, and that thread's index.
   IdleWork* idle_work = nullptr;
-  std::size_t lane = 0;
+  std::size_t thread_index = 0;
   /// Called on any thread. It must be short.
   void (*ended)(Member&) noexcept = nullptr;
   /// For a replica's call: the `HostCall::thread` of an attached thread that is blocked on it.
@@ -127,14 +128,14 @@ struct Member : Task {
   /// Gives the member back to its owner.
   void end() noexcept;
 
-  [[nodiscard]] Device device() const noexcept { return meeting->device(seat); }
+  [[nodiscard]] Device device() const noexcept { return meeting->device(participant); }
   [[nodiscard]] Signature signature() const noexcept {
     return {device(), *call, expected != nullptr ? *expected : input.type(), site, description};
   }
 
   [[nodiscard]] bool has_key() const noexcept { return channel || is_keyed_proxy; }
   [[nodiscard]] bool is_root() const noexcept {
-    return call->kind == CollectiveKind::broadcast && std::cmp_equal(seat, call->root);
+    return call->kind == CollectiveKind::broadcast && std::cmp_equal(participant, call->root);
   }
   /// Whether anybody reads the elements of its input.
   [[nodiscard]] bool gives_elements() const noexcept {
@@ -160,8 +161,8 @@ struct Member : Task {
                     FunctionRef<void(std::int64_t, std::int64_t)> visit) const;
 };
 
-/// Throws, with both sides, unless they may share an instance. They are in the order of their
-/// seats.
+/// Throws, with both sides, unless they may share an instance. They are in the order of
+/// participants.
 void check_members_agree(std::span<Member* const> members);
 
 }  // namespace rondo

@@ -12,8 +12,8 @@ bool is_in_place(const Member& member, std::span<const std::int64_t> places, std
   const CollectiveKind kind = member.call->kind;
   if (kind == CollectiveKind::all_gather) {
     return member.input.data() ==
-           member.output.data() +
-               static_cast<std::size_t>(places[member.seat] * row) * size_of(member.input.dtype());
+           member.output.data() + static_cast<std::size_t>(places[member.participant] * row) *
+                                      size_of(member.input.dtype());
   }
   return (kind == CollectiveKind::all_reduce || kind == CollectiveKind::broadcast) &&
          member.input.data() == member.output.data();

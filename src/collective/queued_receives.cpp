@@ -79,7 +79,7 @@ void Rendezvous::take_send(Member& receiver, std::shared_ptr<Channel> source) no
   forget_if_over(*instances_.find(receiver.key)->second);
   receiver.channel = std::move(source);
   receiver.meeting = &receiver.channel->meeting;
-  receiver.seat = Meeting::receiver;
+  receiver.participant = Meeting::receiver;
   receiver.sources = {};
   enrol(receiver);
   admit(receiver);

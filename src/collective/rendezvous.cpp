@@ -52,7 +52,7 @@ Instance& Rendezvous::open(const InstanceKey& key, const Meeting& meeting) {
   if (!instance) instance = std::make_unique<Instance>();
   instance->key = key;
   instance->meeting = &meeting;
-  instance->expected = meeting.seats();
+  instance->expected = meeting.participants();
   instance->waiting.assign(instance->expected, nullptr);
   instance->enrolled = instance->arrived = 0;
   instance->quiet_until = {};
@@ -84,15 +84,15 @@ void Rendezvous::forget_soon(const Instance& instance) noexcept {
 }
 
 std::pair<InstanceKey, Instance*> Rendezvous::number_use(const std::shared_ptr<Channel>& channel,
-                                                         std::size_t seat) {
+                                                         std::size_t participant) {
   const std::shared_ptr<const Span>& span = channel->span;
   if (channel->scope == 0) {
     channel->scope = new_scope();
-    channel->uses.assign(channel->meeting.seats(), 0);
+    channel->uses.assign(channel->meeting.participants(), 0);
     if (span) channel->common_scope = common_scope(*span);
   }
-  const InstanceKey key{channel->scope, channel->take_use(seat)};
-  if (span && span->owners[seat] != channels_.spread().process()) {
+  const InstanceKey key{channel->scope, channel->take_use(participant)};
+  if (span && span->owners[participant] != channels_.spread().process()) {
     keep_counts(channel);
     return {key, nullptr};
   }
@@ -105,7 +105,7 @@ std::pair<InstanceKey, Instance*> Rendezvous::number_use(const std::shared_ptr<C
 }
 
 void Rendezvous::enrol(Member& member) {
-  const auto [key, instance] = number_use(member.channel, member.seat);
+  const auto [key, instance] = number_use(member.channel, member.participant);
   member.key = key;
   if (member.sources.empty()) return;
   instance->is_stand_in = true;
@@ -122,14 +122,14 @@ void Rendezvous::abandon(const Member& member, const Status& cause) noexcept {
   if (entry == instances_.end()) return;
   Instance& instance = *entry->second;
   // A value whose sender has gone on is sent, whatever becomes of that run.
-  const bool was_sent = member.call->kind == CollectiveKind::send && instance.parcel &&
+  const bool was_sent = member.call->kind == CollectiveKind::send && instance.send_buffer &&
                         instance.waiting[Meeting::sender] == nullptr;
   if (!was_sent) fail_instance(instance, cause);
 }
 
-void Rendezvous::forfeit(const std::shared_ptr<Channel>& channel, std::size_t seat,
+void Rendezvous::forfeit(const std::shared_ptr<Channel>& channel, std::size_t participant,
                          const Status& cause) {
-  Instance* const instance = number_use(channel, seat).second;
+  Instance* const instance = number_use(channel, participant).second;
   if (instance == nullptr) return;
   ++instance->arrived;
   fail_instance(*instance, cause);
@@ -170,7 +170,7 @@ void Rendezvous::admit(Member& member) noexcept {
   if (member.span != nullptr && !instance.span) join(instance, *member.span, member.topic);
   if (recorder_ != nullptr) begin_passage(instance, member);
   ++instance.arrived;
-  instance.waiting[member.seat] = &member;
+  instance.waiting[member.participant] = &member;
   const bool is_last = instance.arrived == instance.expected;
   const bool sends = member.call->kind == CollectiveKind::send;
   if (!instance.failure.ok()) {
@@ -212,7 +212,7 @@ void Rendezvous::start_exchange(Instance& instance, const Member& last) noexcept
     return fail_instance(instance, caught_status());
   }
   note_met(instance);
-  Exchange::start(std::move(exchange), last.seat);
+  Exchange::start(std::move(exchange), last.participant);
 }
 
 void Rendezvous::note_met(Instance& instance) noexcept {
@@ -228,7 +228,7 @@ void Rendezvous::note_met(Instance& instance) noexcept {
 
 // A sender goes on when its value is received, or the one that is its capacity earlier has been.
 void Rendezvous::send(Instance& instance, Member& sender) noexcept {
-  instance.parcel = sender.input;
+  instance.send_buffer = sender.input;
   if (instance.arrived == instance.expected) return deliver(instance);
   hold_sender(instance, sender) ? begin_wait(sender) : end_member(instance, sender, {});
 }
@@ -248,12 +248,12 @@ void Rendezvous::deliver(Instance& instance) noexcept {
   Member* const sender = instance.waiting[Meeting::sender];
   try {
     const CollectiveCall sending{.kind = CollectiveKind::send};
-    const Signature gone_on{instance.meeting->from, sending, instance.parcel.type()};
+    const Signature gone_on{instance.meeting->from, sending, instance.send_buffer.type()};
     check_agreement(sender != nullptr ? sender->signature() : gone_on, receiver.signature());
   } catch (...) {
     return fail_instance(instance, receiver.cite(caught_status()));
   }
-  receiver.output = std::move(instance.parcel);
+  receiver.output = std::move(instance.send_buffer);
   if (sender != nullptr) end_member(instance, *sender, {});
   end_member(instance, receiver, {});
   release_held_sends(instance);
@@ -273,7 +273,7 @@ void Rendezvous::fail_instance(Instance& instance, const Status& cause) noexcept
   if (instance.is_over()) return;
   if (instance.topic != nullptr && !withdraw(instance, cause)) return;
   instance.failure = cause;
-  instance.parcel.reset();
+  instance.send_buffer.reset();
   if (instance.is_stand_in) drop_queued_receive(instance);
   for (Member* member : instance.waiting) {
     if (member != nullptr) end_member(instance, *member, instance.failure);
@@ -283,7 +283,7 @@ void Rendezvous::fail_instance(Instance& instance, const Status& cause) noexcept
 }
 
 void Rendezvous::end_member(Instance& instance, Member& member, const Status& outcome) noexcept {
-  instance.waiting[member.seat] = nullptr;
+  instance.waiting[member.participant] = nullptr;
   end_wait(member);
   history_.record(member, outcome.code());
   member.status = outcome;

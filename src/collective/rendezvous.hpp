@@ -86,7 +86,8 @@ class Rendezvous {
   /// Fails an enrolled member's instance, unless that is over. The member must still arrive.
   void abandon(const Member& member, const Status& cause) noexcept;
   /// Spends a use of a key for a member that will never arrive, and fails its instance.
-  void forfeit(const std::shared_ptr<Channel>& channel, std::size_t seat, const Status& cause);
+  void forfeit(const std::shared_ptr<Channel>& channel, std::size_t participant,
+               const Status& cause);
   /// Fails what is pending under the keys that `matches` picks, and starts their counts afresh.
   void reset(FunctionRef<bool(const Channel&)> matches, const Status& cause);
   /// A reset that every process makes. Resets with one `name` pick the same keys.
@@ -137,9 +138,9 @@ class Rendezvous {
 
   // rendezvous.cpp
   Instance& open(const InstanceKey& key, const Meeting& meeting);
-  /// The instance is null for a seat in another process.
+  /// The instance is null for a participant in another process.
   std::pair<InstanceKey, Instance*> number_use(const std::shared_ptr<Channel>& channel,
-                                               std::size_t seat);
+                                               std::size_t participant);
   void begin_passage(const Instance& instance, Member& member) const noexcept;
   void note_met(Instance& instance) noexcept;
   /// Whether a sender is as far ahead as it may be, and will be let go on later.
@@ -149,7 +150,7 @@ class Rendezvous {
   void deliver(Instance& instance) noexcept;
   void release_held_sends(Instance& instance) noexcept;
   void fail_instance(Instance& instance, const Status& cause) noexcept;
-  /// Takes the member out of its seat.
+  /// Takes the member out of its instance.
   void end_member(Instance& instance, Member& member, const Status& outcome) noexcept;
   void forget_if_over(Instance& instance) noexcept;
   /// Calls `forget_if_over` once the present handler has returned.

@@ -77,8 +77,8 @@ void Staging::fetch_inputs(Part elements, const std::shared_ptr<Tally>& tally) n
 }
 
 void Staging::note_result(std::size_t rank, Part elements) noexcept {
-  Other& other = *std::ranges::lower_bound(others_, rank, {},
-                                           [](const Other& each) { return each.member->seat; });
+  Other& other = *std::ranges::lower_bound(
+      others_, rank, {}, [](const Other& each) { return each.member->participant; });
   // The root's output is its input, which others may be reading.
   if (other.stages_output && !other.member->is_root()) other.results.push_back(elements);
 }

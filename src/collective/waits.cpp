@@ -106,7 +106,7 @@ void Rendezvous::warn_of_unreceived(const Meeting& meeting, std::size_t values) 
 
 void Rendezvous::warn_of_unreceived(FunctionRef<bool(const Meeting&)> matches) const {
   const std::vector<Instance*> unreceived = sorted_instances(
-      [&](const Instance& instance) { return instance.parcel && matches(*instance.meeting); });
+      [&](const Instance& instance) { return instance.send_buffer && matches(*instance.meeting); });
   for (auto first = unreceived.begin(); first != unreceived.end();) {
     const auto end = std::find_if(first, unreceived.end(), [&](const Instance* each) {
       return each->meeting != (*first)->meeting;

@@ -13,7 +13,7 @@ Meeting Meeting::of(const CollectiveCall& call, Device device) {
   return {.key = *call.key, .group = call.group};
 }
 
-std::size_t Meeting::seat_of(const CollectiveCall& call, Device device) {
+std::size_t Meeting::participant_of(const CollectiveCall& call, Device device) {
   if (call.is_point_to_point()) return call.kind == CollectiveKind::send ? sender : receiver;
   return *call.group->rank_of(device);
 }
@@ -26,8 +26,8 @@ std::size_t Meeting::Hash::operator()(const Meeting& meeting) const noexcept {
 
 std::uint64_t digest_of(const Meeting& meeting) noexcept {
   std::uint64_t hash = mix(Meeting::Hash()(meeting), meeting.group ? 1 : 0);
-  for (std::size_t seat = 0; seat < meeting.seats(); ++seat) {
-    const Device device = meeting.device(seat);
+  for (std::size_t participant = 0; participant < meeting.participants(); ++participant) {
+    const Device device = meeting.device(participant);
     hash = mix(mix(hash, static_cast<std::uint64_t>(device.kind)),
                static_cast<std::uint64_t>(device.index));
   }
@@ -53,14 +53,16 @@ std::string to_string(const Meeting& meeting) {
                      to_string(meeting.to));
 }
 
-std::string devices_are(const Meeting& meeting, std::span<const std::size_t> seats) {
+std::string devices_are(const Meeting& meeting, std::span<const std::size_t> participants) {
   constexpr std::size_t most_listed = 16;
   std::string text;
-  for (const std::size_t seat : seats.first(std::min(seats.size(), most_listed))) {
-    text += (text.empty() ? "" : ", ") + to_string(meeting.device(seat));
+  for (const std::size_t participant :
+       participants.first(std::min(participants.size(), most_listed))) {
+    text += (text.empty() ? "" : ", ") + to_string(meeting.device(participant));
   }
-  if (seats.size() > most_listed) text += fmt::format(" and {} more", seats.size() - most_listed);
-  return text + (seats.size() == 1 ? " is" : " are");
+  if (participants.size() > most_listed)
+    text += fmt::format(" and {} more", participants.size() - most_listed);
+  return text + (participants.size() == 1 ? " is" : " are");
 }
 
 }  // namespace rondo

@@ -12,7 +12,7 @@
 
 namespace rondo {
 
-/// Each party has a *seat*: its rank in the group, or else one of the two below.
+/// A *participant* goes by an index: its rank in the group, or else `sender` or `receiver`.
 struct Meeting {
   static constexpr std::size_t sender = 0;
   static constexpr std::size_t receiver = 1;
@@ -28,11 +28,11 @@ struct Meeting {
 
   /// For a call with a key that `device` makes.
   static Meeting of(const CollectiveCall& call, Device device);
-  static std::size_t seat_of(const CollectiveCall& call, Device device);
+  static std::size_t participant_of(const CollectiveCall& call, Device device);
 
-  [[nodiscard]] std::size_t seats() const noexcept { return group ? group->size() : 2; }
-  [[nodiscard]] Device device(std::size_t seat) const noexcept {
-    return group ? (*group)[seat] : seat == sender ? from : to;
+  [[nodiscard]] std::size_t participants() const noexcept { return group ? group->size() : 2; }
+  [[nodiscard]] Device device(std::size_t participant) const noexcept {
+    return group ? (*group)[participant] : participant == sender ? from : to;
   }
 
   bool operator==(const Meeting&) const = default;
@@ -52,6 +52,6 @@ std::function<bool(const Meeting&)> keys_of(Group group, std::optional<std::stri
 std::string to_string(const Meeting& meeting);
 
 /// As `cpu:0 is` or `cpu:0, cpu:1 are`. A long list is cut short.
-std::string devices_are(const Meeting& meeting, std::span<const std::size_t> seats);
+std::string devices_are(const Meeting& meeting, std::span<const std::size_t> participants);
 
 }  // namespace rondo

@@ -44,7 +44,7 @@ void refuse_if_capturing(cudaStream_t stream) {
 using OwnedStream = std::unique_ptr<CUstream_st, decltype(&cudaStreamDestroy)>;
 
 // What goes with a stream.
-struct Lane {
+struct StreamState {
   Launcher launcher;
   /// A host function holds up the work behind it, so those have a stream to themselves.
   OwnedStream notices{new_stream(), cudaStreamDestroy};
@@ -101,17 +101,17 @@ class RealCard final : public Card {
   StreamHandle create_stream() override {
     const CurrentCard current(*this);
     cudaStream_t stream = new_stream();
-    const std::lock_guard lock(lanes_mutex_);
-    lanes_.try_emplace(stream);
+    const std::lock_guard lock(stream_states_mutex_);
+    stream_states_.try_emplace(stream);
     return stream;
   }
 
   void destroy_stream(StreamHandle stream) noexcept override {
     quietly([&] {
-      std::unique_lock lock(lanes_mutex_);
-      auto lane = lanes_.extract(stream);
+      std::unique_lock lock(stream_states_mutex_);
+      auto state = stream_states_.extract(stream);
       lock.unlock();
-      lane = {};
+      state = {};
       cudaStreamDestroy(native(stream));
     });
   }
@@ -119,7 +119,7 @@ class RealCard final : public Card {
   void synchronise(StreamHandle stream) override {
     const CurrentCard current(*this);
     check(cudaStreamSynchronize(native(stream)), "cudaStreamSynchronize");
-    check(cudaStreamSynchronize(lane_of(stream).notices.get()), "cudaStreamSynchronize");
+    check(cudaStreamSynchronize(state_of(stream).notices.get()), "cudaStreamSynchronize");
   }
 
   void poll(StreamHandle stream) override {
@@ -184,7 +184,7 @@ class RealCard final : public Card {
 
   void launch(StreamHandle stream, const Launch& launch) override {
     const CurrentCard current(*this);
-    lane_of(stream).launcher.launch(launch, native(stream));
+    state_of(stream).launcher.launch(launch, native(stream));
   }
 
   // On a stream of its own, since other threads go on using the one that the graph is for.
@@ -196,7 +196,7 @@ class RealCard final : public Card {
             "cudaStreamBeginCapture");
       bool is_whole = false;
       quietly([&] {
-        for (const Launch& each : launches) lane_of(stream).launcher.launch(each, capturing.get());
+        for (const Launch& each : launches) state_of(stream).launcher.launch(each, capturing.get());
         is_whole = true;
       });
       cudaGraph_t graph = nullptr;
@@ -218,7 +218,7 @@ class RealCard final : public Card {
 
   void notify(StreamHandle stream, void (*function)(void*), void* data) override {
     const CurrentCard current(*this);
-    cudaStream_t notices = lane_of(stream).notices.get();
+    cudaStream_t notices = state_of(stream).notices.get();
     wait(notices, Event(*this, stream).handle());
     check(cudaLaunchHostFunc(notices, function, data), "cudaLaunchHostFunc");
   }
@@ -247,13 +247,13 @@ class RealCard final : public Card {
   }
 
   bool is_own(StreamHandle stream) {
-    const std::shared_lock lock(lanes_mutex_);
-    return lanes_.contains(stream);
+    const std::shared_lock lock(stream_states_mutex_);
+    return stream_states_.contains(stream);
   }
 
-  Lane& lane_of(StreamHandle stream) {
-    const std::shared_lock lock(lanes_mutex_);
-    return lanes_.at(stream);
+  StreamState& state_of(StreamHandle stream) {
+    const std::shared_lock lock(stream_states_mutex_);
+    return stream_states_.at(stream);
   }
 
   cudaEvent_t take_event() {
@@ -271,8 +271,8 @@ class RealCard final : public Card {
   int index_;
   Context context_;
   cudaMemPool_t pool_ = nullptr;
-  std::shared_mutex lanes_mutex_;
-  std::unordered_map<StreamHandle, Lane> lanes_;
+  std::shared_mutex stream_states_mutex_;
+  std::unordered_map<StreamHandle, StreamState> stream_states_;
   std::mutex events_mutex_;
   std::vector<cudaEvent_t> spare_events_;
 };

@@ -13,11 +13,12 @@ namespace rondo {
 class ChannelIndex {
  public:
   struct GraphUses {
-    /// For each of the graph's uses: its channel, and how many of the same seat come before it.
+    /// For each of the graph's uses: its channel, and how many of the same participant come before
+    /// it.
     std::vector<std::size_t> channels;
     std::vector<std::size_t> earlier;
-    /// The channels whose seats it does not all use equally often. Only for these does it matter
-    /// to other graphs how often it runs.
+    /// The channels whose participants it does not all use equally often. Only for these does it
+    /// matter to other graphs how often it runs.
     std::vector<std::size_t> unbalanced;
   };
 

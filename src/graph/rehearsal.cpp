@@ -17,7 +17,7 @@ Rehearsal::Rehearsal(const std::vector<RehearsedRun>& runs, const Surroundings& 
   for (std::size_t run = 0; run < runs.size(); ++run) add_run(run);
   add_turns();
   for (Instance& instance : instances_) {
-    if (!surroundings.is_over(instance.name)) add_seats(instance, surroundings);
+    if (!surroundings.is_over(instance.name)) add_participants(instance, surroundings);
   }
   waits_.solve();
 }
@@ -47,7 +47,7 @@ void Rehearsal::add_run(std::size_t run) {
     Vertex& vertex = vertices_[place];
     vertex.use = index;
     vertex.instance = instance_named(name, meeting);
-    instances_[vertex.instance].vertices[use.seat] = place;
+    instances_[vertex.instance].vertices[use.participant] = place;
 
     const CollectiveCall& call = *graph.nodes[use.node].call;
     if (call.kind != CollectiveKind::send) {
@@ -85,18 +85,18 @@ std::size_t Rehearsal::instance_named(const InstanceName& name, const Meeting& m
   const auto [entry, is_new] = places_.try_emplace(name, instances_.size());
   if (is_new) {
     instances_.push_back({.name = name, .meeting = &meeting, .met = waits_.add_all_of()});
-    instances_.back().vertices.resize(meeting.seats());
+    instances_.back().vertices.resize(meeting.participants());
   }
   return entry->second;
 }
 
-void Rehearsal::add_seats(Instance& instance, const Surroundings& surroundings) {
-  for (std::size_t seat = 0; seat < instance.vertices.size(); ++seat) {
-    if (const std::optional<std::size_t> vertex = instance.vertices[seat]) {
+void Rehearsal::add_participants(Instance& instance, const Surroundings& surroundings) {
+  for (std::size_t participant = 0; participant < instance.vertices.size(); ++participant) {
+    if (const std::optional<std::size_t> vertex = instance.vertices[participant]) {
       waits_.add_wait(instance.met, vertices_[*vertex].reached);
-    } else if (!surroundings.comes_anyway(instance.name, seat)) {
-      const auto run = surroundings.comes_after(*instance.meeting, seat);
-      instance.empty_seats.push_back({seat, run});
+    } else if (!surroundings.comes_anyway(instance.name, participant)) {
+      const auto run = surroundings.comes_after(*instance.meeting, participant);
+      instance.missing_participants.push_back({participant, run});
       // Nothing ends a wait for any of none.
       waits_.add_wait(instance.met, run ? run_ends_[*run] : waits_.add_any_of());
     }

@@ -43,11 +43,14 @@ class Surroundings {
  public:
   /// Whether the instance holds nobody up, whoever comes.
   [[nodiscard]] virtual bool is_over(const InstanceName& instance) const = 0;
-  /// For a seat that none of the runs takes: whether somebody else has taken it, or still may.
-  [[nodiscard]] virtual bool comes_anyway(const InstanceName& instance, std::size_t seat) const = 0;
-  /// For a seat that does not come anyway: the rehearsed run, if any, whose successors may take it.
+  /// For a participant that is in none of the runs: whether it has come from elsewhere, or still
+  /// may.
+  [[nodiscard]] virtual bool comes_anyway(const InstanceName& instance,
+                                          std::size_t participant) const = 0;
+  /// For a participant that does not come anyway: the rehearsed run, if any, whose successors may
+  /// supply it.
   [[nodiscard]] virtual std::optional<std::size_t> comes_after(const Meeting& meeting,
-                                                               std::size_t seat) const = 0;
+                                                               std::size_t participant) const = 0;
 
  protected:
   ~Surroundings() = default;
@@ -83,8 +86,8 @@ class Rehearsal {
     const VariableOptions* variable = nullptr;
   };
 
-  struct EmptySeat {
-    std::size_t seat = 0;
+  struct MissingParticipant {
+    std::size_t participant = 0;
     /// Without one, nobody will ever take it.
     std::optional<std::size_t> comes_after;
   };
@@ -92,9 +95,9 @@ class Rehearsal {
   struct Instance {
     InstanceName name;
     const Meeting* meeting = nullptr;
-    /// By seat.
+    /// By participant.
     std::vector<std::optional<std::size_t>> vertices;
-    std::vector<EmptySeat> empty_seats;
+    std::vector<MissingParticipant> missing_participants;
     /// In `waits_`: that none is missing.
     std::size_t met = 0;
   };
@@ -106,7 +109,7 @@ class Rehearsal {
   void add_run(std::size_t run);
   void add_turns();
   std::size_t instance_named(const InstanceName& name, const Meeting& meeting);
-  void add_seats(Instance& instance, const Surroundings& surroundings);
+  void add_participants(Instance& instance, const Surroundings& surroundings);
 
   [[nodiscard]] const std::vector<std::size_t>& successors(std::size_t vertex) const;
   [[nodiscard]] bool is_stuck(std::size_t vertex) const;

@@ -22,10 +22,10 @@ void check_races(const Stage& stage) {
     for (const GraphData* graph : sequence.graphs) {
       for (const WaitGraph::Use& use : graph->waits.uses) {
         const Meeting& meeting = graph->waits.meetings[use.meeting];
-        const Device device = meeting.device(use.seat);
+        const Device device = meeting.device(use.participant);
         const std::string_view group = meeting.group ? std::string_view(meeting.group->name()) : "";
         const User& first =
-            users.try_emplace({meeting.key, group, use.seat, device}, User{&sequence, graph})
+            users.try_emplace({meeting.key, group, use.participant, device}, User{&sequence, graph})
                 .first->second;
         if (first.sequence == &sequence) continue;
         refuse(
@@ -64,12 +64,15 @@ void ChannelIndex::add(const GraphData& graph) {
   std::vector<std::map<std::size_t, std::size_t>> counts(own.size());
   for (const WaitGraph::Use& use : graph.waits.uses) {
     uses.channels.push_back(channels[use.meeting]);
-    uses.earlier.push_back(counts[use.meeting][use.seat]++);
+    uses.earlier.push_back(counts[use.meeting][use.participant]++);
   }
   for (std::size_t meeting = 0; meeting < own.size(); ++meeting) {
-    const auto& by_seat = counts[meeting];
-    const auto differs = [&](const auto& seat) { return seat.second != by_seat.begin()->second; };
-    if (by_seat.size() < own[meeting].seats() || std::ranges::any_of(by_seat, differs)) {
+    const auto& by_participant = counts[meeting];
+    const auto differs = [&](const auto& participant) {
+      return participant.second != by_participant.begin()->second;
+    };
+    if (by_participant.size() < own[meeting].participants() ||
+        std::ranges::any_of(by_participant, differs)) {
       uses.unbalanced.push_back(channels[meeting]);
     }
   }

@@ -1,6 +1,7 @@
 // Whether the n-th use of a key by one device agrees with the n-th by the others. Over a schedule a
-// seat's uses are a few *patterns*, each repeated. Two patterns of p and q uses that agree for p +
-// q in a row agree for as long as both go on (Fine and Wilf), so the repeats need not be walked.
+// participant's uses are a few *patterns*, each repeated. Two patterns of p and q uses that agree
+// for p + q in a row agree for as long as both go on (Fine and Wilf), so the repeats need not be
+// walked.
 
 #include <algorithm>
 #include <map>
@@ -29,20 +30,20 @@ struct Pattern {
   UseCount length = 0;
 };
 
-struct Seat {
+struct Participant {
   std::vector<Pattern> patterns;
   UseCount length = 0;
 };
 
 struct ChannelUses {
-  std::map<std::size_t, Seat> seats;
+  std::map<std::size_t, Participant> participants;
   /// Whether the numbers of later uses depend on data.
   bool has_lost_count = false;
 };
 
 class Cursor {
  public:
-  explicit Cursor(const Seat& seat) : patterns_(seat.patterns) {}
+  explicit Cursor(const Participant& participant) : patterns_(participant.patterns) {}
 
   [[nodiscard]] bool at_end() const { return patterns_.empty(); }
   [[nodiscard]] UseCount left() const { return patterns_[0].length - done_; }
@@ -78,24 +79,25 @@ void compare(const Meeting& meeting, Cursor one, Cursor other) {
   }
 }
 
-bool knows_its_shapes(const Seat& seat) {
-  return std::ranges::all_of(seat.patterns, [](const Pattern& pattern) {
+bool knows_its_shapes(const Participant& participant) {
+  return std::ranges::all_of(participant.patterns, [](const Pattern& pattern) {
     return std::ranges::all_of(
         pattern.uses, [](const KeyUse& use) { return use.signature().type.shape.is_known(); });
   });
 }
 
-// Two seats that agree with a third agree with each other only if the third knows its shapes. So
-// each is compared with the first that does, and with a few before that one.
-void compare_seats(const Meeting& meeting, const ChannelUses& channel) {
+// Two participants that agree with a third agree with each other only if the third knows its
+// shapes. So each is compared with the first that does, and with a few before that one.
+void compare_participants(const Meeting& meeting, const ChannelUses& channel) {
   constexpr std::size_t most_unsure = 8;
-  std::vector<const Seat*> references;
+  std::vector<const Participant*> references;
   bool has_sure_one = false;
-  for (const auto& [place, seat] : channel.seats) {
-    for (const Seat* reference : references) compare(meeting, Cursor(*reference), Cursor(seat));
+  for (const auto& [place, participant] : channel.participants) {
+    for (const Participant* reference : references)
+      compare(meeting, Cursor(*reference), Cursor(participant));
     if (has_sure_one) continue;
-    has_sure_one = knows_its_shapes(seat);
-    if (has_sure_one || references.size() < most_unsure) references.push_back(&seat);
+    has_sure_one = knows_its_shapes(participant);
+    if (has_sure_one || references.size() < most_unsure) references.push_back(&participant);
   }
 }
 
@@ -105,25 +107,27 @@ void append(std::vector<ChannelUses>& channels, const ChannelIndex& index,
   for (const GraphData* graph : graphs) {
     auto channel = index.of(*graph).channels.begin();
     for (const WaitGraph::Use& use : graph->waits.uses)
-      patterns[{*channel++, use.seat}].push_back({graph, &use});
+      patterns[{*channel++, use.participant}].push_back({graph, &use});
   }
   for (auto& [place, uses] : patterns) {
     if (channels[place.first].has_lost_count) continue;
-    Seat& seat = channels[place.first].seats[place.second];
+    Participant& participant = channels[place.first].participants[place.second];
     const UseCount length = UseCount{rounds} * static_cast<UseCount>(uses.size());
-    seat.patterns.push_back({std::move(uses), length});
-    seat.length += length;
+    participant.patterns.push_back({std::move(uses), length});
+    participant.length += length;
   }
 }
 
-// The channels whose seats, after an unknown number of this graph's runs, are an unknown way apart.
+// The channels whose participants, after an unknown number of this graph's runs, are an unknown way
+// apart.
 std::vector<std::size_t> uncounted(const std::vector<ChannelUses>& channels,
                                    const ChannelIndex::GraphUses& uses) {
   std::vector<std::size_t> lost = uses.unbalanced;
   for (const std::size_t channel : uses.channels) {
-    const auto& seats = channels[channel].seats;
-    // Only a sender can be ahead, and its receiver is the one other seat.
-    if (!seats.empty() && seats.begin()->second.length != seats.rbegin()->second.length)
+    const auto& participants = channels[channel].participants;
+    // Only a sender can be ahead, and its receiver is the one other participant.
+    if (!participants.empty() &&
+        participants.begin()->second.length != participants.rbegin()->second.length)
       lost.push_back(channel);
   }
   return lost;
@@ -155,7 +159,7 @@ void check_agreements(std::span<const Stage> stages, const ChannelIndex& index) 
   }
 
   for (std::size_t channel = 0; channel < channels.size(); ++channel) {
-    compare_seats(*index.meetings()[channel], channels[channel]);
+    compare_participants(*index.meetings()[channel], channels[channel]);
   }
 }
 

@@ -10,8 +10,8 @@
 
 #include "core/hash.hpp"
 #include "graph/channel_index.hpp"
+#include "graph/participant_owners.hpp"
 #include "graph/rehearsal.hpp"
-#include "graph/seat_owners.hpp"
 
 namespace rondo {
 namespace {
@@ -37,7 +37,7 @@ std::size_t period_of(const std::vector<std::uint64_t>& items) {
 class Player final : private Surroundings {
  public:
   explicit Player(const ChannelIndex& index) : index_(index), uncounted_(index.meetings().size()) {
-    for (const Meeting* meeting : index.meetings()) uses_.emplace_back(meeting->seats());
+    for (const Meeting* meeting : index.meetings()) uses_.emplace_back(meeting->participants());
   }
 
   void play(const Stage& stage) {
@@ -68,12 +68,13 @@ class Player final : private Surroundings {
   [[nodiscard]] bool is_over(const InstanceName& instance) const override {
     return uncounted_[instance.channel];
   }
-  [[nodiscard]] bool comes_anyway(const InstanceName& instance, std::size_t seat) const override {
-    return instance.number < uses_[instance.channel][seat];
+  [[nodiscard]] bool comes_anyway(const InstanceName& instance,
+                                  std::size_t participant) const override {
+    return instance.number < uses_[instance.channel][participant];
   }
   [[nodiscard]] std::optional<std::size_t> comes_after(const Meeting& meeting,
-                                                       std::size_t seat) const override {
-    return later_runs_.find(meeting, seat);
+                                                       std::size_t participant) const override {
+    return later_runs_.find(meeting, participant);
   }
 
   [[nodiscard]] bool is_spent() const {
@@ -157,8 +158,8 @@ class Player final : private Surroundings {
     return hash;
   }
 
-  // None of the runs ends, so telling which seats their successors would take changes only the
-  // words.
+  // None of the runs ends, so telling which participants their successors would supply changes only
+  // the words.
   Status verdict(const std::vector<RehearsedRun>& runs, const std::vector<std::size_t>& owners) {
     for (std::size_t run = 0; run < runs.size(); ++run) {
       const std::size_t each = owners[run];
@@ -178,7 +179,7 @@ class Player final : private Surroundings {
     RehearsedRun run{graph_at(sequence, position_[sequence])};
     const ChannelIndex::GraphUses& uses = index_.of(*run.graph);
     for (std::size_t use = 0; use < uses.channels.size(); ++use) {
-      const UseCount ended = uses_[uses.channels[use]][run.graph->waits.uses[use].seat];
+      const UseCount ended = uses_[uses.channels[use]][run.graph->waits.uses[use].participant];
       run.instances.push_back(
           {uses.channels[use], ended + static_cast<UseCount>(uses.earlier[use])});
     }
@@ -200,20 +201,21 @@ class Player final : private Surroundings {
         const UseCount runs = (target[each] + later) / length - (position_[each] + later) / length;
         if (runs == 0) continue;
         auto channel = index_.of(*graph).channels.begin();
-        for (const WaitGraph::Use& use : graph->waits.uses) uses_[*channel++][use.seat] += runs;
+        for (const WaitGraph::Use& use : graph->waits.uses)
+          uses_[*channel++][use.participant] += runs;
       }
     }
     position_ = target;
   }
 
   const ChannelIndex& index_;
-  /// By channel and seat: the uses of the runs that have ended.
+  /// By channel and participant: the uses of the runs that have ended.
   std::vector<std::vector<UseCount>> uses_;
   /// By channel: whether data has decided the counts, so that no wait on it is certain.
   std::vector<bool> uncounted_;
   std::int64_t work_ = 0;
   /// Empty until a verdict is wanted.
-  SeatOwners later_runs_;
+  ParticipantOwners later_runs_;
 
   std::vector<const Sequence*> sequences_;
   Position position_;

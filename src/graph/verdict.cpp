@@ -27,7 +27,8 @@ class Rehearsal::Explanation {
       }
     }
     for (const std::size_t vertex : stuck_uses_) {
-      device_waits_.try_emplace(instance_of(vertex).meeting->device(use_of(vertex).seat), vertex);
+      device_waits_.try_emplace(instance_of(vertex).meeting->device(use_of(vertex).participant),
+                                vertex);
       run_waits_.try_emplace(rehearsal.vertices_[vertex].run, vertex);
     }
   }
@@ -68,13 +69,14 @@ class Rehearsal::Explanation {
     return to_string(*instance_of(vertex).meeting);
   }
 
-  [[nodiscard]] std::string why_empty(const Instance& instance, const EmptySeat& empty) const {
+  [[nodiscard]] std::string why_empty(const Instance& instance,
+                                      const MissingParticipant& empty) const {
     if (empty.comes_after) {
       const std::size_t wait = run_waits_.at(*empty.comes_after);
       return &instance_of(wait) != &instance ? "waiting for " + describe_cause(wait)
                                              : "and comes only in a run after this one";
     }
-    const auto wait = device_waits_.find(instance.meeting->device(empty.seat));
+    const auto wait = device_waits_.find(instance.meeting->device(empty.participant));
     const bool waits_elsewhere =
         wait != device_waits_.end() && &instance_of(wait->second) != &instance;
     return waits_elsewhere ? "waiting for " + describe_cause(wait->second)
@@ -86,18 +88,18 @@ class Rehearsal::Explanation {
     const Meeting& meeting = *instance.meeting;
     std::vector<std::size_t> there;
     std::map<std::string, std::vector<std::size_t>> missing;
-    for (std::size_t seat = 0; seat < instance.vertices.size(); ++seat) {
-      const auto vertex = instance.vertices[seat];
+    for (std::size_t participant = 0; participant < instance.vertices.size(); ++participant) {
+      const auto vertex = instance.vertices[participant];
       if (!vertex) continue;
       if (rehearsal_.waits_.ends(rehearsal_.vertices_[*vertex].reached)) {
-        there.push_back(seat);
+        there.push_back(participant);
       } else {
-        missing["waiting for " + describe_cause(*causes_[*vertex])].push_back(seat);
+        missing["waiting for " + describe_cause(*causes_[*vertex])].push_back(participant);
       }
     }
-    for (const EmptySeat& empty : instance.empty_seats) {
+    for (const MissingParticipant& empty : instance.missing_participants) {
       if (!empty.comes_after || !rehearsal_.ends(*empty.comes_after))
-        missing[why_empty(instance, empty)].push_back(empty.seat);
+        missing[why_empty(instance, empty)].push_back(empty.participant);
     }
 
     const Node& node = node_of(stuck);
@@ -107,8 +109,8 @@ class Rehearsal::Explanation {
     if (node.call->kind == CollectiveKind::send)
       line += fmt::format(", at its capacity of {}", node.call->capacity);
     line += ')';
-    for (const auto& [reason, seats] : missing) {
-      line += fmt::format("; {} missing, {}", devices_are(meeting, seats), reason);
+    for (const auto& [reason, participants] : missing) {
+      line += fmt::format("; {} missing, {}", devices_are(meeting, participants), reason);
     }
     return line;
   }

@@ -74,7 +74,7 @@ class Reducer {
     if (is_new) waits_.meetings.push_back(entry->first);
     const std::size_t vertex = add_vertex(distinct(std::move(before)));
     waits_.uses.push_back(
-        {ends_.size(), rank, entry->second, Meeting::seat_of(call, device), vertex});
+        {ends_.size(), rank, entry->second, Meeting::participant_of(call, device), vertex});
     return vertex;
   }
 

@@ -20,7 +20,7 @@ struct WaitGraph {
     std::size_t rank = 0;
     /// The meeting's place in `meetings`.
     std::size_t meeting = 0;
-    std::size_t seat = 0;
+    std::size_t participant = 0;
     std::size_t vertex = 0;
   };
 

@@ -50,7 +50,7 @@ double streaming_cost(DType dtype) noexcept {
 template <class Loop>
 Kernel elementwise_kernel(Loop loop, double nanoseconds_each) {
   return [loop, nanoseconds_each](KernelContext& context) {
-    // Not even the dearest loop is worth splitting at this count.
+    // Not even the costliest loop is worth splitting at this count.
     constexpr std::int64_t few = 256;
     Inputs<arity<Loop>> inputs;
     for (std::size_t index = 0; index < inputs.size(); ++index) {

@@ -134,11 +134,11 @@ struct ProgramGraph {
 struct Condition {
   /// The place and the node, as messages start.
   std::string subject;
-  /// Among the outputs of the lane's one graph.
+  /// Among the outputs of the strand's one graph.
   std::size_t output = 0;
 };
 
-/// What `early_stopping` and `keep_best` ask of a lane.
+/// What `early_stopping` and `keep_best` ask of a strand.
 struct Monitor {
   /// The metric that decides: its name, its graph, and its place among that graph's.
   std::string name;
@@ -146,7 +146,7 @@ struct Monitor {
   std::size_t metric = 0;
   bool is_higher_better = false;
   double min_delta = 0;
-  /// The lane ends after this many epochs in a row that are not the best.
+  /// The strand ends after this many epochs in a row that are not the best.
   std::optional<std::int64_t> patience{};
   bool keeps_best = true;
   /// The names of the variables that go back to the best epoch's values.
@@ -157,9 +157,9 @@ struct Monitor {
   std::optional<Graph> swapping{};
 };
 
-/// One loop of runs in an entry of `run`: in each round, each of its graphs takes a turn. A
-/// `together` has a lane for each graph, and any other entry has one lane.
-struct ScheduleLane {
+/// A *strand* is one loop of runs in an entry of `run`: in each round, each of its graphs takes a
+/// turn. A `together` has a strand for each graph, and any other entry has one strand.
+struct ScheduleStrand {
   std::vector<std::size_t> graphs;
   std::int64_t rounds = 1;
   /// Whether a turn lasts to the end of the graph's epoch, and not just for one run.
@@ -172,10 +172,10 @@ struct ScheduleLane {
   [[nodiscard]] bool is_skipped() const noexcept { return rounds == 0 || steps == 0; }
 };
 
-/// Its lanes run side by side, and no graph is in two of them.
+/// Its strands run side by side, and no graph is in two of them.
 struct RunEntry {
   std::string origin;
-  std::vector<ScheduleLane> lanes;
+  std::vector<ScheduleStrand> strands;
 };
 
 struct ProgramDefinition {

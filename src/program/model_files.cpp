@@ -71,7 +71,7 @@ Program ModelFiles::program_of(Graph graph, std::vector<std::string> output_name
     only.changes_variables |= node.writes_variable();
     only.fingerprint = mix(only.fingerprint, hash_text(node.name + node.op->name));
   }
-  const RunEntry once{.origin = paths_[0].string(), .lanes = {ScheduleLane{.graphs = {0}}}};
+  const RunEntry once{.origin = paths_[0].string(), .strands = {ScheduleStrand{.graphs = {0}}}};
   return ProgramDefinition::program({.devices = data.devices,
                                      .graphs = {only},
                                      .schedule = {once},

@@ -191,10 +191,10 @@ std::vector<Stage> stages_of(const ProgramDefinition& program) {
   std::vector<Stage> stages;
   for (const RunEntry& entry : program.schedule) {
     Stage& stage = stages.emplace_back(Stage{.origin = entry.origin});
-    for (const ScheduleLane& lane : entry.lanes) {
-      Sequence sequence{.rounds = lane.is_skipped() ? 0 : lane.rounds,
-                        .is_open_ended = lane.by_epoch || lane.until};
-      for (const std::size_t graph : lane.graphs)
+    for (const ScheduleStrand& strand : entry.strands) {
+      Sequence sequence{.rounds = strand.is_skipped() ? 0 : strand.rounds,
+                        .is_open_ended = strand.by_epoch || strand.until};
+      for (const std::size_t graph : strand.graphs)
         sequence.graphs.push_back(GraphData::of(program.graphs[graph].graph).get());
       stage.sequences.push_back(std::move(sequence));
     }

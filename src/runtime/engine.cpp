@@ -35,7 +35,7 @@ Throttle::Load load_of(const Binding& binding) {
 }
 
 bool is_open_ended(const RunRequest& request) noexcept {
-  return request.ballot || request.executable().plan.is_open_ended;
+  return request.vote_context || request.executable().plan.is_open_ended;
 }
 
 const TensorType& type_of(const TensorType* type, const void* /*first*/) noexcept { return *type; }
@@ -163,10 +163,10 @@ std::shared_ptr<const Binding> Engine::binding_for(const Graph& graph, const Fee
 }
 
 Future<Outputs> Engine::run(const Graph& graph, std::vector<Tensor> feeds,
-                            const RunOptions& options, EnsembleLane lane) {
+                            const RunOptions& options, EnsembleStrand strand) {
   RunRequest request = make_request(options);
   request.feeds = std::move(feeds);
-  request.lane = std::move(lane);
+  request.strand = std::move(strand);
   for (const Tensor& feed : request.feeds) note_fed(feed);
   return start(graph, request, [&] { return binding_for(graph, request.feeds); });
 }
@@ -269,7 +269,7 @@ Future<Outputs> Engine::start(const Graph& graph, RunRequest& request,
     forfeit(request, cause);
     // Nobody need look at an eager call's result.
     if (request.is_eager && cause.code() != Code::cancelled) {
-      cluster_.callers().note_throw(request.ballot.has_value());
+      cluster_.callers().note_throw(request.vote_context.has_value());
       throw;
     }
     return failed_future<Outputs>(watch_for_throw(request, cause), scheduler_);
@@ -296,7 +296,7 @@ bool Engine::may_run_here(const RunRequest& request) noexcept {
   };
   const Plan& plan = request.executable().plan;
   return request.binding->is_brief && plan.outline.processes.size() <= 1 && !request.deadline &&
-         !request.lane.ensemble && may_compute_here(request.body_host_outputs.has_value()) &&
+         !request.strand.ensemble && may_compute_here(request.body_host_outputs.has_value()) &&
          std::ranges::all_of(request.feeds, is_on_host) &&
          std::ranges::all_of(request.late_feeds, has_come) &&
          (request.is_eager ? !eager_.give_way() : (request.id + 1) % runs_a_turn != 0);
@@ -327,7 +327,7 @@ void Engine::launch(RunRequest& request) {
   std::unique_ptr<Run> owned = run_for(request);
   const std::lock_guard in_order(start_mutex_);
   const Plan& plan = request.executable().plan;
-  if (spread().processes() > 1) number_ballot(request, plan.outline);
+  if (spread().processes() > 1) number_vote(request, plan.outline);
   const bool is_sure_to_end = !is_open_ended(request) && open_ended_runs_ == 0;
   owned->turns.plan(request.is_ordered, is_sure_to_end);
   // A run that takes no turns would see an update before it could be undone.

@@ -76,7 +76,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   [[nodiscard]] bool is_replicated(const Variable& variable);
 
   Future<Outputs> run(const Graph& graph, std::vector<Tensor> feeds, const RunOptions& options,
-                      EnsembleLane lane = {});
+                      EnsembleStrand strand = {});
   /// For an eager call: a graph that the caller has compiled, and feeds that may not be there yet.
   /// It writes the `results`, may wait for room, and throws for a mistake.
   Future<Outputs> run(const Graph& graph, std::shared_ptr<const Binding> binding,
@@ -141,9 +141,9 @@ class Engine : public std::enable_shared_from_this<Engine> {
   void log_end(const RunRequest& request, const Status& outcome) const;
   /// Spends the uses of keys of a run that could not be launched.
   void forfeit(RunRequest& request, const Status& cause);
-  void forfeit_ballot(RunRequest& request, const CallOutline& call, const Status& cause);
-  /// Gives the request its ballot, if its graph spans this process and others.
-  void number_ballot(RunRequest& request, const CallOutline& call);
+  void forfeit_vote(RunRequest& request, const CallOutline& call, const Status& cause);
+  /// Gives the request its vote context, if its graph spans this process and others.
+  void number_vote(RunRequest& request, const CallOutline& call);
 
   RuntimeOptions options_;
   Logger logger_;

@@ -1,5 +1,6 @@
-// Lanes of runs whose keys nobody else will join, as in one entry of a program. There a missing
-// member can come only from the lane that owns its seat, so more waits are known to be deadlocks.
+// Strands of runs whose keys nobody else will join, as in one entry of a program. There a missing
+// member can come only from the strand that owns that participant, so more waits are known to be
+// deadlocks.
 #pragma once
 
 #include <atomic>
@@ -10,17 +11,17 @@
 #include <stop_token>
 #include <vector>
 
-#include "graph/seat_owners.hpp"
+#include "graph/participant_owners.hpp"
 #include "rondo/status.hpp"
 
 namespace rondo {
 
-/// A lane starts a run only when its last has ended.
+/// A strand starts a run only when its last has ended.
 struct Ensemble {
-  explicit Ensemble(std::size_t lanes) : has_ended(lanes) {}
+  explicit Ensemble(std::size_t strands) : has_ended(strands) {}
 
   /// Complete before the first run.
-  SeatOwners seats;
+  ParticipantOwners participants;
   /// Sets the topics of its runs apart. It is the same in every process.
   std::uint64_t scope = 0;
   /// With other processes: a request that any of them has had is made of them all as one run ends.
@@ -28,14 +29,14 @@ struct Ensemble {
   std::stop_source stop_everywhere{std::nostopstate};
   /// Whether a run has failed after it had changed a variable.
   std::atomic<bool> has_failed_midway = false;
-  /// By lane.
+  /// By strand.
   std::vector<std::atomic<bool>> has_ended;
   /// What was in flight when its deadline was first found to have passed. Only the rendezvous
   /// touches it.
   Status overdue;
 };
 
-struct EnsembleLane {
+struct EnsembleStrand {
   /// Null for a run that is in none.
   std::shared_ptr<Ensemble> ensemble;
   std::size_t index = 0;

@@ -15,13 +15,13 @@ Tensors waiting_values(Engine& engine, const Backlog& backlog) {
   std::uint64_t number = end - backlog.unreceived;
   for (Tensor& value : values) {
     const Instance* const instance = engine.rendezvous().find({channel->scope, number++});
-    if (instance == nullptr || !instance->parcel) {
+    if (instance == nullptr || !instance->send_buffer) {
       fail(Code::failed_precondition,
            "a value sent under {} is gone, so the program cannot be saved; nothing else may use "
            "or reset its keys",
            to_string(backlog.meeting));
     }
-    value = instance->parcel;
+    value = instance->send_buffer;
   }
   return values;
 }
@@ -45,7 +45,7 @@ Cluster& JobServices::cluster() const noexcept { return engine_.cluster(); }
 const Logger& JobServices::logger() const noexcept { return engine_.logger(); }
 std::size_t JobServices::memory_limit() const noexcept { return engine_.memory().limit(); }
 Gpu* JobServices::gpu(Device device) const noexcept { return engine_.gpus().find(device); }
-void JobServices::note_lane_end() const { engine_.watchdog().note_change(); }
+void JobServices::note_strand_end() const { engine_.watchdog().note_change(); }
 
 std::string JobServices::job_name() const {
   return cluster().member() ? cluster().member()->record().name() : "";
@@ -54,9 +54,9 @@ std::string JobServices::job_name() const {
 HostCheckpoint& JobServices::host_checkpoint() const noexcept { return engine_.host_checkpoint(); }
 std::shared_ptr<detail::Waiter> JobServices::waiter() const noexcept { return engine_.waiter(); }
 
-Future<Outputs> JobServices::run_in_lane(const Graph& graph, std::vector<Tensor> feeds,
-                                         const RunOptions& options, EnsembleLane lane) const {
-  return engine_.run(graph, std::move(feeds), options, std::move(lane));
+Future<Outputs> JobServices::run_in_strand(const Graph& graph, std::vector<Tensor> feeds,
+                                           const RunOptions& options, EnsembleStrand strand) const {
+  return engine_.run(graph, std::move(feeds), options, std::move(strand));
 }
 
 Future<Outputs> JobServices::run_apart(const Graph& graph, std::vector<Tensor> feeds) const {

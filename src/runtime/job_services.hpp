@@ -48,12 +48,14 @@ class JobServices {
   [[nodiscard]] HostCheckpoint& host_checkpoint() const noexcept;
 
   // The outputs of these two kinds of run may share memory with variables; see core/holder.hpp.
-  [[nodiscard]] Future<Outputs> run_in_lane(const Graph& graph, std::vector<Tensor> feeds,
-                                            const RunOptions& options, EnsembleLane lane) const;
+  [[nodiscard]] Future<Outputs> run_in_strand(const Graph& graph, std::vector<Tensor> feeds,
+                                              const RunOptions& options,
+                                              EnsembleStrand strand) const;
   /// For a graph in which nothing passes between processes. It draws no random numbers.
   [[nodiscard]] Future<Outputs> run_apart(const Graph& graph, std::vector<Tensor> feeds = {}) const;
-  /// Has the runtime look for a deadlock, since other lanes may have counted on one that has ended.
-  void note_lane_end() const;
+  /// Has the runtime look for a deadlock, since other strands may have counted on one that has
+  /// ended.
+  void note_strand_end() const;
 
   /// Fails what is pending under the keys, drops what was sent, and starts their counts afresh.
   void reset_keys(std::unordered_set<Meeting, Meeting::Hash> keys, Status cause) const;

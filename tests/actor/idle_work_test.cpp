@@ -26,7 +26,7 @@ TEST_CASE("idle work is taken oldest first, so that later work starves none") {
   CHECK(!work.has_any());
 }
 
-TEST_CASE("what one lane leaves lying goes to the pool, however busy the others are") {
+TEST_CASE("what one thread leaves lying goes to the pool, however busy the others are") {
   const std::shared_ptr<Scheduler> pool = make_pool(1);
   IdleWork work(*pool, 2);
   struct Counted : Task {

@@ -24,20 +24,20 @@ Planned plan_of(std::size_t process, std::size_t processes, std::int64_t bytes,
   const CollectiveCall call;
   const Tensor data(DType::f32, {bytes / 4});
   std::deque<Member> members(processes);
-  std::vector<Member*> seats;
+  std::vector<Member*> participants;
   for (Member& member : members) {
     member.meeting = &span->meeting;
-    member.seat = seats.size();
+    member.participant = participants.size();
     member.call = &call;
     member.is_proxy = true;
     member.input = data;
-    seats.push_back(&member);
+    participants.push_back(&member);
   }
   Arrangement arrangement;
-  arrangement.arrange(seats, tuning, span.get());
+  arrangement.arrange(participants, tuning, span.get());
   members[process].output = data;
   LocalAccess access;
-  access.open(seats, *arrangement.algorithm());
+  access.open(participants, *arrangement.algorithm());
   const Route route = make_route(*span, arrangement, access, members[process], nullptr);
   Planned planned;
   for (const Route::Stage& stage : route.stages) {

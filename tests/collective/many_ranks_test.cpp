@@ -89,11 +89,11 @@ TEST_CASE("a fold reads long runs of each input, however many ranks there are") 
   const CollectiveCall call{.kind = CollectiveKind::all_reduce};
   const Tensor input(DType::f32, {count});
   std::deque<Member> members(GENERATE(100U, 4000U));
-  std::vector<Member*> seats;
+  std::vector<Member*> participants;
   for (Member& member : members) {
     member.call = &call;
     member.input = input;
-    seats.push_back(&member);
+    participants.push_back(&member);
   }
   struct Counting final : Splitter {
     void for_each(std::int64_t given, FunctionRef<void(std::int64_t)> /*body*/) override {
@@ -103,7 +103,7 @@ TEST_CASE("a fold reads long runs of each input, however many ranks there are") 
   } threads;
   LocalAccess access;
   access.use(threads);
-  access.open(seats, pairwise_all_reduce);
+  access.open(participants, pairwise_all_reduce);
   access.perform(0, 0, {.action = Step::Action::fold_all, .count = count});
   CHECK(access.combiner().block() >= least_run);
   CHECK(threads.ranges >= 2);

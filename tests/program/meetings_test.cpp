@@ -82,8 +82,9 @@ TEST_CASE("a mismatch is found before the run, also between entries") {
 }
 
 TEST_CASE("two graphs side by side may not race for a key") {
-  const char* same_seat = "{name: y, op: Send, inputs: [x], to: 'cpu:1', key: a, device: 'cpu:0'}";
-  check_error(load_status(program(send, same_seat, "{together: [left, right]}")),
+  const char* same_participant =
+      "{name: y, op: Send, inputs: [x], to: 'cpu:1', key: a, device: 'cpu:0'}";
+  check_error(load_status(program(send, same_participant, "{together: [left, right]}")),
               Code::invalid_argument, {"\"left\"", "\"right\"", "key \"a\""});
 }
 

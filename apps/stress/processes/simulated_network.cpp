@@ -21,9 +21,10 @@ class SimulatedNetwork::End final : public Network {
   ~End() override {
     const std::lock_guard lock(whole_->mutex_);
     whole_->processes_[own_].clock = nullptr;
-    whole_->processes_[own_].lanes.clear();
+    whole_->processes_[own_].match_queues.clear();
     for (Process& other : whole_->processes_)
-      std::erase_if(other.lanes, [&](const auto& lane) { return lane.first.first == own_; });
+      std::erase_if(other.match_queues,
+                    [&](const auto& match_queue) { return match_queue.first.first == own_; });
     whole_->processes_[own_].abandoned_memory.clear();
   }
 
@@ -58,24 +59,25 @@ class SimulatedNetwork::End final : public Network {
     ++whole_->chunks_sent_;
     if (!shares_memory(to)) whole_->bytes_between_hosts_ += data.size();
     Process& receiver = whole_->processes_[to];
-    Lane& lane = receiver.lanes[{own_, tag}];
-    lane.sends.push_back({.due = whole_->ring(to),
-                          .data = {const_cast<std::byte*>(data.data()), data.size()},
-                          .owner = owner,
-                          .round = sender.round + 1});
+    MatchQueue& match_queue = receiver.match_queues[{own_, tag}];
+    match_queue.sends.push_back({.due = whole_->ring(to),
+                                 .data = {const_cast<std::byte*>(data.data()), data.size()},
+                                 .owner = owner,
+                                 .round = sender.round + 1});
     if (shares_memory(to)) {
-      Carriage& sent = lane.sends.back();
+      Carriage& sent = match_queue.sends.back();
       sent.copy.assign(data.begin(), data.end());
       sent.data = sent.copy;
       return;
     }
     // It no longer polls, but a network card needs no help to write.
-    if (receiver.has_abandoned && !lane.receives.empty()) whole_->deliver(lane, own_, to);
+    if (receiver.has_abandoned && !match_queue.receives.empty())
+      whole_->deliver(match_queue, own_, to);
   }
   void receive_data(std::size_t from, std::uint32_t tag, std::span<std::byte> data,
                     void* owner) override {
     const std::lock_guard lock(whole_->mutex_);
-    whole_->processes_[own_].lanes[{from, tag}].receives.push_back(
+    whole_->processes_[own_].match_queues[{from, tag}].receives.push_back(
         {whole_->ring(own_, false), data, owner});
   }
 
@@ -85,7 +87,7 @@ class SimulatedNetwork::End final : public Network {
   void borrow_data(std::size_t from, std::uint32_t tag, const std::byte*& place,
                    void* owner) override {
     const std::lock_guard lock(whole_->mutex_);
-    whole_->processes_[own_].lanes[{from, tag}].receives.push_back(
+    whole_->processes_[own_].match_queues[{from, tag}].receives.push_back(
         {.due = whole_->ring(own_, false), .owner = owner, .place = &place});
   }
   // It is spoilt, so that a later read gives a wrong result.
@@ -103,15 +105,15 @@ class SimulatedNetwork::End final : public Network {
   bool poll(Listener& listener) override {
     for (bool has_news = false;; has_news = true) {
       std::unique_lock lock(whole_->mutex_);
-      const std::optional<Letter> letter = whole_->take(own_);
+      const std::optional<Delivery> delivery = whole_->take(own_);
       lock.unlock();
-      if (!letter) return has_news;
-      if (letter->is_loss) {
-        listener.on_lost(letter->from, "has died");
-      } else if (letter->owner != nullptr) {
-        listener.on_carried(letter->owner);
+      if (!delivery) return has_news;
+      if (delivery->is_loss) {
+        listener.on_lost(delivery->from, "has died");
+      } else if (delivery->owner != nullptr) {
+        listener.on_carried(delivery->owner);
       } else {
-        listener.on_message(letter->from, letter->message);
+        listener.on_message(delivery->from, delivery->message);
       }
     }
   }
@@ -216,22 +218,23 @@ bool SimulatedNetwork::is_dead_at_send(std::size_t process) {
 void SimulatedNetwork::die(std::size_t process) {
   Process& dead = processes_[process];
   dead.is_dead = dead.is_cut_off = true;
-  dead.letters.clear();
+  dead.deliveries.clear();
   for (std::size_t peer = 0; peer < processes_.size(); ++peer) {
     if (peer == process) continue;
     if (random_.one_in(2)) {
-      auto& letters = processes_[peer].letters;
+      auto& deliveries = processes_[peer].deliveries;
       const auto is_its = [&](const auto& each) { return each.second.from == process; };
-      std::size_t kept = random_.below(std::ranges::count_if(letters, is_its) + 1);
-      for (auto each = letters.begin(); each != letters.end();) {
+      std::size_t kept = random_.below(std::ranges::count_if(deliveries, is_its) + 1);
+      for (auto each = deliveries.begin(); each != deliveries.end();) {
         const bool is_lost = is_its(*each) && kept == 0;
         if (is_its(*each) && kept > 0) --kept;
-        each = is_lost ? letters.erase(each) : std::next(each);
+        each = is_lost ? deliveries.erase(each) : std::next(each);
       }
     }
     post(peer, {.from = process, .is_loss = true});
-    for (auto& [source, lane] : processes_[peer].lanes) {
-      if (source.first == process) lane.escaped = random_.below(lane.sends.size() + 1);
+    for (auto& [source, match_queue] : processes_[peer].match_queues) {
+      if (source.first == process)
+        match_queue.escaped = random_.below(match_queue.sends.size() + 1);
     }
     post(process, {.from = peer, .is_loss = true});
   }
@@ -251,23 +254,23 @@ Instant SimulatedNetwork::ring(std::size_t process, bool is_sent) {
   return due;
 }
 
-// A letter that must wait for an earlier one is taken by the poll for that.
-void SimulatedNetwork::post(std::size_t to, Letter letter) {
-  Instant& due = processes_[to].last_due[letter.from];
-  const Instant own_due = ring(to, letter.owner == nullptr);
-  if (round_length_ && letter.owner != nullptr) {
-    processes_[to].letters.emplace(own_due, std::move(letter));
+// A delivery that must wait for an earlier one is taken by the poll for that.
+void SimulatedNetwork::post(std::size_t to, Delivery delivery) {
+  Instant& due = processes_[to].last_due[delivery.from];
+  const Instant own_due = ring(to, delivery.owner == nullptr);
+  if (round_length_ && delivery.owner != nullptr) {
+    processes_[to].deliveries.emplace(own_due, std::move(delivery));
     return;
   }
   due = std::max(due, own_due);
-  processes_[to].letters.emplace(due, std::move(letter));
+  processes_[to].deliveries.emplace(due, std::move(delivery));
 }
 
-void* SimulatedNetwork::deliver(Lane& lane, std::size_t from, std::size_t to) {
-  Carriage sent = std::move(lane.sends[0]);
-  const Carriage received = std::move(lane.receives[0]);
-  lane.sends.pop_front();
-  lane.receives.pop_front();
+void* SimulatedNetwork::deliver(MatchQueue& match_queue, std::size_t from, std::size_t to) {
+  Carriage sent = std::move(match_queue.sends[0]);
+  const Carriage received = std::move(match_queue.receives[0]);
+  match_queue.sends.pop_front();
+  match_queue.receives.pop_front();
   const bool borrows = received.place != nullptr;
   if ((!borrows && sent.data.size() != received.data.size()) || sent.data.size() > chunk_bytes_)
     throw Error(Code::internal, "a send and its receive differ in length, or are too long");
@@ -282,30 +285,30 @@ void* SimulatedNetwork::deliver(Lane& lane, std::size_t from, std::size_t to) {
   return received.owner;
 }
 
-std::optional<SimulatedNetwork::Letter> SimulatedNetwork::take(std::size_t process) {
+std::optional<SimulatedNetwork::Delivery> SimulatedNetwork::take(std::size_t process) {
   Process& own = processes_[process];
   const Instant now = own.clock->now();
   if (own.is_cut_off && !own.is_dead) return std::nullopt;
-  for (auto& [source, lane] : own.lanes) {
+  for (auto& [source, match_queue] : own.match_queues) {
     // Only a poll takes data from shared memory, and none does once that is abandoned.
     const bool is_dropped =
         own.has_abandoned && !hosts_.empty() && hosts_[source.first] == hosts_[process];
-    const bool is_stuck =
-        own.is_dead || is_dropped || (processes_[source.first].is_cut_off && lane.escaped == 0);
-    if (is_stuck || lane.sends.empty() || lane.receives.empty() ||
-        std::max(lane.sends[0].due, lane.receives[0].due) > now) {
+    const bool is_stuck = own.is_dead || is_dropped ||
+                          (processes_[source.first].is_cut_off && match_queue.escaped == 0);
+    if (is_stuck || match_queue.sends.empty() || match_queue.receives.empty() ||
+        std::max(match_queue.sends[0].due, match_queue.receives[0].due) > now) {
       continue;
     }
-    if (lane.escaped > 0) --lane.escaped;
-    return Letter{.from = source.first, .owner = deliver(lane, source.first, process)};
+    if (match_queue.escaped > 0) --match_queue.escaped;
+    return Delivery{.from = source.first, .owner = deliver(match_queue, source.first, process)};
   }
-  if (own.letters.empty() || own.letters.begin()->first > now) return std::nullopt;
-  Letter letter = std::move(own.letters.extract(own.letters.begin()).mapped());
-  own.round = std::max(own.round, letter.round);
-  for (auto& [source, lane] : own.lanes) {
-    if (letter.is_loss && source.first == letter.from) lane.escaped = 0;
+  if (own.deliveries.empty() || own.deliveries.begin()->first > now) return std::nullopt;
+  Delivery delivery = std::move(own.deliveries.extract(own.deliveries.begin()).mapped());
+  own.round = std::max(own.round, delivery.round);
+  for (auto& [source, match_queue] : own.match_queues) {
+    if (delivery.is_loss && source.first == delivery.from) match_queue.escaped = 0;
   }
-  return letter;
+  return delivery;
 }
 
 }  // namespace rondo::stress

@@ -79,7 +79,7 @@ class SimulatedNetwork : public std::enable_shared_from_this<SimulatedNetwork> {
   class End;
 
   /// A message, the end of a send of data, or the news of its sender's death.
-  struct Letter {
+  struct Delivery {
     std::size_t from = 0;
     std::string message{};
     void* owner = nullptr;
@@ -98,7 +98,7 @@ class SimulatedNetwork : public std::enable_shared_from_this<SimulatedNetwork> {
     /// For a send, the length of the longest chain that ends with it.
     std::size_t round = 0;
   };
-  struct Lane {
+  struct MatchQueue {
     std::deque<Carriage> sends;
     std::deque<Carriage> receives;
     /// How many of the sends may still arrive, if the sender is cut off.
@@ -117,11 +117,11 @@ class SimulatedNetwork : public std::enable_shared_from_this<SimulatedNetwork> {
     /// By address.
     std::map<const std::byte*, std::vector<std::byte>> borrowed;
     /// By when they are due, and then in the order sent.
-    std::multimap<Instant, Letter> letters;
-    /// By sender: when its last letter is due.
+    std::multimap<Instant, Delivery> deliveries;
+    /// By sender: when its last delivery is due.
     std::vector<Instant> last_due;
     /// By sender and tag.
-    std::map<std::pair<std::size_t, std::uint32_t>, Lane> lanes;
+    std::map<std::pair<std::size_t, std::uint32_t>, MatchQueue> match_queues;
     Traffic::Sent sent;
     /// The length of the longest chain that has come here.
     std::size_t round = 0;
@@ -130,15 +130,15 @@ class SimulatedNetwork : public std::enable_shared_from_this<SimulatedNetwork> {
   /// Has the process poll a random time from now, and gives when. `is_sent` is false for news that
   /// does not cross the network.
   Instant ring(std::size_t process, bool is_sent = true);
-  void post(std::size_t to, Letter letter);
+  void post(std::size_t to, Delivery delivery);
   [[nodiscard]] std::byte* window_of(std::size_t process);
   /// Counts a send, and gives whether the process has died before it.
   bool is_dead_at_send(std::size_t process);
   void die(std::size_t process);
-  /// Copies the first send of a lane, which has a receive, and gives the receive's owner.
-  void* deliver(Lane& lane, std::size_t from, std::size_t to);
-  /// Gives a letter that is due.
-  std::optional<Letter> take(std::size_t process);
+  /// Copies the first send of a match queue, which has a receive, and gives the receive's owner.
+  void* deliver(MatchQueue& match_queue, std::size_t from, std::size_t to);
+  /// Gives a delivery that is due.
+  std::optional<Delivery> take(std::size_t process);
 
   const std::vector<std::uint32_t> hosts_;
   std::atomic<std::size_t> bytes_between_hosts_ = 0;

@@ -54,7 +54,7 @@ class Choreographer {
         (is_due(Kind::start, index, step_.culprit) || is_due(Kind::offend, index, step_.culprit)))
       return false;
     const Collective& collective = step_.collectives[index];
-    const Part& part = collective.parts[*collective.seat_of(device)];
+    const Part& part = collective.parts[*collective.participant_of(device)];
     for (std::size_t earlier = 0; earlier < index; ++earlier) {
       const bool precedes =
           earlier == part.after || step_.collectives[earlier].key == collective.key;
@@ -111,16 +111,16 @@ class Choreographer {
                                           ? crossing()
                                           : std::vector<Move>{{Kind::offend, step_.culprit}};
     moves.insert(moves.begin() + place, offence.begin(), offence.end());
-    if (step_.roll_call) start_afresh();
+    if (step_.abort_barrier) start_afresh();
   }
 
   // Some start afresh while others have yet to hear.
   void start_afresh() {
-    std::vector<Part> parts = step_.collectives[*step_.roll_call].parts;
+    std::vector<Part> parts = step_.collectives[*step_.abort_barrier].parts;
     random_.shuffle(parts);
     for (const Part& part : parts) {
       if (step_.fault != Fault::raise || part.device != step_.culprit)
-        meet(step_.moves, *step_.roll_call, part.device);
+        meet(step_.moves, *step_.abort_barrier, part.device);
       step_.moves.push_back({Kind::detach, part.device});
       step_.moves.push_back({Kind::start, part.device, step_.fresh_start});
     }

@@ -23,11 +23,11 @@ Performance::Performance(Theatre& theatre, std::size_t step)
   for (const Collective& collective : step_.collectives) {
     const Answers& answers = answers_.emplace_back(collective, static_cast<std::int64_t>(step));
     const bool is_victim = has_victim(step_.fault) && collective.node.id == step_.victim;
-    std::deque<Errand>& errands = errands_.emplace_back();
+    std::deque<RankCall>& rank_calls = rank_calls_.emplace_back();
     for (const Part& part : collective.parts) {
       const Fault flaw = is_victim && part.device == step_.culprit ? step_.fault : Fault::none;
-      errands.emplace_back(collective, errands.size(), answers, flaw, theatre.plot.keeps_poison,
-                           theatre.rig.simulated_card(part.device));
+      rank_calls.emplace_back(collective, rank_calls.size(), answers, flaw,
+                              theatre.plot.keeps_poison, theatre.rig.simulated_card(part.device));
     }
   }
 }
@@ -41,7 +41,7 @@ void Performance::play() {
   theatre_.plot.threads > 0 ? play_on_threads() : act([](int) { return true; });
   disband();
   const bool was_aborted = step_.fault == Fault::abort || step_.fault == Fault::raise;
-  if (was_aborted && !step_.roll_call) theatre_.runtime->reset(team_);
+  if (was_aborted && !step_.abort_barrier) theatre_.runtime->reset(team_);
 }
 
 void Performance::play_on_fibers() {
@@ -82,9 +82,10 @@ void Performance::make(const Move& move) {
     case Move::Kind::start:
       return start(move);
     case Move::Kind::wait:
-      return errand(*move.collective, move.device).wait();
+      return rank_call(*move.collective, move.device).wait();
     case Move::Kind::poll:
-      return static_cast<void>(errand(*move.collective, move.device).future().wait_for(move.time));
+      return static_cast<void>(
+          rank_call(*move.collective, move.device).future().wait_for(move.time));
     case Move::Kind::pause: {
       Scheduler& scheduler = *theatre_.scheduler;
       const auto over = std::make_shared<Promise<void>>(nullptr, theatre_.scheduler);
@@ -107,11 +108,12 @@ void Performance::make(const Move& move) {
 
 void Performance::start(const Move& move) {
   const Collective& collective = step_.collectives[*move.collective];
-  const Part& part = collective.parts[*collective.seat_of(move.device)];
+  const Part& part = collective.parts[*collective.participant_of(move.device)];
   const Group& group = theatre_.groups[collective.group];
-  Errand& own = errand(*move.collective, move.device);
+  RankCall& own = rank_call(*move.collective, move.device);
   if (part.form == Form::graph) return own.start_as_graph(*theatre_.runtime, group);
-  own.start(replica(move.device), group, part.after ? &errand(*part.after, move.device) : nullptr);
+  own.start(replica(move.device), group,
+            part.after ? &rank_call(*part.after, move.device) : nullptr);
   if (step_.straggler && move.collective == step_.victim && move.device == step_.culprit)
     own.future().on_ready([this] { cue_.set_value(); });
 }
@@ -119,9 +121,9 @@ void Performance::start(const Move& move) {
 void Performance::offend(const Move& move) {
   switch (step_.fault) {
     case Fault::drop:
-      return errand(*move.collective, move.device).drop();
+      return rank_call(*move.collective, move.device).drop();
     case Fault::cancel:
-      return errand(*move.collective, move.device).future().cancel();
+      return rank_call(*move.collective, move.device).future().cancel();
     case Fault::abort:
       return replica(move.device).abort(injected());
     case Fault::raise:
@@ -156,7 +158,7 @@ void Performance::raise() {
 // The latest first: a call that a callback makes holds a copy of the future that it follows.
 void Performance::leave(int device) {
   for (const Collective& collective : std::views::reverse(step_.collectives)) {
-    if (collective.seat_of(device)) errand(collective.node.id, device).drop();
+    if (collective.participant_of(device)) rank_call(collective.node.id, device).drop();
   }
   attached_[device].reset();
   replicas_[device] = nullptr;
@@ -166,8 +168,8 @@ void Performance::disband() {
   for (int device = 0; device < std::ssize(attached_); ++device) leave(device);
 }
 
-Errand& Performance::errand(std::size_t collective, int device) {
-  return errands_[collective][*step_.collectives[collective].seat_of(device)];
+RankCall& Performance::rank_call(std::size_t collective, int device) {
+  return rank_calls_[collective][*step_.collectives[collective].participant_of(device)];
 }
 
 Replica& Performance::replica(int device) {

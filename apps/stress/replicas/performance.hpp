@@ -6,7 +6,7 @@
 
 #include "actor/scheduler.hpp"
 #include "cards.hpp"
-#include "replicas/errand.hpp"
+#include "replicas/rank_call.hpp"
 
 namespace rondo::stress {
 
@@ -31,8 +31,8 @@ class Performance {
   void disband();
 
   [[nodiscard]] const Step& step() const noexcept { return step_; }
-  /// By collective and by seat.
-  [[nodiscard]] const auto& errands() const noexcept { return errands_; }
+  /// By collective and by participant.
+  [[nodiscard]] const auto& rank_calls() const noexcept { return rank_calls_; }
   /// The outcome of `replicate`, if it was waited for.
   [[nodiscard]] const std::optional<Status>& outcome() const noexcept { return outcome_; }
 
@@ -47,7 +47,7 @@ class Performance {
   void raise();
   void leave(int device);
 
-  Errand& errand(std::size_t collective, int device);
+  RankCall& rank_call(std::size_t collective, int device);
   /// Attaches the device, if that is still to do.
   Replica& replica(int device);
   [[nodiscard]] bool is_outsider(int device) const { return !team_.rank_of(cpu(device)); }
@@ -59,7 +59,7 @@ class Performance {
   /// By device.
   std::vector<std::optional<Replica>> attached_;
   std::vector<Replica*> replicas_;
-  std::deque<std::deque<Errand>> errands_;
+  std::deque<std::deque<RankCall>> rank_calls_;
   /// Set when the culprit's call has settled, or when it is ready for the host to stop the fibers.
   Promise<void> cue_;
   Future<void> cued_;

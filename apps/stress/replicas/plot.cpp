@@ -18,10 +18,10 @@ std::string describe(const Collective& collective) {
   if (node.op == Op::shift) text += fmt::format(", by {}, wrap {}", terms.offset, terms.wrap);
   if (!collective.pieces.empty()) text += fmt::format(", in parts of {}", collective.pieces);
   if (collective.is_uneven) text += ", with lengths";
-  for (std::size_t seat = 0; seat < collective.parts.size(); ++seat) {
-    const Part& part = collective.parts[seat];
+  for (std::size_t participant = 0; participant < collective.parts.size(); ++participant) {
+    const Part& part = collective.parts[participant];
     text += fmt::format("\n    cpu:{} gives {}[{}, {}], {}{}", part.device,
-                        rondo::name_of(node.type.dtype), node.rows[seat], node.type.width,
+                        rondo::name_of(node.type.dtype), node.rows[participant], node.type.width,
                         name_of(part.form), part.is_watched ? ", watched" : "");
     if (part.after) text += fmt::format(", from a callback on call {}", *part.after);
   }
@@ -67,9 +67,9 @@ std::string describe(const Step& step) {
 
 }  // namespace
 
-std::optional<std::size_t> Collective::seat_of(int device) const noexcept {
-  for (std::size_t seat = 0; seat < parts.size(); ++seat) {
-    if (parts[seat].device == device) return seat;
+std::optional<std::size_t> Collective::participant_of(int device) const noexcept {
+  for (std::size_t participant = 0; participant < parts.size(); ++participant) {
+    if (parts[participant].device == device) return participant;
   }
   return std::nullopt;
 }

@@ -34,7 +34,7 @@ struct Collective {
   std::vector<std::int64_t> pieces;
   bool is_uneven = false;
 
-  [[nodiscard]] std::optional<std::size_t> seat_of(int device) const noexcept;
+  [[nodiscard]] std::optional<std::size_t> participant_of(int device) const noexcept;
 };
 
 enum class Fault : std::uint8_t {
@@ -102,12 +102,12 @@ struct Step {
   /// The member that starts the victim only when the culprit's call has settled.
   std::optional<int> straggler;
   /// The collective by which all attached threads hear of an abort. Without one, the host resets.
-  std::optional<std::size_t> roll_call;
+  std::optional<std::size_t> abort_barrier;
   /// Each member starts it, attached anew, as soon as it has heard. It must succeed.
   std::optional<std::size_t> fresh_start;
 
   [[nodiscard]] bool is_essential(std::size_t collective) const noexcept {
-    return collective == victim || collective == roll_call || collective == fresh_start ||
+    return collective == victim || collective == abort_barrier || collective == fresh_start ||
            (fault == Fault::deadlock && collective == *victim + 1);
   }
 };

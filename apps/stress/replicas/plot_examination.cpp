@@ -39,8 +39,8 @@ class PlotTrial {
     theatre_.runtime.reset();
     for (std::size_t step = 0; step < performances_.size(); ++step) {
       in_step(step, [&] {
-        for (const auto& errands : performances_[step].errands())
-          std::ranges::for_each(errands, &Errand::check_aftermath);
+        for (const auto& rank_calls : performances_[step].rank_calls())
+          std::ranges::for_each(rank_calls, &RankCall::check_aftermath);
       });
     }
   }
@@ -56,12 +56,12 @@ class PlotTrial {
   void check_leftovers(const Performance& performance) {
     if (const std::size_t instances = count_instances(*theatre_.runtime); instances > 0)
       throw Violation("leftover instances", fmt::format("the rendezvous holds {}", instances));
-    const auto holds_feed = [](const auto& errands) {
-      return std::ranges::any_of(errands, &Errand::is_feed_held);
+    const auto holds_feed = [](const auto& rank_calls) {
+      return std::ranges::any_of(rank_calls, &RankCall::is_feed_held);
     };
     // The thread that settled a future lets go of it a moment later.
     for (Duration time = 20us;
-         memory_->bytes_in_use() > 0 || std::ranges::any_of(performance.errands(), holds_feed);
+         memory_->bytes_in_use() > 0 || std::ranges::any_of(performance.rank_calls(), holds_feed);
          time *= 2) {
       if (time > 8s) throw Violation("leftover memory", "a tensor or a borrowed feed is held");
       pause(*theatre_.runtime, time);

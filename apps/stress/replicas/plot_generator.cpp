@@ -27,7 +27,7 @@ class StepGenerator {
     if (step_.fault == Fault::deadlock) add_crossed_pair();
     const bool aborts = step_.fault == Fault::abort || step_.fault == Fault::raise;
     if (aborts && !step_.is_on_fibers && random_.one_in(2)) {
-      step_.roll_call = count;
+      step_.abort_barrier = count;
       add(Op::barrier, step_.team).key = "roll call";
       step_.fresh_start = count + 1;
       add(Op::all_reduce, step_.team);
@@ -129,9 +129,9 @@ class StepGenerator {
     collective.key = "link" + std::to_string(index);
     for (Part& part : collective.parts) {
       const Collective& earlier = step_.collectives[random_.below(index)];
-      const auto seat = earlier.seat_of(part.device);
-      if (seat && earlier.node.id != step_.victim && earlier.parts[*seat].form != Form::graph &&
-          part.form != Form::graph)
+      const auto participant = earlier.participant_of(part.device);
+      if (participant && earlier.node.id != step_.victim &&
+          earlier.parts[*participant].form != Form::graph && part.form != Form::graph)
         part.after = earlier.node.id;
     }
   }
@@ -173,16 +173,17 @@ class StepGenerator {
     while (!suits_fault(op)) op = any_op();
     const bool is_misuse = step_.fault < Fault::drop;
     Collective& victim = add(op, step_.team, step_.culprit, is_misuse ? 2 : 0);
-    const std::size_t seat = *victim.seat_of(step_.culprit);
+    const std::size_t participant = *victim.participant_of(step_.culprit);
     if (is_misuse) {
       choose_graphs(victim);
-      if (op != Op::broadcast) victim.parts[seat].form = Form::separate;
+      if (op != Op::broadcast) victim.parts[participant].form = Form::separate;
       return;
     }
     choose_forms(victim);
     if (step_.fault != Fault::timeout && random_.one_in(2)) return;
-    const std::size_t seats = victim.parts.size();
-    step_.straggler = victim.parts[(seat + 1 + random_.below(seats - 1)) % seats].device;
+    const std::size_t participants = victim.parts.size();
+    step_.straggler =
+        victim.parts[(participant + 1 + random_.below(participants - 1)) % participants].device;
   }
 
   void add_crossed_pair() {

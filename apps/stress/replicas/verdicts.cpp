@@ -71,18 +71,18 @@ bool must_fail(const Step& step, std::size_t collective) {
   if (collective == step.fresh_start) return false;
   if (step.is_essential(collective)) return true;
   const auto offence = std::ranges::find(step.moves, Move::Kind::offend, &Move::kind);
-  return offence != step.moves.end() && step.collectives[collective].seat_of(step.culprit) &&
+  return offence != step.moves.end() && step.collectives[collective].participant_of(step.culprit) &&
          std::none_of(step.moves.begin(), offence, [&](const Move& move) {
            return move.device == step.culprit && move.collective == collective;
          });
 }
 
-void count_success(const Step& step, const Collective& collective, std::size_t seat,
+void count_success(const Step& step, const Collective& collective, std::size_t participant,
                    Coverage& coverage) {
   const auto count_if = [&](bool holds, std::string_view name) {
     if (holds) coverage.count(Section::replica_calls, name);
   };
-  const Part& part = collective.parts[seat];
+  const Part& part = collective.parts[participant];
   count_if(true, op_name(collective.node.op));
   count_if(true, name_of(part.form));
   count_if(part.form != Form::graph, step.is_on_fibers ? "on a fiber" : "attached");
@@ -92,8 +92,8 @@ void count_success(const Step& step, const Collective& collective, std::size_t s
   count_if(collective.pieces.size() > 1, "in many parts");
   count_if(collective.is_uneven, "with lengths");
   count_if(collective.node.terms.algorithm == "ring", "ring");
-  count_if(collective.node.rows[seat] == 0, "empty");
-  count_if(collective.node.rows[seat] != collective.node.rows[0], "ragged");
+  count_if(collective.node.rows[participant] == 0, "empty");
+  count_if(collective.node.rows[participant] != collective.node.rows[0], "ragged");
 }
 
 void judge_collective(const Performance& performance, std::size_t index, Coverage& coverage) {
@@ -101,26 +101,27 @@ void judge_collective(const Performance& performance, std::size_t index, Coverag
   const bool is_exposed =
       spoils_step(step.fault) ? index != step.fresh_start : index == step.victim;
   const Fault fault = is_exposed ? step.fault : Fault::none;
-  const Errand* first = nullptr;
-  for (std::size_t seat = 0; seat < performance.errands()[index].size(); ++seat) {
-    const Errand& errand = performance.errands()[index][seat];
-    errand.check_result();
-    if (!errand.outcome()) continue;
-    const Status& outcome = *errand.outcome();
+  const RankCall* first = nullptr;
+  for (std::size_t participant = 0; participant < performance.rank_calls()[index].size();
+       ++participant) {
+    const RankCall& rank_call = performance.rank_calls()[index][participant];
+    rank_call.check_result();
+    if (!rank_call.outcome()) continue;
+    const Status& outcome = *rank_call.outcome();
     if (outcome.ok() && must_fail(step, index))
-      throw Violation("missing error", errand.name() + " succeeded");
+      throw Violation("missing error", rank_call.name() + " succeeded");
     if (!outcome.ok() && !is_caused_by(outcome, fault) &&
         !(is_exposed && follows_from_callbacks(outcome, step))) {
       throw Violation(outcome.code() == Code::deadlock ? "false deadlock" : "unexpected error",
-                      fmt::format("{}: {}", errand.name(), outcome.message()));
+                      fmt::format("{}: {}", rank_call.name(), outcome.message()));
     }
-    if (first == nullptr) first = &errand;
+    if (first == nullptr) first = &rank_call;
     if (first->outcome()->ok() != outcome.ok()) {
-      throw Violation("split outcome",
-                      fmt::format("only one of {} and {} succeeded", first->name(), errand.name()));
+      throw Violation("split outcome", fmt::format("only one of {} and {} succeeded", first->name(),
+                                                   rank_call.name()));
     }
     coverage.count(Section::replica_outcomes, outcome.ok() ? "succeeded" : name_of(fault));
-    if (outcome.ok()) count_success(step, step.collectives[index], seat, coverage);
+    if (outcome.ok()) count_success(step, step.collectives[index], participant, coverage);
   }
 }
 

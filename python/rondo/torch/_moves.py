@@ -205,18 +205,18 @@ def _type_of_part(tensor: torch.Tensor) -> bytes:
 
 def send(call: Call, tensor: torch.Tensor, peer: int) -> None:
     require_rank("destination", call, peer)
-    call.step(Replica.send, _parcel(call, call.read(tensor)), peer)
+    call.step(Replica.send, _as_message(call, call.read(tensor)), peer)
 
 
 def receive(call: Call, tensor: torch.Tensor, peer: int | None) -> None:
     if peer is None:
-        call.step(Replica.receive_any, _parcel(call, call.write(tensor)))
+        call.step(Replica.receive_any, _as_message(call, call.write(tensor)))
         return
     require_rank("source", call, peer)
-    call.step(Replica.receive, _parcel(call, call.write(tensor)), peer)
+    call.step(Replica.receive, _as_message(call, call.write(tensor)), peer)
 
 
-def _parcel(call: Call, host: torch.Tensor) -> torch.Tensor:
+def _as_message(call: Call, host: torch.Tensor) -> torch.Tensor:
     if is_native(host):
         return host if host.ndim > 0 else host.view(1)
     call.description = f"send or recv of {type_name(host)}"

@@ -1,6 +1,6 @@
-// What the rendezvous does for an instance with seats in other processes. When the members here
-// have all come, it votes with their offer; if the instance fails first, it refuses. The last of
-// the votes counts as one more arrival.
+// What the rendezvous does for an instance with participants in other processes. When the members
+// here have all come, it votes with their offer; if the instance fails first, it refuses. The last
+// of the votes counts as one more arrival.
 
 #include <algorithm>
 #include <utility>
@@ -34,7 +34,7 @@ std::optional<HostCall> Instance::host_call() const {
 }
 
 bool Instance::owes_data() const noexcept {
-  return parcel && topic != nullptr && topic->trouble.ok() && !has_offered_elements;
+  return send_buffer && topic != nullptr && topic->trouble.ok() && !has_offered_elements;
 }
 
 std::uint64_t Rendezvous::common_scope(const Span& span) const {
@@ -43,8 +43,8 @@ std::uint64_t Rendezvous::common_scope(const Span& span) const {
   return mix(span.hash, resets);
 }
 
-// The search for deadlocks pairs runs by their uses' numbers, also for seats that are elsewhere. No
-// instance holds the channel for those.
+// The search for deadlocks pairs runs by their uses' numbers, also for participants that are
+// elsewhere. No instance holds the channel for those.
 void Rendezvous::keep_counts(const std::shared_ptr<Channel>& channel) {
   if (std::exchange(channel->is_kept, true)) return;
   // Sweeping each time that the list has doubled costs a constant for each key.
@@ -64,7 +64,7 @@ void Rendezvous::join(Instance& instance, const std::shared_ptr<const Span>& spa
   instance.rendezvous = this;
   instance.span = span;
   instance.meeting = &span->meeting;
-  instance.expected = span->local_seats.size() + 1;
+  instance.expected = span->local_participants.size() + 1;
   instance.topic = id ? &assembly_->join(*id, span->processes, instance)
                       : &assembly_->join_next(instance.channel->common_scope, span->meeting.team,
                                               span->processes, instance);
@@ -75,7 +75,7 @@ void Rendezvous::join(Instance& instance, const std::shared_ptr<const Span>& spa
 void Rendezvous::offer(Instance& instance, Member& last) noexcept {
   begin_wait(last);
   const bool sends = last.call->kind == CollectiveKind::send;
-  if (sends) instance.parcel = last.input;
+  if (sends) instance.send_buffer = last.input;
   Topic& topic = *instance.topic;
   assembly_->watch(topic, last.call->timeout);
   if (instance.arrived + 1 < instance.expected) return;
@@ -104,12 +104,13 @@ void Rendezvous::start_remote_exchange(Instance& instance, Topic& topic) noexcep
     std::unique_ptr<RemoteExchange> exchange = remote_exchanges_.take();
     if (!exchange)
       exchange = std::make_unique<RemoteExchange>(*assembly_, tuning_, remote_exchanges_);
-    const Status problem =
-        exchange->open(instance.span, topic.votes, instance.waiting, std::move(instance.parcel));
-    // A sender has the first seat, and may have gone on under the name that its process gave.
+    const Status problem = exchange->open(instance.span, topic.votes, instance.waiting,
+                                          std::move(instance.send_buffer));
+    // A sender is the first participant, and may have gone on under the name that its process gave.
     instance.name = exchange->name();
-    for (const std::size_t seat : instance.span->local_seats) {
-      if (Member* const member = instance.waiting[seat]) member->passage.instance = instance.name;
+    for (const std::size_t participant : instance.span->local_participants) {
+      if (Member* const member = instance.waiting[participant])
+        member->passage.instance = instance.name;
     }
     if (problem.ok()) {
       instance.has_met = true;

@@ -46,7 +46,7 @@ std::optional<Halving> Halving::choose(const Span& span, const Layout& layout,
 Halving::Halving(const Span& span, const Layout& layout, std::size_t radix)
     : span_(span),
       layout_(layout),
-      own_(span.owners[span.local_seats[0]]),
+      own_(span.owners[span.local_participants[0]]),
       unit_ranks_(ranks_at_one_home(span.owners)),
       units_((layout.ranks + unit_ranks_ - 1) / unit_ranks_),
       padded_units_(std::bit_ceil(units_)),
@@ -123,7 +123,7 @@ Part Halving::piece_of(std::size_t unit, std::size_t levels, Part pass) const {
 
 std::vector<std::size_t> Halving::own_groups(const Level& level) const {
   std::vector<std::size_t> groups;
-  const Units own = units_beside(span_.local_seats[0] / unit_ranks_);
+  const Units own = units_beside(span_.local_participants[0] / unit_ranks_);
   for (std::size_t real = own.first; real < own.first + own.count; ++real) {
     for (const std::size_t unit : {real, real + padded_units_ / 2}) {
       if (unit >= padded_units_ || real_unit(unit) != real) continue;
@@ -146,10 +146,10 @@ void Halving::add_stages(RouteBuilder& route) const {
       route.end_stage();
       gather(route, depth, pass);
     }
-    const std::byte* const result = route.address(span_.local_seats[0], Area::output, done);
-    for (const std::size_t seat : span_.local_seats) {
-      route.copy_later(result, route.address(seat, Area::output, done), pass.count);
-      route.note_result_later(seat, pass);
+    const std::byte* const result = route.address(span_.local_participants[0], Area::output, done);
+    for (const std::size_t participant : span_.local_participants) {
+      route.copy_later(result, route.address(participant, Area::output, done), pass.count);
+      route.note_result_later(participant, pass);
     }
   }
 }
@@ -183,9 +183,9 @@ void Halving::reduce(RouteBuilder& route, Part pass) const {
       }
       if (to != own_) return;
       const bool finishes = depth + 1 == levels_.size();
-      std::byte* const target = finishes
-                                    ? route.address(span_.local_seats[0], Area::output, piece.begin)
-                                    : route.take_scratch(piece.count, true);
+      std::byte* const target =
+          finishes ? route.address(span_.local_participants[0], Area::output, piece.begin)
+                   : route.take_scratch(piece.count, true);
       next_sums[adder] = target;
       route.fold_later(std::move(terms), target, finishes, piece.count);
     };
@@ -216,7 +216,8 @@ void Halving::gather(RouteBuilder& route, std::size_t depth, Part pass) const {
         const Part piece = piece_of(giver, depth + 1, pass);
         const bool is_held = (giver + padded_units_ - beside.first) % pieces < beside.count;
         if (is_held || piece.count == 0) continue;
-        std::byte* const data = route.address(span_.local_seats[0], Area::output, piece.begin);
+        std::byte* const data =
+            route.address(span_.local_participants[0], Area::output, piece.begin);
         from == own_ ? route.send(to, data, piece.count) : route.receive(from, data, piece.count);
       }
     }

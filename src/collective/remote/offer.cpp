@@ -40,7 +40,7 @@ struct SignatureHead {
 static_assert(std::has_unique_object_representations_v<SignatureHead>);
 
 struct TermHead {
-  std::uint32_t seat;
+  std::uint32_t participant;
   std::uint32_t ranks;
   std::size_t bytes;
 };
@@ -56,8 +56,9 @@ bool gives_all_one_term(CollectiveKind kind, AlgorithmChoice algorithm,
          sums_pairwise(kind, algorithm, tuning);
 }
 
-// A check that depends on the seat may fail for any member, which must then be listed to be named.
-bool is_checked_by_seat(const Member& member, std::size_t ranks) {
+// A check that depends on the participant may fail for any member, which must then be listed to be
+// named.
+bool is_checked_by_participant(const Member& member, std::size_t ranks) {
   if (member.call->kind == CollectiveKind::all_to_all) return true;
   const Shape& shape = member.signature().type.shape;
   return member.call->kind == CollectiveKind::reduce_scatter && member.destination &&
@@ -88,21 +89,22 @@ Listing take_listing(WireReader& reader) {
   return {reader.take<std::size_t>(), reader.take_text(), reader.take_text(), reader.take_text()};
 }
 
-void begin_term(WireWriter& writer, std::size_t seat, std::size_t ranks, std::size_t bytes) {
+void begin_term(WireWriter& writer, std::size_t participant, std::size_t ranks, std::size_t bytes) {
   writer.align();
-  writer.put(TermHead{static_cast<std::uint32_t>(seat), static_cast<std::uint32_t>(ranks), bytes});
+  writer.put(
+      TermHead{static_cast<std::uint32_t>(participant), static_cast<std::uint32_t>(ranks), bytes});
 }
 
 void write_term(WireWriter& writer, const OfferedTerm& term) {
-  begin_term(writer, term.seat, term.ranks, term.data.size());
+  begin_term(writer, term.participant, term.ranks, term.data.size());
   writer.put_bytes(term.data.data(), term.data.size());
 }
 
 void take_terms(WireReader& reader, std::vector<OfferedTerm>& terms) {
   while (!reader.rest().empty()) {
     reader.align();
-    const auto [seat, ranks, bytes] = reader.take<TermHead>();
-    terms.push_back({seat, ranks, {reader.take_bytes(bytes), bytes}});
+    const auto [participant, ranks, bytes] = reader.take<TermHead>();
+    terms.push_back({participant, ranks, {reader.take_bytes(bytes), bytes}});
   }
 }
 
@@ -122,7 +124,8 @@ class SubtreeAdder {
     for (const OfferedTerm& term : terms) present += term.ranks;
     if (present < ranks) {
       const std::size_t left = std::bit_floor(ranks - 1);
-      const auto middle = std::ranges::lower_bound(terms, first + left, {}, &OfferedTerm::seat);
+      const auto middle =
+          std::ranges::lower_bound(terms, first + left, {}, &OfferedTerm::participant);
       add({terms.begin(), middle}, first, left);
       return add({middle, terms.end()}, first + left, ranks - left);
     }
@@ -154,34 +157,34 @@ bool write_offer(std::string& offer, std::uint64_t name, const Span& span,
                  std::span<Member* const> members, const CollectiveTuning& tuning) {
   std::size_t bytes = 0;
   bool is_on_host = true;
-  for (const std::size_t seat : span.local_seats) {
-    const Member& member = *members[seat];
+  for (const std::size_t participant : span.local_participants) {
+    const Member& member = *members[participant];
     if (member.gives_elements()) bytes += member.input.bytes();
     // A receiver's owner does its own copying.
     is_on_host = is_on_host && (member.expected != nullptr ||
                                 (!member.input.card() && !member.destination.card()));
   }
-  const Member& first = *members[span.local_seats[0]];
+  const Member& first = *members[span.local_participants[0]];
   std::size_t most_bytes = tuning.offered_bytes;
   if (span.processes.size() > most_full_offers &&
       !gives_all_one_term(first.call->kind, first.call->algorithm, tuning)) {
     most_bytes = most_bytes / span.processes.size() * most_full_offers;
   }
   OfferHead head{name, 0, is_on_host && bytes <= most_bytes,
-                 !is_checked_by_seat(first, members.size())};
+                 !is_checked_by_participant(first, members.size())};
 
   WireWriter writer(offer);
   writer.put(head);
   std::size_t first_end = 0;
-  for (const std::size_t seat : span.local_seats) {
+  for (const std::size_t participant : span.local_participants) {
     const std::size_t start = offer.size();
-    writer.put(seat);
-    write_signature(offer, *members[seat]);
-    const std::string_view signature = std::string_view(offer).substr(start + sizeof seat);
-    if (offer.compare(sizeof head + sizeof seat, signature.size(), signature) != 0)
+    writer.put(participant);
+    write_signature(offer, *members[participant]);
+    const std::string_view signature = std::string_view(offer).substr(start + sizeof participant);
+    if (offer.compare(sizeof head + sizeof participant, signature.size(), signature) != 0)
       head.is_uniform = 0;
-    writer.put_text(members[seat]->label);
-    writer.put_text(members[seat]->site);
+    writer.put_text(members[participant]->label);
+    writer.put_text(members[participant]->site);
     if (head.listings++ == 0) first_end = offer.size();
   }
   if (head.is_uniform != 0) {
@@ -190,10 +193,10 @@ bool write_offer(std::string& offer, std::uint64_t name, const Span& span,
   }
   std::memcpy(offer.data(), &head, sizeof head);
 
-  for (const std::size_t seat : span.local_seats) {
-    const Member& member = *members[seat];
+  for (const std::size_t participant : span.local_participants) {
+    const Member& member = *members[participant];
     if (head.has_elements == 0 || !member.gives_elements()) continue;
-    begin_term(writer, seat, 1, member.input.bytes());
+    begin_term(writer, participant, 1, member.input.bytes());
     if (member.pieces.empty()) writer.put_bytes(member.input.data(), member.input.bytes());
     for (const Member::Piece& piece : member.pieces)
       writer.put_bytes(piece.data,
@@ -212,7 +215,7 @@ bool combine_offers(std::span<const VoteRange> offers, const Span& span,
     const auto own = reader.take<OfferHead>();
     const Listing listing = take_listing(reader);
     if (own.is_uniform == 0 || (first && listing.signature != first->signature)) return false;
-    if (!first || listing.seat < first->seat) {
+    if (!first || listing.participant < first->participant) {
       first = listing;
       head.name = own.name;
     }
@@ -222,12 +225,12 @@ bool combine_offers(std::span<const VoteRange> offers, const Span& span,
   if (!first) return false;
   WireWriter writer(combined);
   writer.put(head);
-  writer.put(first->seat);
+  writer.put(first->participant);
   for (const std::string_view text : {first->signature, first->label, first->site})
     writer.put_text(text);
   if (head.has_elements == 0) return true;
 
-  std::ranges::sort(terms, {}, &OfferedTerm::seat);
+  std::ranges::sort(terms, {}, &OfferedTerm::participant);
   WireReader signature(first->signature);
   const auto call = signature.take<SignatureHead>();
   if (sums_pairwise(call.kind, call.algorithm, tuning)) {
@@ -251,46 +254,48 @@ void Participants::read(const Span& span, const Votes& offers, std::span<Member*
     const auto head = reader.take<OfferHead>();
     has_elements_ = has_elements_ && head.has_elements != 0;
     listings_.push_back(first_listings_.emplace_back(take_listing(reader)));
-    if (listings_.back().seat == 0) name_ = head.name;
+    if (listings_.back().participant == 0) name_ = head.name;
     for (std::uint32_t index = 1; index < head.listings; ++index)
       listings_.push_back(take_listing(reader));
     take_terms(reader, terms_);
   }
-  if (!std::ranges::is_sorted(listings_, {}, &Listing::seat))
-    std::ranges::sort(listings_, {}, &Listing::seat);
-  if (!std::ranges::is_sorted(terms_, {}, &OfferedTerm::seat))
-    std::ranges::sort(terms_, {}, &OfferedTerm::seat);
+  if (!std::ranges::is_sorted(listings_, {}, &Listing::participant))
+    std::ranges::sort(listings_, {}, &Listing::participant);
+  if (!std::ranges::is_sorted(terms_, {}, &OfferedTerm::participant))
+    std::ranges::sort(terms_, {}, &OfferedTerm::participant);
   const auto call = WireReader(listings_[0].signature).take<SignatureHead>();
   has_common_result_ = has_elements_ && gives_all_one_term(call.kind, call.algorithm, tuning);
-  has_common_result_ ? seat_listed(span, offers, local) : seat_all(span, offers, local);
+  has_common_result_ ? gather_listed(span, offers, local) : gather_all(span, offers, local);
 }
 
 // A member here that is listed for other processes too also gets a proxy, so it is never alone.
-void Participants::seat_listed(const Span& span, const Votes& offers,
-                               std::span<Member* const> local) {
-  auto own = span.local_seats.begin();
+void Participants::gather_listed(const Span& span, const Votes& offers,
+                                 std::span<Member* const> local) {
+  auto own = span.local_participants.begin();
   for (const Listing& listing : listings_) {
-    for (; own != span.local_seats.end() && *own <= listing.seat; ++own)
+    for (; own != span.local_participants.end() && *own <= listing.participant; ++own)
       members_.push_back(local[*own]);
-    if (local[listing.seat] == nullptr || offers.end() - offers.begin() == 1)
+    if (local[listing.participant] == nullptr || offers.end() - offers.begin() == 1)
       members_.push_back(&add_proxy(span, listing, nullptr));
   }
-  for (; own != span.local_seats.end(); ++own) members_.push_back(local[*own]);
+  for (; own != span.local_participants.end(); ++own) members_.push_back(local[*own]);
 }
 
 // Terms that are sums come only with a mismatch, or when other offers have no elements.
-void Participants::seat_all(const Span& span, const Votes& offers, std::span<Member* const> local) {
+void Participants::gather_all(const Span& span, const Votes& offers,
+                              std::span<Member* const> local) {
   auto listed = listings_.begin();
   auto term = terms_.begin();
-  for (std::size_t seat = 0; seat < span.owners.size(); ++seat) {
-    const bool is_listed = listed != listings_.end() && listed->seat == seat;
+  for (std::size_t participant = 0; participant < span.owners.size(); ++participant) {
+    const bool is_listed = listed != listings_.end() && listed->participant == participant;
     Listing listing = is_listed ? *listed++
                                 : first_listings_[static_cast<std::size_t>(
-                                      offers.find(span.owners[seat]) - offers.begin())];
-    listing.seat = seat;
-    const bool has_term = term != terms_.end() && term->seat == seat;
+                                      offers.find(span.owners[participant]) - offers.begin())];
+    listing.participant = participant;
+    const bool has_term = term != terms_.end() && term->participant == participant;
     const std::byte* const elements = has_term ? term++->data.data() : nullptr;
-    members_.push_back(local[seat] != nullptr ? local[seat] : &add_proxy(span, listing, elements));
+    members_.push_back(local[participant] != nullptr ? local[participant]
+                                                     : &add_proxy(span, listing, elements));
   }
 }
 
@@ -311,7 +316,7 @@ Member& Participants::add_proxy(const Span& span, const Listing& listing,
   member.is_proxy = true;
   member.is_keyed_proxy = head.has_key;
   member.meeting = &span.meeting;
-  member.seat = listing.seat;
+  member.participant = listing.participant;
   member.call = &proxy.call;
   member.label = listing.label;
   member.site = listing.site;

@@ -19,16 +19,18 @@
 
 namespace rondo {
 
-/// `members` is by seat. Gives whether the elements go with it, for which they must be on the host.
+/// `members` is by participant. Gives whether the elements go with it, for which they must be on
+/// the host.
 bool write_offer(std::string& offer, std::uint64_t name, const Span& span,
                  std::span<Member* const> members, const CollectiveTuning& tuning);
 /// See `Voter::combine`.
 [[nodiscard]] bool combine_offers(std::span<const VoteRange> offers, const Span& span,
                                   const CollectiveTuning& tuning, std::string& combined);
 
-/// Elements in an offer: those of one seat, or the partial sum of `ranks` seats from that one on.
+/// Elements in an offer: those of one participant, or the partial sum of `ranks` participants from
+/// that one on.
 struct OfferedTerm {
-  std::size_t seat = 0;
+  std::size_t participant = 0;
   std::size_t ranks = 1;
   std::span<const std::byte> data;
 };
@@ -37,27 +39,27 @@ struct OfferedTerm {
 /// steps may write to.
 class Participants {
  public:
-  /// `local` is by seat. A sender that has gone on is not in it.
+  /// `local` is by participant. A sender that has gone on is not in it.
   void read(const Span& span, const Votes& offers, std::span<Member* const> local,
             const CollectiveTuning& tuning);
   /// Lets go of the tensors.
   void clear() noexcept;
 
-  /// What the process with the first seat calls the instance.
+  /// What the process with the first participant calls the instance.
   [[nodiscard]] std::uint64_t name() const noexcept { return name_; }
   [[nodiscard]] bool has_elements() const noexcept { return has_elements_; }
   /// Whether every member's result is just the `terms`, combined in the pairwise order.
   [[nodiscard]] bool has_common_result() const noexcept { return has_common_result_; }
-  /// By seat, unless there is a common result: it then has only those that are here or are listed,
-  /// in the order of their seats. Those of other processes are proxies, whose inputs have elements
-  /// only if the offers do and there is no common result.
+  /// By participant, unless there is a common result: it then has only those that are here or are
+  /// listed, in the order of participants. Those of other processes are proxies, whose inputs have
+  /// elements only if the offers do and there is no common result.
   [[nodiscard]] std::span<Member* const> members() const noexcept { return members_; }
-  /// For a common result, in the order of their seats.
+  /// For a common result, in the order of participants.
   [[nodiscard]] std::span<const OfferedTerm> terms() const noexcept { return terms_; }
 
   /// A member as an offer lists it.
   struct Listing {
-    std::size_t seat = 0;
+    std::size_t participant = 0;
     std::string_view signature;
     std::string_view label;
     std::string_view site;
@@ -81,14 +83,14 @@ class Participants {
   };
 
   Member& add_proxy(const Span& span, const Listing& listing, const std::byte* elements);
-  void seat_listed(const Span& span, const Votes& offers, std::span<Member* const> local);
-  void seat_all(const Span& span, const Votes& offers, std::span<Member* const> local);
+  void gather_listed(const Span& span, const Votes& offers, std::span<Member* const> local);
+  void gather_all(const Span& span, const Votes& offers, std::span<Member* const> local);
 
   /// As many as this object has ever needed. The first `used_proxies_` are in use.
   std::deque<Proxy> proxies_;
   std::size_t used_proxies_ = 0;
   std::vector<Member*> members_;
-  /// In the order of their seats.
+  /// In the order of participants.
   std::vector<Listing> listings_;
   /// By offer, the first that it has.
   std::vector<Listing> first_listings_;

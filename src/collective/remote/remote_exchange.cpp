@@ -32,13 +32,13 @@ void check_one_call(std::span<Member* const> members) {
 }  // namespace
 
 Status RemoteExchange::open(std::shared_ptr<const Span> span, Votes& offers,
-                            std::span<Member* const> local, Tensor parcel) {
+                            std::span<Member* const> local, Tensor send_buffer) {
   span_ = std::move(span);
   std::swap(offers_, offers);
-  parcel_ = std::move(parcel);
+  send_buffer_ = std::move(send_buffer);
   local_.clear();
-  for (const std::size_t seat : span_->local_seats) {
-    if (local[seat] != nullptr) local_.push_back(local[seat]);
+  for (const std::size_t participant : span_->local_participants) {
+    if (local[participant] != nullptr) local_.push_back(local[participant]);
   }
   try {
     participants_.read(*span_, offers_, local, tuning_);
@@ -58,7 +58,7 @@ Status RemoteExchange::open(std::shared_ptr<const Span> span, Votes& offers,
                            participants_.has_elements());
     }
     if (has_steps() && participants_.has_elements()) prepare_offered_steps();
-    if (is_point_to_point() && !parcel_)
+    if (is_point_to_point() && !send_buffer_)
       local_[0]->output =
           local_[0]->allocate_on_host(participants_.members()[Meeting::sender]->input.type());
   } catch (...) {
@@ -95,7 +95,8 @@ void RemoteExchange::start(std::unique_ptr<RemoteExchange> exchange) noexcept {
     std::optional<Future<void>> work;
     try {
       if (started.failure.ok())
-        work = started.is_point_to_point() ? started.prepare_parcel() : started.prepare_route();
+        work =
+            started.is_point_to_point() ? started.prepare_send_buffer() : started.prepare_route();
     } catch (...) {
       started.failure = caught_status();
     }
@@ -112,7 +113,7 @@ void RemoteExchange::start(std::unique_ptr<RemoteExchange> exchange) noexcept {
 void RemoteExchange::prepare_offered_steps() {
   const Algorithm& algorithm = *arrangement_.algorithm();
   const Layout& layout = arrangement_.layout();
-  computed_ranks_ = span_->local_seats;
+  computed_ranks_ = span_->local_participants;
   for (std::size_t done = 0; done < computed_ranks_.size(); ++done) {
     const std::size_t rank = computed_ranks_[done];
     for (std::int64_t index = algorithm.step_count(layout, rank); index-- > 0;) {
@@ -161,7 +162,7 @@ void RemoteExchange::write_common_result() noexcept {
                           Order::pairwise);
   first.for_each_run(0, 0, first.input.count(), [&](std::int64_t begin, std::int64_t end) {
     const auto term = [&](std::size_t index) {
-      const auto& [seat, ranks, data] = terms[index];
+      const auto& [participant, ranks, data] = terms[index];
       return Combiner::Term{data.data() + combiner.bytes_of(begin, ranks > 1), ranks > 1, ranks};
     };
     for (; begin < end; begin += combiner.block()) {
@@ -222,15 +223,15 @@ Future<void> RemoteExchange::fetch_inputs() {
   return fetched->future();
 }
 
-std::optional<Future<void>> RemoteExchange::prepare_parcel() {
-  const bool sends = static_cast<bool>(parcel_);
+std::optional<Future<void>> RemoteExchange::prepare_send_buffer() {
+  const bool sends = static_cast<bool>(send_buffer_);
   std::optional<Future<void>> fetched;
-  if (parcel_.card()) {
-    Tensor on_host(parcel_.dtype(), parcel_.shape());
-    fetched = start_copy(on_host, parcel_);
-    parcel_ = std::move(on_host);
+  if (send_buffer_.card()) {
+    Tensor on_host(send_buffer_.dtype(), send_buffer_.shape());
+    fetched = start_copy(on_host, send_buffer_);
+    send_buffer_ = std::move(on_host);
   }
-  Tensor& data = sends ? parcel_ : local_[0]->output;
+  Tensor& data = sends ? send_buffer_ : local_[0]->output;
   const std::uint32_t peer = span_->owners[sends ? Meeting::receiver : Meeting::sender];
   if (data.count() > 0)
     route_.stages.push_back({.transfers = {{peer, sends, {data.mutable_data(), data.bytes()}}}});
@@ -300,7 +301,7 @@ void RemoteExchange::end_members() noexcept {
   staging_.reset();
   route_ = {};
   next_stage_ = 0;
-  parcel_.reset();
+  send_buffer_.reset();
   // All inputs go first, so that a result written in place has one owner when it is next used.
   for (Member* member : local_) {
     if (member->call->kind == CollectiveKind::send) member->output = member->input;
@@ -319,7 +320,7 @@ void RemoteExchange::end_members() noexcept {
 void RemoteExchange::discard(std::unique_ptr<RemoteExchange> exchange) noexcept {
   exchange->participants_.clear();
   exchange->computed_ranks_.clear();
-  exchange->parcel_.reset();
+  exchange->send_buffer_.reset();
   exchange->span_.reset();
   exchange->tags_.clear();
   exchange->failure = {};

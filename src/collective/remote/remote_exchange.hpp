@@ -21,10 +21,11 @@ class RemoteExchange final : Flow, Voter {
                  Recycler<RemoteExchange>& home) noexcept
       : assembly_(assembly), tuning_(tuning), home_(home) {}
 
-  /// In the actor. It takes the offers. `local` are the members here, by seat, and `parcel` is what
-  /// one of them has sent. Gives why they cannot go on, which the caller ends them with.
+  /// In the actor. It takes the offers. `local` are the members here, by participant, and
+  /// `send_buffer` is what one of them has sent. Gives why they cannot go on, which the caller ends
+  /// them with.
   [[nodiscard]] Status open(std::shared_ptr<const Span> span, Votes& offers,
-                            std::span<Member* const> local, Tensor parcel);
+                            std::span<Member* const> local, Tensor send_buffer);
   /// After `open`: what all the processes call the instance.
   [[nodiscard]] std::uint64_t name() const noexcept { return participants_.name(); }
   /// Runs, and then ends the members.
@@ -45,10 +46,10 @@ class RemoteExchange final : Flow, Voter {
   void take_from_offers() noexcept;
   void write_common_result() noexcept;
   void perform_offered_steps() noexcept;
-  /// `prepare_route`, `prepare_parcel` and `fetch_inputs` give what must settle before the route is
-  /// followed.
+  /// `prepare_route`, `prepare_send_buffer` and `fetch_inputs` give what must settle before the
+  /// route is followed.
   [[nodiscard]] std::optional<Future<void>> prepare_route();
-  [[nodiscard]] std::optional<Future<void>> prepare_parcel();
+  [[nodiscard]] std::optional<Future<void>> prepare_send_buffer();
   [[nodiscard]] Future<void> fetch_inputs();
   void vote_ready() noexcept;
   void advance() noexcept;
@@ -64,7 +65,7 @@ class RemoteExchange final : Flow, Voter {
   Votes offers_;
   Participants participants_;
   std::vector<Member*> local_;
-  Tensor parcel_;
+  Tensor send_buffer_;
   Arrangement arrangement_;
   LocalAccess access_;
   /// If the offers have the elements: the ranks whose outputs are computed here.

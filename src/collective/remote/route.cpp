@@ -30,8 +30,8 @@ class Router {
         layout_(arrangement.layout()),
         algorithm_(*arrangement.algorithm()),
         route_(route),
-        own_(span.owners[span.local_seats[0]]),
-        own_host_(span.hosts[span.local_seats[0]]),
+        own_(span.owners[span.local_participants[0]]),
+        own_host_(span.hosts[span.local_participants[0]]),
         relays_copies_(span.has_relays() && algorithm_.only_copies_inputs) {
     for (std::size_t rank = 0; rank < layout_.ranks; ++rank)
       rounds_ = std::max(rounds_, algorithm_.step_count(layout_, rank));
@@ -153,9 +153,9 @@ class Router {
       ranks_.resize(layout_.ranks);
       return std::iota(ranks_.begin(), ranks_.end(), 0);
     }
-    ranks_ = relays_copies_ ? span_.followers[own_host_] : span_.local_seats;
-    for (const std::size_t seat : span_.local_seats) {
-      algorithm_.readers(layout_, seat, round, [&](std::size_t reader) {
+    ranks_ = relays_copies_ ? span_.followers[own_host_] : span_.local_participants;
+    for (const std::size_t participant : span_.local_participants) {
+      algorithm_.readers(layout_, participant, round, [&](std::size_t reader) {
         if (!is_local(reader)) ranks_.push_back(reader);
       });
     }
@@ -308,7 +308,8 @@ class Router {
   }
 
   [[nodiscard]] std::byte* result_of(std::size_t rank, const Step& step) const {
-    return route_.address(is_local(rank) ? rank : span_.local_seats[0], Area::output, step.to);
+    return route_.address(is_local(rank) ? rank : span_.local_participants[0], Area::output,
+                          step.to);
   }
 
   void send_to_relays(std::size_t rank, const Step& step) {
@@ -334,9 +335,9 @@ class Router {
         if (to != own_) route_.send(to, result, step.count);
       }
     }
-    for (const std::size_t seat : span_.local_seats) {
-      route_.copy_later(result, route_.address(seat, Area::output, step.to), step.count);
-      route_.note_result_later(seat, {step.to, step.count});
+    for (const std::size_t participant : span_.local_participants) {
+      route_.copy_later(result, route_.address(participant, Area::output, step.to), step.count);
+      route_.note_result_later(participant, {step.to, step.count});
     }
   }
 

@@ -21,12 +21,12 @@ void choose_leaders(Span& span) {
   const bool is_by_host = span.neighbours.size() > 1;
   span.leaders.resize(is_by_host ? span.neighbours.size() : span.processes.size());
   span.followers.resize(span.leaders.size());
-  for (std::size_t seat = 0; seat < span.owners.size(); ++seat) {
-    const auto process = std::ranges::lower_bound(span.processes, span.owners[seat]);
-    span.places.push_back(is_by_host ? span.hosts[seat]
+  for (std::size_t participant = 0; participant < span.owners.size(); ++participant) {
+    const auto process = std::ranges::lower_bound(span.processes, span.owners[participant]);
+    span.places.push_back(is_by_host ? span.hosts[participant]
                                      : static_cast<std::size_t>(process - span.processes.begin()));
-    span.leaders[span.places.back()] = seat;
-    span.followers[span.places.back()].push_back(seat);
+    span.leaders[span.places.back()] = participant;
+    span.followers[span.places.back()].push_back(participant);
   }
 }
 
@@ -36,12 +36,12 @@ std::shared_ptr<const Span> Span::of(const Meeting& meeting, const Spread& sprea
   if (spread.processes() == 1) return nullptr;
   Span span{meeting, digest_of(meeting)};
   std::vector<Device> devices;
-  for (std::size_t seat = 0; seat < meeting.seats(); ++seat) {
-    const Device device = devices.emplace_back(meeting.device(seat));
+  for (std::size_t participant = 0; participant < meeting.participants(); ++participant) {
+    const Device device = devices.emplace_back(meeting.device(participant));
     if (span.owners.emplace_back(spread.process_of(device)) == spread.process())
-      span.local_seats.push_back(seat);
+      span.local_participants.push_back(participant);
   }
-  if (span.local_seats.size() == meeting.seats()) return nullptr;
+  if (span.local_participants.size() == meeting.participants()) return nullptr;
   span.processes = spread.processes_of(devices);
   find_hosts(span, spread);
   choose_leaders(span);

@@ -1,4 +1,4 @@
-// A meeting with seats in other processes.
+// A meeting with participants in other processes.
 #pragma once
 
 #include <memory>
@@ -11,7 +11,7 @@ namespace rondo {
 
 /// Immutable. Instances share it, since one may outlive the run that it is private to.
 struct Span {
-  /// Null if every seat is in this process.
+  /// Null if every participant is in this process.
   static std::shared_ptr<const Span> of(const Meeting& meeting, const Spread& spread);
 
   /// Whether data that crosses between hosts may go through another process of its host.
@@ -23,19 +23,19 @@ struct Span {
   /// The hash is the same in every process, for equal meetings.
   std::uint64_t hash = 0;
   Processes processes;
-  /// By seat.
+  /// By participant.
   std::vector<std::uint32_t> owners;
-  /// The entries of `processes` that are on each host, and by seat the place of its host in that
-  /// list.
+  /// The entries of `processes` that are on each host, and by participant the place of its host in
+  /// that list.
   std::vector<Processes> neighbours;
   std::vector<std::size_t> hosts;
-  /// A seat of each host, or of each process if all are on one host; by seat the place of its
-  /// leader in that list; and by place, those seats.
+  /// A participant of each host, or of each process if all are on one host; by participant the
+  /// place of its leader in that list; and by place, those participants.
   std::vector<std::size_t> leaders;
   std::vector<std::size_t> places;
   std::vector<std::vector<std::size_t>> followers;
   /// There may be none.
-  std::vector<std::size_t> local_seats;
+  std::vector<std::size_t> local_participants;
 };
 
 }  // namespace rondo

@@ -28,17 +28,19 @@ Board::Board(std::vector<std::uint32_t> owners, Memory* shared)
       capacity_(sizeof(Memory::elements[0]) / owners_.size() / line_bytes * line_bytes),
       own_memory_(shared != nullptr ? nullptr : make_board_memory()),
       memory_(shared != nullptr ? *shared : *own_memory_),
-      seats_(owners_.size()) {}
+      participants_(owners_.size()) {}
 
 // The acquire pairs with the release in the destructor.
-Board::Visit::Visit(Board& board, std::size_t seat) noexcept
+Board::Visit::Visit(Board& board, std::size_t participant) noexcept
     : board_(board),
-      seat_(seat),
-      has_seat_(!board.seats_[seat].is_taken.exchange(true, std::memory_order_acquire)),
-      side_(board.rounds(seat) % 2) {}
+      participant_(participant),
+      has_claim_(
+          !board.participants_[participant].is_taken.exchange(true, std::memory_order_acquire)),
+      side_(board.rounds(participant) % 2) {}
 
 Board::Visit::~Visit() {
-  if (has_seat_) board_.seats_[seat_].is_taken.store(false, std::memory_order_release);
+  if (has_claim_)
+    board_.participants_[participant_].is_taken.store(false, std::memory_order_release);
 }
 
 // Every change of the state is a read-modify-write, so an acquire that sees a complete round pairs
@@ -46,14 +48,15 @@ Board::Visit::~Visit() {
 bool Board::Visit::meet(Post own, std::span<const std::byte> elements, std::uint64_t ticket,
                         std::size_t polls) noexcept {
   Memory::Side& side = board_.memory_.sides[side_];
-  std::ranges::copy(elements, elements.size() <= own.elements.size() ? own.elements.data()
-                                                                     : room_of(seat_, side_));
-  const std::uint64_t round = board_.rounds(seat_);
+  std::ranges::copy(elements, elements.size() <= own.elements.size()
+                                  ? own.elements.data()
+                                  : room_of(participant_, side_));
+  const std::uint64_t round = board_.rounds(participant_);
   // No member can come to this side again before this one has been to the other.
-  const auto goal = static_cast<std::uint32_t>((round / 2 + 1) * board_.seats());
+  const auto goal = static_cast<std::uint32_t>((round / 2 + 1) * board_.participants());
   const auto mark = static_cast<std::uint32_t>(ticket);
   const std::atomic_ref state(side.state);
-  side.posts[seat_] = own;
+  side.posts[participant_] = own;
   std::uint64_t seen = state.fetch_add(one_member, std::memory_order_acq_rel) + one_member;
   const auto is_complete = [&] { return seen / one_member == goal; };
   if (!is_complete()) {
@@ -66,12 +69,13 @@ bool Board::Visit::meet(Post own, std::span<const std::byte> elements, std::uint
     const std::uint64_t without = (seen / one_member - 1) * one_member + mark;
     if (state.compare_exchange_weak(seen, without, std::memory_order_acquire)) return false;
   }
-  std::copy_n(side.posts.begin(), board_.seats(), posts_.begin());
+  std::copy_n(side.posts.begin(), board_.participants(), posts_.begin());
   // All have finished with the other side, where the next call is likely to post as much.
   if (elements.size() > own.elements.size())
-    fetch_for_writing(room_of(seat_, 1 - side_), std::min(elements.size(), most_fetched_bytes));
-  // Relaxed: the seat's own flag orders it.
-  board_.seats_[seat_].rounds.store(round + 1, std::memory_order_relaxed);
+    fetch_for_writing(room_of(participant_, 1 - side_),
+                      std::min(elements.size(), most_fetched_bytes));
+  // Relaxed: the participant's own flag orders it.
+  board_.participants_[participant_].rounds.store(round + 1, std::memory_order_relaxed);
   return true;
 }
 

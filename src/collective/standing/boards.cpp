@@ -23,7 +23,7 @@ static_assert(sizeof(BoardWindow) <= Network::window_bytes);
 }  // namespace
 
 std::shared_ptr<Board> Boards::board_for(const Group& group, const Span* span) noexcept try {
-  if (group.size() < 2 || group.size() > Board::most_seats) return nullptr;
+  if (group.size() < 2 || group.size() > Board::most_participants) return nullptr;
   std::vector<Device> devices(group.devices().begin(), group.devices().end());
   const std::lock_guard lock(mutex_);
   if (const auto known = boards_.find(devices); known != boards_.end()) return known->second;
@@ -67,7 +67,8 @@ std::uint64_t Boards::rounds() const {
   const std::lock_guard lock(mutex_);
   std::uint64_t sum = 0;
   for (const auto& [devices, board] : boards_) {
-    for (std::size_t seat = 0; seat < board->seats(); ++seat) sum += board->rounds(seat);
+    for (std::size_t participant = 0; participant < board->participants(); ++participant)
+      sum += board->rounds(participant);
   }
   return sum;
 }

@@ -29,13 +29,13 @@ void Rendezvous::give_tickets(const Instance& instance) noexcept try {
   const std::uint64_t ticket = mix(instance.span ? instance.name : instance.key.scope,
                                    instance.span ? 0 : instance.key.number) |
                                1;
-  for (std::size_t seat = 0; seat < instance.waiting.size(); ++seat) {
-    StandingChannel::Seat& own = standing->seats[seat];
-    if (instance.waiting[seat] == nullptr || channel->uses[seat] != instance.key.number + 1 ||
-        !own.backoff.allows(ticket)) {
+  for (std::size_t participant = 0; participant < instance.waiting.size(); ++participant) {
+    StandingChannel::Participant& own = standing->participants[participant];
+    if (instance.waiting[participant] == nullptr ||
+        channel->uses[participant] != instance.key.number + 1 || !own.backoff.allows(ticket)) {
       continue;
     }
-    own.numbered_uses.store(channel->uses[seat], std::memory_order_relaxed);
+    own.numbered_uses.store(channel->uses[participant], std::memory_order_relaxed);
     own.ticket.store(ticket, std::memory_order_relaxed);
   }
 } catch (...) {

@@ -36,10 +36,10 @@ class BoardRound {
         count_(type_.shape.count()),
         width_(size_of(type_.dtype)),
         bytes_(what_.kind == CollectiveKind::barrier ? 0 : bytes_of(count_)),
-        visit_(board, call.seat) {}
+        visit_(board, call.participant) {}
 
   [[nodiscard]] bool meet(const CollectiveTuning& tuning) noexcept {
-    if (!visit_.has_seat() || (call_.may_overlap && overlaps_itself())) return false;
+    if (!visit_.has_claim() || (call_.may_overlap && overlaps_itself())) return false;
     const std::uint64_t fingerprint = tuning.fingerprint(call_.signature) ^ call_.ticket;
     const bool gives_elements = what_.kind != CollectiveKind::broadcast || is_root();
     if (!visit_.meet({fingerprint, low_half(call_.input), low_half(call_.output), {}},
@@ -48,29 +48,29 @@ class BoardRound {
       return false;
     }
     // Every member reads the same posts, and so comes to the same verdict.
-    for (std::size_t seat = 0; seat < board_.seats(); ++seat) {
-      if (visit_.post(seat).fingerprint != fingerprint) return false;
+    for (std::size_t participant = 0; participant < board_.participants(); ++participant) {
+      if (visit_.post(participant).fingerprint != fingerprint) return false;
     }
     return !call_.may_overlap || !members_overlap();
   }
 
   void write_output() noexcept {
     if (bytes_ == 0) return;
-    const std::size_t seats = board_.seats();
+    const std::size_t participants = board_.participants();
     if (what_.kind == CollectiveKind::broadcast) {
       if (!is_root()) std::memcpy(call_.output, posted(root()), bytes_);
     } else if (what_.kind == CollectiveKind::all_gather) {
-      for (std::size_t seat = 0; seat < seats; ++seat)
-        std::memmove(call_.output + seat * bytes_, posted(seat), bytes_);
+      for (std::size_t participant = 0; participant < participants; ++participant)
+        std::memmove(call_.output + participant * bytes_, posted(participant), bytes_);
     } else if (what_.kind == CollectiveKind::reduce_scatter) {
-      fold(Order::serial, 0, scattered_to(call_.seat), call_.output);
+      fold(Order::serial, 0, scattered_to(call_.participant), call_.output);
     } else if (what_.algorithm != AlgorithmChoice::ring) {
       fold(what_.algorithm == AlgorithmChoice::direct ? Order::serial : Order::pairwise, 0,
            {0, count_}, call_.output);
     } else {
       // A ring starts each chunk from the rank of its own number.
-      for (std::size_t first = 0; first < seats; ++first) {
-        const Part chunk = part_of(count_, seats, first);
+      for (std::size_t first = 0; first < participants; ++first) {
+        const Part chunk = part_of(count_, participants, first);
         fold(Order::serial, first, chunk, call_.output + bytes_of(chunk.begin));
       }
     }
@@ -78,41 +78,43 @@ class BoardRound {
 
  private:
   [[nodiscard]] std::size_t root() const noexcept { return static_cast<std::size_t>(what_.root); }
-  [[nodiscard]] bool is_root() const noexcept { return call_.seat == root(); }
+  [[nodiscard]] bool is_root() const noexcept { return call_.participant == root(); }
   [[nodiscard]] std::size_t bytes_of(std::int64_t count) const noexcept {
     return static_cast<std::size_t>(count) * width_;
   }
   // The others' reads may have taken this member's own post out of its cache.
-  [[nodiscard]] const std::byte* posted(std::size_t seat) const noexcept {
-    return seat == call_.seat ? call_.input : visit_.elements(seat, bytes_);
+  [[nodiscard]] const std::byte* posted(std::size_t participant) const noexcept {
+    return participant == call_.participant ? call_.input : visit_.elements(participant, bytes_);
   }
-  [[nodiscard]] Part scattered_to(std::size_t seat) const noexcept {
-    const Part rows = part_of(type_.shape[0], board_.seats(), seat);
+  [[nodiscard]] Part scattered_to(std::size_t participant) const noexcept {
+    const Part rows = part_of(type_.shape[0], board_.participants(), participant);
     const std::int64_t row = count_ / type_.shape[0];
     return {rows.begin * row, rows.count * row};
   }
-  [[nodiscard]] std::size_t output_bytes(std::size_t seat) const noexcept {
-    if (what_.kind == CollectiveKind::reduce_scatter) return bytes_of(scattered_to(seat).count);
-    return what_.kind == CollectiveKind::all_gather ? bytes_ * board_.seats() : bytes_;
+  [[nodiscard]] std::size_t output_bytes(std::size_t participant) const noexcept {
+    if (what_.kind == CollectiveKind::reduce_scatter)
+      return bytes_of(scattered_to(participant).count);
+    return what_.kind == CollectiveKind::all_gather ? bytes_ * board_.participants() : bytes_;
   }
 
   [[nodiscard]] bool overlaps_itself() const noexcept {
     if (bytes_ == 0) return false;
-    const std::size_t place = what_.kind == CollectiveKind::all_gather ? call_.seat * bytes_ : 0;
+    const std::size_t place =
+        what_.kind == CollectiveKind::all_gather ? call_.participant * bytes_ : 0;
     if (what_.kind != CollectiveKind::reduce_scatter && call_.input == call_.output + place)
       return false;
     return may_intersect(low_half(call_.input), bytes_, low_half(call_.output),
-                         output_bytes(call_.seat));
+                         output_bytes(call_.participant));
   }
 
   [[nodiscard]] bool members_overlap() const noexcept {
-    for (std::size_t writer = 0; bytes_ > 0 && writer < board_.seats(); ++writer) {
+    for (std::size_t writer = 0; bytes_ > 0 && writer < board_.participants(); ++writer) {
       const std::uint32_t output = visit_.post(writer).output;
       const std::size_t written = output_bytes(writer);
-      for (std::size_t seat = 0; seat < board_.seats(); ++seat) {
-        if (seat == writer || !board_.are_in_one_process(seat, writer)) continue;
+      for (std::size_t participant = 0; participant < board_.participants(); ++participant) {
+        if (participant == writer || !board_.are_in_one_process(participant, writer)) continue;
         // Of two outputs that overlap, one starts inside the other.
-        const Board::Post& other = visit_.post(seat);
+        const Board::Post& other = visit_.post(participant);
         if (other.output - output < written || may_intersect(output, written, other.input, bytes_))
           return true;
       }
@@ -120,16 +122,17 @@ class BoardRound {
     return false;
   }
 
-  // Combines that part of every post, from seat `first` round to the one before.
+  // Combines that part of every post, from participant `first` round to the one before.
   void fold(Order order, std::size_t first, Part part, std::byte* out) const noexcept {
-    const std::size_t seats = board_.seats();
-    const Combiner combiner(type_.dtype, what_.reduce, seats, order);
+    const std::size_t participants = board_.participants();
+    const Combiner combiner(type_.dtype, what_.reduce, participants, order);
     for (std::int64_t done = 0; done < part.count; done += combiner.block()) {
       const auto term = [&](std::size_t index) {
-        const std::size_t seat = first + index < seats ? first + index : first + index - seats;
-        return Combiner::Term{posted(seat) + bytes_of(part.begin + done)};
+        const std::size_t participant =
+            first + index < participants ? first + index : first + index - participants;
+        return Combiner::Term{posted(participant) + bytes_of(part.begin + done)};
       };
-      combiner.combine_block(seats, term, out + bytes_of(done), true,
+      combiner.combine_block(participants, term, out + bytes_of(done), true,
                              std::min(combiner.block(), part.count - done));
     }
   }
@@ -147,7 +150,7 @@ class BoardRound {
 
 }  // namespace
 
-std::optional<TensorType> standing_result(const Board& board, std::size_t seat,
+std::optional<TensorType> standing_result(const Board& board, std::size_t participant,
                                           const Signature& signature) noexcept try {
   const CollectiveCall& call = signature.call;
   if (checked_bytes(signature.type) > board.capacity() || !has_default_float_mode())
@@ -155,16 +158,16 @@ std::optional<TensorType> standing_result(const Board& board, std::size_t seat,
   check_enum(call.reduce, reduce_names.size(), "Reduce");
   check_enum(call.algorithm, algorithm_names.size(), "AlgorithmChoice");
   check_reduce(call.reduce, signature.type.dtype);
-  check_root(call.root, board.seats());
-  check_inputs(call.kind, signature.type, nullptr, board.seats());
+  check_root(call.root, board.participants());
+  check_inputs(call.kind, signature.type, nullptr, board.participants());
   std::optional<TensorType> result = signature.type;
   switch (call.kind) {
     case CollectiveKind::all_gather:
-      if (__builtin_mul_overflow(result->shape[0], board.seats(), &result->shape[0]))
+      if (__builtin_mul_overflow(result->shape[0], board.participants(), &result->shape[0]))
         result.reset();
       break;
     case CollectiveKind::reduce_scatter:
-      result->shape[0] = part_of(result->shape[0], board.seats(), seat).count;
+      result->shape[0] = part_of(result->shape[0], board.participants(), participant).count;
       break;
     case CollectiveKind::all_reduce:
     case CollectiveKind::broadcast:

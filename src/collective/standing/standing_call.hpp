@@ -21,7 +21,7 @@ inline constexpr std::size_t most_standing_bytes = sizeof(Board::Memory::element
 
 /// One member's side. Its memory is the host's.
 struct StandingCall {
-  std::size_t seat = 0;
+  std::size_t participant = 0;
   /// A hash that says which instance it is. Members with equal tickets would meet at the
   /// rendezvous.
   std::uint64_t ticket = 0;
@@ -33,8 +33,8 @@ struct StandingCall {
   bool may_overlap = false;
 };
 
-/// The type of that seat's result, if the call is a valid one that a board can carry.
-[[nodiscard]] std::optional<TensorType> standing_result(const Board& board, std::size_t seat,
+/// The type of that participant's result, if the call is a valid one that a board can carry.
+[[nodiscard]] std::optional<TensorType> standing_result(const Board& board, std::size_t participant,
                                                         const Signature& signature) noexcept;
 
 /// For a call that has a `standing_result`. Gives whether it was carried out, which is the same for

@@ -55,7 +55,7 @@ struct Walk {
   [[nodiscard]] constexpr Offsets offsets(std::int64_t index, std::size_t first = 0) const {
     Offsets sums{};
     for (std::size_t axis = first; axis < rank; ++axis) {
-      // Division is dear on a card, and the outermost axis needs none.
+      // Division is costly on a card, and the outermost axis needs none.
       const std::int64_t rest = axis + 1 < rank ? index / axes[axis].extent : 0;
       const std::int64_t place = index - rest * axes[axis].extent;
       for (std::size_t operand = 0; operand < Operands; ++operand) {

@@ -15,7 +15,7 @@
 namespace rondo {
 
 /// For a program that has a checkpoint, or may heal. Calls that do not say otherwise are for when
-/// no lane is running, and every process makes them. What it is given must outlive it.
+/// no strand is running, and every process makes them. What it is given must outlive it.
 class Checkpointer {
  public:
   /// Checks and locks the path. `scope` sets the topics of this run of the program apart. `memory`

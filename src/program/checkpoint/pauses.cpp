@@ -35,10 +35,10 @@ ProgramPauses::ProgramPauses(const ProgramDefinition& program, ProgramState& sta
 }
 
 void ProgramPauses::open_entry() {
-  for (std::size_t lane = 0; lane < state_.lanes().size(); ++lane) note_next_graph(lane);
+  for (std::size_t strand = 0; strand < state_.strands().size(); ++strand) note_next_graph(strand);
 }
 
-void ProgramPauses::open_lanes(Ensemble& ensemble) {
+void ProgramPauses::open_strands(Ensemble& ensemble) {
   const std::scoped_lock lock(mutex_);
   have_heard_.clear();
   pause_began_.reset();
@@ -65,46 +65,46 @@ Instant ProgramPauses::check_snapshot_age() {
   return now < next_snapshot_ ? std::min(next_snapshot_, latest) : latest;
 }
 
-void ProgramPauses::record(std::size_t lane, const LanePosition& position) {
+void ProgramPauses::record(std::size_t strand, const StrandPosition& position) {
   const std::scoped_lock lock(mutex_);
-  LanePosition& known = state_.lanes()[lane];
+  StrandPosition& known = state_.strands()[strand];
   if (position.runs == known.runs) return;
   const bool is_step = position.runs[0] != known.runs[0];
   known = position;
   is_saved_ = is_kept_ = false;
   if (!keeps_snapshots_) can_abandon_step_ = false;
-  note_next_graph(lane);
+  note_next_graph(strand);
   if (rules_.every == 0 || !is_step) return;
   ++unsaved_steps_;
   is_save_due_ = is_save_due_ || position.runs[0] % rules_.every == 0;
 }
 
-void ProgramPauses::note_next_graph(std::size_t lane) {
-  const LanePosition& position = state_.lanes()[lane];
+void ProgramPauses::note_next_graph(std::size_t strand) {
+  const StrandPosition& position = state_.strands()[strand];
   if (position.is_done) return;
-  const std::size_t graph = program_.schedule[state_.entry()].lanes[lane].graphs[position.turn];
+  const std::size_t graph = program_.schedule[state_.entry()].strands[strand].graphs[position.turn];
   if (is_known_[graph]) return;
   is_known_[graph] = true;
   is_snapshot_due_ = keeps_snapshots_ && !is_kept_;
 }
 
-bool ProgramPauses::wants_pause(std::size_t lane) {
+bool ProgramPauses::wants_pause(std::size_t strand) {
   const std::scoped_lock lock(mutex_);
   const bool is_requested =
       (exchange_.is_alone() ? pause_here_ : pause_everywhere_).stop_requested();
   const bool is_due =
-      is_requested && (!exchange_.is_alone() || is_asked() || is_last_to_hear(lane));
+      is_requested && (!exchange_.is_alone() || is_asked() || is_last_to_hear(strand));
   if (!(is_due || is_save_due_ || is_snapshot_due_) || std::exchange(is_pausing_, true))
     return false;
   restart_clock();
   return true;
 }
 
-// A snapshot waits for the slowest lane to end its run, so that the others need not.
-bool ProgramPauses::is_last_to_hear(std::size_t lane) {
-  have_heard_.insert(lane);
-  for (std::size_t other = 0; other < state_.lanes().size(); ++other) {
-    if (!state_.lanes()[other].is_done && !have_heard_.contains(other)) return false;
+// A snapshot waits for the slowest strand to end its run, so that the others need not.
+bool ProgramPauses::is_last_to_hear(std::size_t strand) {
+  have_heard_.insert(strand);
+  for (std::size_t other = 0; other < state_.strands().size(); ++other) {
+    if (!state_.strands()[other].is_done && !have_heard_.contains(other)) return false;
   }
   return true;
 }

@@ -1,7 +1,7 @@
-// When a program's lanes leave off, so that its state can be saved or kept.
+// When a program's strands leave off, so that its state can be saved or kept.
 //
-// That needs every lane to be between two runs. So lanes *pause*, and once the last has paused or
-// ended, the program *decides*. Every process comes to the same pauses and decisions.
+// That needs every strand to be between two runs. So strands *pause*, and once the last has paused
+// or ended, the program *decides*. Every process comes to the same pauses and decisions.
 #pragma once
 
 #include <atomic>
@@ -29,7 +29,7 @@ struct PauseRules {
 
 enum class Decision { go_on, take_snapshot, save, stop, regroup };
 
-/// Calls that do not say otherwise are for when no lane is running. What it is given must outlive
+/// Calls that do not say otherwise are for when no strand is running. What it is given must outlive
 /// it.
 class ProgramPauses {
  public:
@@ -38,15 +38,15 @@ class ProgramPauses {
 
   /// Call it after `ProgramState::open_entry`.
   void open_entry();
-  /// Call it each time that lanes start or go on.
-  void open_lanes(Ensemble& ensemble);
+  /// Call it each time that strands start or go on.
+  void open_strands(Ensemble& ensemble);
 
-  /// Each lane calls `record` after each run, and `wants_pause` before each run and when it is
+  /// Each strand calls `record` after each run, and `wants_pause` before each run and when it is
   /// done, perhaps at the same time as others. `wants_pause` gives true at most once after
-  /// `open_lanes`, and `agree_on_pause` must then follow.
-  void record(std::size_t lane, const LanePosition& position);
-  [[nodiscard]] bool wants_pause(std::size_t lane);
-  /// Gives the most runs of each lane that any process has started.
+  /// `open_strands`, and `agree_on_pause` must then follow.
+  void record(std::size_t strand, const StrandPosition& position);
+  [[nodiscard]] bool wants_pause(std::size_t strand);
+  /// Gives the most runs of each strand that any process has started.
   [[nodiscard]] Future<RunCounts> agree_on_pause(const RunCounts& started);
   [[nodiscard]] Decision decide();
   /// Whether no run is to follow this pause.
@@ -79,8 +79,8 @@ class ProgramPauses {
   [[nodiscard]] bool is_asked() const noexcept {
     return rules_.stop.stop_requested() || rules_.regroup.stop_requested();
   }
-  [[nodiscard]] bool is_last_to_hear(std::size_t lane);
-  void note_next_graph(std::size_t lane);
+  [[nodiscard]] bool is_last_to_hear(std::size_t strand);
+  void note_next_graph(std::size_t strand);
   void plan_snapshot(Duration cost);
 
   const ProgramDefinition& program_;
@@ -92,7 +92,7 @@ class ProgramPauses {
   std::atomic<bool> is_writing_ = false;
   std::optional<Instant> pause_began_;
 
-  /// Guards the rest while lanes are running, and the first three always.
+  /// Guards the rest while strands are running, and the first three always.
   std::mutex mutex_;
   /// With other processes, a request travels from this one to `pause_everywhere_` as a run ends.
   std::stop_source pause_here_;
@@ -100,7 +100,7 @@ class ProgramPauses {
   Duration snapshot_interval_ = Duration::max();
   std::stop_source pause_everywhere_;
 
-  /// By graph: whether a lane has come to it. Nothing tells how long its first run will take.
+  /// By graph: whether a strand has come to it. Nothing tells how long its first run will take.
   std::vector<bool> is_known_;
   /// Whether the file has all that has been done, and whether the file or the snapshot has.
   bool is_saved_ = false;
@@ -109,7 +109,7 @@ class ProgramPauses {
   std::int64_t unsaved_steps_ = 0;
   bool is_save_due_ = false;
   bool is_snapshot_due_ = false;
-  /// The lanes that have been between two runs since a pause was asked for.
+  /// The strands that have been between two runs since a pause was asked for.
   std::set<std::size_t> have_heard_;
   bool is_pausing_ = false;
   /// What any process has said at the latest pause.

@@ -12,13 +12,13 @@
 namespace rondo {
 namespace {
 
-SavedLane save_lane(const ProgramDefinition& program, const ScheduleLane& lane,
-                    const LanePosition& position) {
-  SavedLane saved{.by_epoch = lane.by_epoch, .runs = position.runs, .is_met = position.is_met};
-  for (const std::size_t graph : lane.graphs)
+SavedStrand save_strand(const ProgramDefinition& program, const ScheduleStrand& strand,
+                        const StrandPosition& position) {
+  SavedStrand saved{.by_epoch = strand.by_epoch, .runs = position.runs, .is_met = position.is_met};
+  for (const std::size_t graph : strand.graphs)
     saved.graphs.push_back(escape_tensor_name(program.graphs[graph].name));
-  if (lane.monitor)
-    saved.monitor = {describe_rule(*lane.monitor), position.best, goes_back(lane, position)};
+  if (strand.monitor)
+    saved.monitor = {describe_rule(*strand.monitor), position.best, goes_back(strand, position)};
   return saved;
 }
 
@@ -28,21 +28,21 @@ bool has_unequal(const Copies& copies) {
   return std::ranges::none_of(copies, std::logical_not{}) && !all_same_bits(copies);
 }
 
-bool has_run(const SavedLane& lane) {
-  return std::ranges::any_of(lane.runs, [](std::int64_t runs) { return runs > 0; });
+bool has_run(const SavedStrand& strand) {
+  return std::ranges::any_of(strand.runs, [](std::int64_t runs) { return runs > 0; });
 }
 
 // What has not run yet may differ.
 void check_same_entries(const ProgramDefinition& program, const SavedProgram& saved) {
-  const auto is_same = [&](const ScheduleLane& lane, const SavedLane& theirs) {
-    const SavedLane ours = save_lane(program, lane, LanePosition(lane));
+  const auto is_same = [&](const ScheduleStrand& strand, const SavedStrand& theirs) {
+    const SavedStrand ours = save_strand(program, strand, StrandPosition(strand));
     return ours.graphs == theirs.graphs && ours.by_epoch == theirs.by_epoch &&
-           (lane.until || !theirs.is_met);
+           (strand.until || !theirs.is_met);
   };
   for (std::size_t entry = 0; entry < saved.entries.size(); ++entry) {
     if (std::ranges::none_of(saved.entries[entry], has_run)) continue;
     if (entry < program.schedule.size() &&
-        std::ranges::equal(program.schedule[entry].lanes, saved.entries[entry], is_same))
+        std::ranges::equal(program.schedule[entry].strands, saved.entries[entry], is_same))
       continue;
     fail(Code::failed_precondition,
          "it is of another schedule: it has run entry {} of \"run\", which is not the same here",
@@ -50,7 +50,7 @@ void check_same_entries(const ProgramDefinition& program, const SavedProgram& sa
   }
 }
 
-// How many runs a lane's rounds give one of its graphs.
+// How many runs a strand's rounds give one of its graphs.
 struct Quota {
   std::int64_t a_turn = 1;
   /// The part of the first turn that an earlier entry has had.
@@ -67,15 +67,16 @@ struct Quota {
   }
 };
 
-// The furthest that the lane gets without running any graph more often than `made`.
-LanePosition furthest_position(const ScheduleLane& lane, std::span<const Quota> quotas,
-                               std::span<const std::int64_t> made) {
-  LanePosition position(lane);
+// The furthest that the strand gets without running any graph more often than `made`.
+StrandPosition furthest_position(const ScheduleStrand& strand, std::span<const Quota> quotas,
+                                 std::span<const std::int64_t> made) {
+  StrandPosition position(strand);
   if (position.is_done) return position;
-  position.round = lane.rounds;
+  position.round = strand.rounds;
   for (std::size_t index = 0; index < made.size(); ++index)
     position.round = std::min(position.round, quotas[index].rounds_within(made[index]));
-  position.is_done = position.round == lane.rounds || lane.steps == quotas[0].after(position.round);
+  position.is_done =
+      position.round == strand.rounds || strand.steps == quotas[0].after(position.round);
   bool has_had_turn = !position.is_done;
   for (std::size_t index = 0; index < made.size(); ++index) {
     const std::int64_t quota = quotas[index].after(position.round + (has_had_turn ? 1 : 0));
@@ -99,9 +100,9 @@ class ScheduleWalk {
       const bool was_reached = !has_work_left_ && entry < saved.entries.size() &&
                                std::ranges::any_of(saved.entries[entry], has_run);
       for (std::size_t index = 0; index < position_[entry].size(); ++index) {
-        const ScheduleLane& lane = program.schedule[entry].lanes[index];
-        if (was_reached) position_[entry][index] = follow(lane, saved.entries[entry][index]);
-        note_work_left(lane, position_[entry][index]);
+        const ScheduleStrand& strand = program.schedule[entry].strands[index];
+        if (was_reached) position_[entry][index] = follow(strand, saved.entries[entry][index]);
+        note_work_left(strand, position_[entry][index]);
       }
     }
   }
@@ -123,16 +124,17 @@ class ScheduleWalk {
   [[nodiscard]] const Position& position() const noexcept { return position_; }
 
  private:
-  LanePosition follow(const ScheduleLane& lane, const SavedLane& saved) {
+  StrandPosition follow(const ScheduleStrand& strand, const SavedStrand& saved) {
     std::vector<Quota> quotas;
-    for (const std::size_t graph : lane.graphs) {
-      const std::int64_t a_turn = lane.by_epoch ? graphs_[graph].runs_an_epoch() : 1;
-      quotas.push_back({a_turn, runs_[graph] % a_turn, quotas.empty() ? lane.steps : std::nullopt});
+    for (const std::size_t graph : strand.graphs) {
+      const std::int64_t a_turn = strand.by_epoch ? graphs_[graph].runs_an_epoch() : 1;
+      quotas.push_back(
+          {a_turn, runs_[graph] % a_turn, quotas.empty() ? strand.steps : std::nullopt});
     }
-    LanePosition position = furthest_position(lane, quotas, saved.runs);
+    StrandPosition position = furthest_position(strand, quotas, saved.runs);
     position.is_met = saved.is_met && position.runs == saved.runs;
-    if (lane.until && !lane.is_skipped() && position.is_done && !position.is_met) {
-      fail(Code::failed_precondition, "{}: it is still false after {}", lane.until->subject,
+    if (strand.until && !strand.is_skipped() && position.is_done && !position.is_met) {
+      fail(Code::failed_precondition, "{}: it is still false after {}", strand.until->subject,
            counted(static_cast<std::size_t>(position.round), "run"));
     }
     position.is_done = position.is_done || position.is_met;
@@ -141,20 +143,21 @@ class ScheduleWalk {
       position.best.is_beaten_by_last &= position.is_done && position.runs == saved.runs;
       const bool is_between_epochs =
           position.turn == 0 && position.runs[0] == quotas[0].after(position.round);
-      position.is_done |= is_between_epochs && is_out_of_patience(lane, position);
+      position.is_done |= is_between_epochs && is_out_of_patience(strand, position);
     }
     for (std::size_t index = 0; index < quotas.size(); ++index)
-      runs_[lane.graphs[index]] += position.runs[index];
+      runs_[strand.graphs[index]] += position.runs[index];
     return position;
   }
 
-  void note_work_left(const ScheduleLane& lane, const LanePosition& position) {
+  void note_work_left(const ScheduleStrand& strand, const StrandPosition& position) {
     if (position.is_done) return;
     has_work_left_ = true;
-    const bool has_next_round = position.round + 1 < lane.rounds && lane.steps != position.runs[0];
-    for (std::size_t index = has_next_round ? 0 : position.turn; index < lane.graphs.size();
+    const bool has_next_round =
+        position.round + 1 < strand.rounds && strand.steps != position.runs[0];
+    for (std::size_t index = has_next_round ? 0 : position.turn; index < strand.graphs.size();
          ++index)
-      runs_again_[lane.graphs[index]] = true;
+      runs_again_[strand.graphs[index]] = true;
   }
 
   std::span<GraphRunner> graphs_;
@@ -170,7 +173,7 @@ class ScheduleWalk {
 Position start_position(const ProgramDefinition& program) {
   Position position;
   for (const RunEntry& entry : program.schedule)
-    position.emplace_back(entry.lanes.begin(), entry.lanes.end());
+    position.emplace_back(entry.strands.begin(), entry.strands.end());
   return position;
 }
 
@@ -191,9 +194,9 @@ SavedProgram save_position(const ProgramDefinition& program, const Position& pos
     if (graph.best) drop_equal_copies(graph.best->outputs);
   }
   for (std::size_t entry = 0; entry < position.size(); ++entry) {
-    std::vector<SavedLane>& lanes = saved.entries.emplace_back();
-    for (const ScheduleLane& lane : program.schedule[entry].lanes)
-      lanes.push_back(save_lane(program, lane, position[entry][lanes.size()]));
+    std::vector<SavedStrand>& strands = saved.entries.emplace_back();
+    for (const ScheduleStrand& strand : program.schedule[entry].strands)
+      strands.push_back(save_strand(program, strand, position[entry][strands.size()]));
   }
   return saved;
 }
@@ -203,7 +206,7 @@ void check_same_monitors(const ProgramDefinition& program, const SavedProgram& s
   for (std::size_t entry = 0; entry < std::min(saved.entries.size(), program.schedule.size());
        ++entry) {
     if (std::ranges::none_of(saved.entries[entry], has_run)) continue;
-    const std::optional<Monitor>& monitor = program.schedule[entry].lanes[0].monitor;
+    const std::optional<Monitor>& monitor = program.schedule[entry].strands[0].monitor;
     const std::optional<SavedMonitor>& saved_monitor = saved.entries[entry][0].monitor;
     const std::string ours = monitor ? describe_rule(*monitor) : none;
     const std::string theirs = saved_monitor ? saved_monitor->rule : none;
@@ -227,8 +230,9 @@ Position restore_position(const ProgramDefinition& program, const SavedProgram& 
   const ScheduleWalk walk(program, saved, graphs);
   for (const auto& [index, graph] : known) walk.restore_graph(index, *graph);
   for (std::size_t entry = 0; entry < program.schedule.size(); ++entry) {
-    for (std::size_t lane = 0; lane < program.schedule[entry].lanes.size(); ++lane)
-      choose_results(program.schedule[entry].lanes[lane], walk.position()[entry][lane], graphs);
+    for (std::size_t strand = 0; strand < program.schedule[entry].strands.size(); ++strand)
+      choose_results(program.schedule[entry].strands[strand], walk.position()[entry][strand],
+                     graphs);
   }
   return walk.position();
 }

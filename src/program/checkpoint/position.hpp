@@ -8,12 +8,12 @@
 #include "program/checkpoint/saved_state.hpp"
 #include "program/checks/key_balance.hpp"
 #include "program/checks/replication_proof.hpp"
-#include "program/schedule/lane_runner.hpp"
+#include "program/schedule/strand_runner.hpp"
 
 namespace rondo {
 
-/// By entry of `run`, and by lane.
-using Position = std::vector<std::vector<LanePosition>>;
+/// By entry of `run`, and by strand.
+using Position = std::vector<std::vector<StrandPosition>>;
 
 Position start_position(const ProgramDefinition& program);
 

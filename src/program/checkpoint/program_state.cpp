@@ -43,7 +43,7 @@ std::set<std::string> written_variables(const ProgramDefinition& program) {
   return names;
 }
 
-bool has_begun(const LanePosition& lane) { return lane.runs[0] > 0; }
+bool has_begun(const StrandPosition& strand) { return strand.runs[0] > 0; }
 
 }  // namespace
 
@@ -82,18 +82,18 @@ void ProgramState::open_entry(std::size_t entry) {
 }
 
 bool ProgramState::has_entry_ended() const {
-  return position_.empty() || std::ranges::all_of(position_[entry_], &LanePosition::is_done);
+  return position_.empty() || std::ranges::all_of(position_[entry_], &StrandPosition::is_done);
 }
 
 bool ProgramState::has_ended() const {
-  return std::ranges::all_of(std::span(position_).subspan(entry_), [](const auto& lanes) {
-    return std::ranges::all_of(lanes, &LanePosition::is_done);
+  return std::ranges::all_of(std::span(position_).subspan(entry_), [](const auto& strands) {
+    return std::ranges::all_of(strands, &StrandPosition::is_done);
   });
 }
 
 std::string ProgramState::describe_position() const {
   if (position_.empty() || std::ranges::none_of(position_[entry_], has_begun)) return "the start";
-  const std::size_t graph = program_.schedule[entry_].lanes[0].graphs[0];
+  const std::size_t graph = program_.schedule[entry_].strands[0].graphs[0];
   return fmt::format("step {} of graph \"{}\"", position_[entry_][0].runs[0],
                      program_.graphs[graph].name);
 }
@@ -227,13 +227,13 @@ void ProgramState::note_unequal_copies(const SavedVariables& variables) {
 // With other epochs, steps or patience, an entry that had ended goes on from its last epoch's
 // variables, and one that had not may now have ended with its best.
 void ProgramState::fit_best_copies(Checkpoint& state) const {
-  const std::vector<std::vector<SavedLane>>& entries = state.program->entries;
+  const std::vector<std::vector<SavedStrand>>& entries = state.program->entries;
   for (std::size_t entry = 0; entry < std::min(entries.size(), position_.size()); ++entry) {
-    const ScheduleLane& lane = program_.schedule[entry].lanes[0];
-    if (!lane.monitor || entries[entry].empty() || !entries[entry][0].monitor ||
-        entries[entry][0].monitor->has_gone_back == goes_back(lane, position_[entry][0]))
+    const ScheduleStrand& strand = program_.schedule[entry].strands[0];
+    if (!strand.monitor || entries[entry].empty() || !entries[entry][0].monitor ||
+        entries[entry][0].monitor->has_gone_back == goes_back(strand, position_[entry][0]))
       continue;
-    for (const std::string& name : lane.monitor->kept) {
+    for (const std::string& name : strand.monitor->kept) {
       std::swap(state.variables.at(escape_tensor_name(name)),
                 state.variables.at(escape_tensor_name(program_.best_copies.at(name))));
     }

@@ -22,9 +22,9 @@ class ProgramState {
   /// What this process has of those, as they are declared.
   [[nodiscard]] std::size_t written_bytes() const;
 
-  /// The entry of `run` that is under way or was last, and the places of its lanes.
+  /// The entry of `run` that is under way or was last, and the places of its strands.
   [[nodiscard]] std::size_t entry() const noexcept { return entry_; }
-  [[nodiscard]] std::vector<LanePosition>& lanes() { return position_[entry_]; }
+  [[nodiscard]] std::vector<StrandPosition>& strands() { return position_[entry_]; }
   void open_entry(std::size_t entry);
   [[nodiscard]] bool has_entry_ended() const;
   [[nodiscard]] bool has_ended() const;

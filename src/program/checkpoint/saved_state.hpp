@@ -88,13 +88,13 @@ struct SavedGraph {
   [[nodiscard]] std::vector<SavedOutput*> all_outputs();
 };
 
-/// The best of the epochs that a lane with a monitor has ended.
+/// The best of the epochs that a strand with a monitor has ended.
 struct BestSoFar {
   /// From 1, and 0 if there is none. An epoch that `steps` has cut short is never this one, since a
   /// job that is resumed with more steps must forget it.
   std::int64_t epoch = 0;
   double value = 0;
-  /// Whether the lane has ended with an epoch that was cut short, and is better still.
+  /// Whether the strand has ended with an epoch that was cut short, and is better still.
   bool is_beaten_by_last = false;
 };
 
@@ -106,10 +106,10 @@ struct SavedMonitor {
   bool has_gone_back = false;
 };
 
-struct SavedLane {
+struct SavedStrand {
   std::vector<std::string> graphs;
   bool by_epoch = false;
-  /// Of each graph, in this lane. The round and the turn follow from them.
+  /// Of each graph, in this strand. The round and the turn follow from them.
   std::vector<std::int64_t> runs;
   /// Whether the loop's `until` has been met.
   bool is_met = false;
@@ -128,8 +128,8 @@ struct SavedBacklog {
 
 struct SavedProgram {
   std::map<std::string, SavedGraph> graphs;
-  /// The lanes of each entry of `run`.
-  std::vector<std::vector<SavedLane>> entries;
+  /// The strands of each entry of `run`.
+  std::vector<std::vector<SavedStrand>> entries;
   std::vector<SavedBacklog> backlogs{};
   /// Of the variables' first values.
   Contents contents{};

@@ -72,20 +72,20 @@ Json program_to_json(const SavedProgram& program) {
                             {"unreceived", backlog.values.size()}});
   }
   for (const auto& [name, graph] : program.graphs) json["graphs"][name] = graph_to_json(graph);
-  for (const std::vector<SavedLane>& entry : program.entries) {
-    Json& lanes = json["run"].emplace_back(Json::array());
-    for (const SavedLane& lane : entry) {
-      lanes.push_back({{"graphs", lane.graphs},
-                       {"by_epoch", lane.by_epoch},
-                       {"runs", lane.runs},
-                       {"met", lane.is_met}});
-      if (!lane.monitor) continue;
-      const auto& [rule, best, has_gone_back] = *lane.monitor;
-      lanes.back()["best"] = {{"rule", rule},
-                              {"epoch", best.epoch},
-                              {"value", std::bit_cast<std::uint64_t>(best.value)},
-                              {"beaten_by_last", best.is_beaten_by_last},
-                              {"gone_back", has_gone_back}};
+  for (const std::vector<SavedStrand>& entry : program.entries) {
+    Json& strands = json["run"].emplace_back(Json::array());
+    for (const SavedStrand& strand : entry) {
+      strands.push_back({{"graphs", strand.graphs},
+                         {"by_epoch", strand.by_epoch},
+                         {"runs", strand.runs},
+                         {"met", strand.is_met}});
+      if (!strand.monitor) continue;
+      const auto& [rule, best, has_gone_back] = *strand.monitor;
+      strands.back()["best"] = {{"rule", rule},
+                                {"epoch", best.epoch},
+                                {"value", std::bit_cast<std::uint64_t>(best.value)},
+                                {"beaten_by_last", best.is_beaten_by_last},
+                                {"gone_back", has_gone_back}};
     }
   }
   return json;
@@ -213,20 +213,21 @@ SavedGraph graph_from_json(const Json& json, std::size_t& room) {
   return graph;
 }
 
-SavedLane lane_from_json(const Json& json) {
-  SavedLane lane{.by_epoch = json.at("by_epoch").get<bool>(), .is_met = json.at("met").get<bool>()};
+SavedStrand strand_from_json(const Json& json) {
+  SavedStrand strand{.by_epoch = json.at("by_epoch").get<bool>(),
+                     .is_met = json.at("met").get<bool>()};
   for (const Json& name : list_from(json.at("graphs")))
-    lane.graphs.push_back(name.get<std::string>());
-  for (const Json& runs : list_from(json.at("runs"))) lane.runs.push_back(count_from(runs));
-  expect_state(lane.runs.size() == lane.graphs.size(), "lane");
-  if (!json.contains("best")) return lane;
+    strand.graphs.push_back(name.get<std::string>());
+  for (const Json& runs : list_from(json.at("runs"))) strand.runs.push_back(count_from(runs));
+  expect_state(strand.runs.size() == strand.graphs.size(), "entry of run");
+  if (!json.contains("best")) return strand;
   const Json& best = json.at("best");
-  lane.monitor = SavedMonitor{
+  strand.monitor = SavedMonitor{
       best.at("rule").get<std::string>(),
       {count_from(best.at("epoch")), std::bit_cast<double>(bits_from(best.at("value"))),
        best.at("beaten_by_last").get<bool>()},
       best.at("gone_back").get<bool>()};
-  return lane;
+  return strand;
 }
 
 SavedProgram program_from_json(const Json& json, std::size_t& room) {
@@ -243,12 +244,12 @@ SavedProgram program_from_json(const Json& json, std::size_t& room) {
     unplaced_runs[name] = program.graphs[name].runs;
   }
   for (const Json& entry : list_from(json.at("run"))) {
-    std::vector<SavedLane>& lanes = program.entries.emplace_back();
+    std::vector<SavedStrand>& strands = program.entries.emplace_back();
     for (const Json& each : list_from(entry)) {
-      const SavedLane& lane = lanes.emplace_back(lane_from_json(each));
-      for (std::size_t index = 0; index < lane.graphs.size(); ++index) {
-        std::int64_t& left = unplaced_runs[lane.graphs[index]];
-        left -= lane.runs[index];
+      const SavedStrand& strand = strands.emplace_back(strand_from_json(each));
+      for (std::size_t index = 0; index < strand.graphs.size(); ++index) {
+        std::int64_t& left = unplaced_runs[strand.graphs[index]];
+        left -= strand.runs[index];
         expect_state(left >= 0, "count of runs");
       }
     }

@@ -11,14 +11,14 @@ void KeyBalance::add(const Graph& graph, std::int64_t runs) {
   const WaitGraph& waits = GraphData::of(graph)->waits;
   for (const WaitGraph::Use& use : waits.uses) {
     const Meeting& meeting = waits.meetings[use.meeting];
-    uses_.try_emplace(meeting, meeting.seats()).first->second[use.seat] +=
+    uses_.try_emplace(meeting, meeting.participants()).first->second[use.participant] +=
         static_cast<std::uint64_t>(runs);
   }
 }
 
-std::uint64_t KeyBalance::uses(const Meeting& meeting, std::size_t seat) const {
+std::uint64_t KeyBalance::uses(const Meeting& meeting, std::size_t participant) const {
   const auto key = uses_.find(meeting);
-  return key != uses_.end() ? key->second[seat] : 0;
+  return key != uses_.end() ? key->second[participant] : 0;
 }
 
 bool KeyBalance::is_overdrawn() const {

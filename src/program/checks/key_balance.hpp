@@ -15,14 +15,14 @@ class KeyBalance {
  public:
   void add(const Graph& graph, std::int64_t runs);
 
-  [[nodiscard]] std::uint64_t uses(const Meeting& meeting, std::size_t seat) const;
+  [[nodiscard]] std::uint64_t uses(const Meeting& meeting, std::size_t participant) const;
   /// Whether some party has used a key more often than runs that have all ended could.
   [[nodiscard]] bool is_overdrawn() const;
   /// For the keys that have one, in an order that is the same in every process.
   [[nodiscard]] std::vector<Backlog> backlogs() const;
 
  private:
-  /// By seat.
+  /// By participant.
   std::unordered_map<Meeting, std::vector<std::uint64_t>, Meeting::Hash> uses_;
 };
 

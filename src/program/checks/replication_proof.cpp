@@ -38,30 +38,30 @@ void ReplicationProof::check(const ProgramDefinition& program) {
 
 // Rounds are followed until one more could make no other variable diverge.
 void ReplicationProof::follow(const RunEntry& entry) {
-  const bool is_together = entry.lanes.size() > 1;
+  const bool is_together = entry.strands.size() > 1;
   Diverged round_start = during_ = after_;
   for (bool has_grown = true; has_grown;) {
     const std::size_t known = round_start.size();
-    for (const ScheduleLane& lane : entry.lanes) {
-      if (lane.is_skipped()) continue;
+    for (const ScheduleStrand& strand : entry.strands) {
+      if (strand.is_skipped()) continue;
       after_ = round_start;
-      for (const std::size_t graph : lane.graphs) {
+      for (const std::size_t graph : strand.graphs) {
         after_ = run(graph, after_);
         // A turn by epoch is many runs of one graph.
-        for (Diverged seen; lane.by_epoch && seen != after_;) {
+        for (Diverged seen; strand.by_epoch && seen != after_;) {
           seen = after_;
           const Diverged& next = run(graph, seen);
           after_.insert(next.begin(), next.end());
         }
         during_.insert(after_.begin(), after_.end());
       }
-      if (is_together || lane.rounds > 1) round_start.insert(after_.begin(), after_.end());
+      if (is_together || strand.rounds > 1) round_start.insert(after_.begin(), after_.end());
     }
     has_grown = round_start.size() > known;
   }
-  // Any of the lanes may be the last to end.
+  // Any of the strands may be the last to end.
   if (is_together) after_ = during_;
-  if (entry.lanes.front().monitor) follow_best_copies(*entry.lanes.front().monitor);
+  if (entry.strands.front().monitor) follow_best_copies(*entry.strands.front().monitor);
 }
 
 // A best copy takes its variable's value at the end of some round.

@@ -13,10 +13,10 @@ namespace rondo {
 namespace {
 
 void find_monitored_metric(const YamlValue& name, const ProgramDefinition& program,
-                           const ScheduleLane& lane, Monitor& monitor) {
+                           const ScheduleStrand& strand, Monitor& monitor) {
   monitor.name = name.text();
   std::vector<std::string> known;
-  for (const std::size_t graph : lane.graphs) {
+  for (const std::size_t graph : strand.graphs) {
     const std::vector<std::string>& metrics = program.graphs[graph].metrics;
     if (const auto found = std::ranges::find(metrics, monitor.name); found != metrics.end()) {
       monitor.graph = graph;
@@ -48,10 +48,10 @@ bool is_higher_better(const YamlValue& settings, const ProgramGraph& graph,
 
 // `settings` is a mapping, or just the metric's name.
 Monitor read_monitor(const YamlValue& settings, const ProgramDefinition& program,
-                     const ScheduleLane& lane) {
+                     const ScheduleStrand& strand) {
   const bool is_mapping = settings.is(YamlValue::Kind::mapping);
   Monitor monitor;
-  find_monitored_metric(is_mapping ? settings.at("metric") : settings, program, lane, monitor);
+  find_monitored_metric(is_mapping ? settings.at("metric") : settings, program, strand, monitor);
   monitor.is_higher_better =
       is_higher_better(settings, program.graphs[monitor.graph], monitor.name);
   if (!is_mapping || settings.find("min_delta") == nullptr) return monitor;
@@ -67,13 +67,13 @@ std::optional<bool> flag_in(const YamlValue& value) {
 }
 
 Monitor read_early_stopping(const YamlValue& entry, const ProgramDefinition& program,
-                            const ScheduleLane& lane) {
+                            const ScheduleStrand& strand) {
   const YamlValue& settings = entry.at("early_stopping");
   if (!settings.is(YamlValue::Kind::mapping))
     settings.refuse("early_stopping takes a mapping, such as {{metric: valid_loss, patience: 5}}");
   Monitor monitor = settings.about("key", "early_stopping", [&] {
     settings.allow_keys({"metric", "patience", "min_delta", "mode"});
-    Monitor read = read_monitor(settings, program, lane);
+    Monitor read = read_monitor(settings, program, strand);
     const YamlValue& patience = settings.at("patience");
     read.patience = patience.about("key", "patience", [&] { return read_at_least(patience, 1); });
     return read;
@@ -89,22 +89,22 @@ Monitor read_early_stopping(const YamlValue& entry, const ProgramDefinition& pro
 }
 
 std::optional<Monitor> read_keep_best(const YamlValue& settings, const ProgramDefinition& program,
-                                      const ScheduleLane& lane) {
+                                      const ScheduleStrand& strand) {
   if (const std::optional<bool> flag = flag_in(settings)) {
     if (*flag) settings.refuse("keep_best needs a metric, as in keep_best: valid_loss");
     return std::nullopt;
   }
   return settings.about("key", "keep_best", [&] {
     if (settings.is(YamlValue::Kind::mapping)) settings.allow_keys({"metric", "min_delta", "mode"});
-    return read_monitor(settings, program, lane);
+    return read_monitor(settings, program, strand);
   });
 }
 
-// The model's variables that the lane changes.
+// The model's variables that the strand changes.
 std::vector<std::string> variables_to_keep(const ProgramDefinition& program,
-                                           const ScheduleLane& lane) {
+                                           const ScheduleStrand& strand) {
   std::set<const VariableOptions*> written;
-  for (const std::size_t graph : lane.graphs) {
+  for (const std::size_t graph : strand.graphs) {
     for (const Node& node : GraphData::of(program.graphs[graph].graph)->nodes) {
       if (node.writes_variable()) written.insert(&node.variable->options());
     }
@@ -164,21 +164,21 @@ void read_monitors(const YamlValue& root, ProgramDefinition& program) {
     const bool stops = entry.find("early_stopping") != nullptr;
     const std::string_view key = stops ? "early_stopping" : "keep_best";
     if (entry.find(key) == nullptr) continue;
-    ScheduleLane& lane = program.schedule[index].lanes.front();
-    if (!lane.by_epoch || entry.find("together") != nullptr) {
+    ScheduleStrand& strand = program.schedule[index].strands.front();
+    if (!strand.by_epoch || entry.find("together") != nullptr) {
       entry.at(key).refuse(
           "\"{}\" compares epochs, so its entry needs \"epochs\", and \"in_turn\" or \"graph\"",
           key);
     }
-    lane.monitor = stops ? read_early_stopping(entry, program, lane)
-                         : read_keep_best(entry.at(key), program, lane);
-    if (!lane.monitor || !lane.monitor->keeps_best) continue;
+    strand.monitor = stops ? read_early_stopping(entry, program, strand)
+                           : read_keep_best(entry.at(key), program, strand);
+    if (!strand.monitor || !strand.monitor->keeps_best) continue;
     for (const ProgramGraph& graph : program.graphs) {
       if (std::ranges::count(graph.metrics, "best_epoch") > 0)
         entry.at(key).refuse("it reports \"best_epoch\", which is the name of another metric");
     }
-    lane.monitor->kept = variables_to_keep(program, lane);
-    if (!lane.monitor->kept.empty()) add_best_copies(program, *lane.monitor);
+    strand.monitor->kept = variables_to_keep(program, strand);
+    if (!strand.monitor->kept.empty()) add_best_copies(program, *strand.monitor);
   }
 }
 

@@ -6,7 +6,7 @@
 
 namespace rondo {
 
-/// Gives the lanes their monitors, and adds the best copies to the variables. `program` must have
+/// Gives the strands their monitors, and adds the best copies to the variables. `program` must have
 /// its schedule, its graphs and all its other variables.
 void read_monitors(const YamlValue& root, ProgramDefinition& program);
 

@@ -17,7 +17,7 @@ std::optional<std::int64_t> read_count(const YamlValue& entry, std::string_view 
 }
 
 // A graph with predictions takes a whole epoch, since one run would give those of only one batch.
-ScheduleLane single_turn(std::size_t graph, std::span<const GraphReader> graphs) {
+ScheduleStrand single_turn(std::size_t graph, std::span<const GraphReader> graphs) {
   return {.graphs = {graph}, .by_epoch = graphs[graph].has_predictions()};
 }
 
@@ -25,7 +25,7 @@ class EntryReader {
  public:
   EntryReader(const Names& names, std::span<GraphReader> graphs) : names_(names), graphs_(graphs) {}
 
-  std::vector<ScheduleLane> read(const YamlValue& entry) {
+  std::vector<ScheduleStrand> read(const YamlValue& entry) {
     if (entry.is(Kind::scalar)) return {single_turn(take_graph(entry), graphs_)};
     entry.allow_keys({"graph", "together", "in_turn", "repeat", "until", "epochs", "steps",
                       "early_stopping", "keep_best"});
@@ -33,18 +33,18 @@ class EntryReader {
     if (has("graph") + has("together") + has("in_turn") != 1) {
       entry.refuse("an entry of \"run\" needs exactly one of graph, together and in_turn");
     }
-    if (has("graph") != 0) return {read_lane(entry, {take_graph(entry.at("graph"))})};
+    if (has("graph") != 0) return {read_strand(entry, {take_graph(entry.at("graph"))})};
 
     const bool together = has("together") != 0;
     const YamlValue& listed = entry.at(together ? "together" : "in_turn");
     std::vector<std::size_t> graphs;
     for (const YamlValue& name : listed.list()) graphs.push_back(take_graph(name));
     if (graphs.empty()) listed.refuse("the list of graphs is empty");
-    if (!together) return {read_lane(entry, std::move(graphs))};
-    std::vector<ScheduleLane> lanes;
-    lanes.reserve(graphs.size());
-    for (const std::size_t graph : graphs) lanes.push_back(read_lane(entry, {graph}));
-    return lanes;
+    if (!together) return {read_strand(entry, std::move(graphs))};
+    std::vector<ScheduleStrand> strands;
+    strands.reserve(graphs.size());
+    for (const std::size_t graph : graphs) strands.push_back(read_strand(entry, {graph}));
+    return strands;
   }
 
  private:
@@ -54,14 +54,14 @@ class EntryReader {
     return graph;
   }
 
-  ScheduleLane read_lane(const YamlValue& entry, std::vector<std::size_t> graphs) {
+  ScheduleStrand read_strand(const YamlValue& entry, std::vector<std::size_t> graphs) {
     const std::optional<std::int64_t> repeat = read_count(entry, "repeat");
     const std::optional<std::int64_t> epochs = read_count(entry, "epochs");
     if (repeat && epochs) entry.refuse("an entry takes \"repeat\" or \"epochs\", not both");
-    ScheduleLane lane{.graphs = std::move(graphs),
-                      .rounds = epochs.value_or(repeat.value_or(1)),
-                      .by_epoch = epochs.has_value()};
-    GraphReader& first = graphs_[lane.graphs.front()];
+    ScheduleStrand strand{.graphs = std::move(graphs),
+                          .rounds = epochs.value_or(repeat.value_or(1)),
+                          .by_epoch = epochs.has_value()};
+    GraphReader& first = graphs_[strand.graphs.front()];
     if (epochs && !first.has_dataset()) {
       entry.refuse("\"epochs\" needs a \"dataset\" in graph \"{}\"; without one, use \"repeat\"",
                    first.name());
@@ -69,29 +69,29 @@ class EntryReader {
     if (const YamlValue* steps = entry.find("steps")) {
       if (!epochs) steps->refuse("\"steps\" cuts \"epochs\" short; alone, use \"repeat\"");
       if (!equal_in_any_case(entry.at("steps").text(), "all")) {
-        lane.steps = read_count(entry, "steps");
+        strand.steps = read_count(entry, "steps");
       }
     }
     if (const YamlValue* until = entry.find("until")) {
-      if (epochs || lane.graphs.size() > 1) {
+      if (epochs || strand.graphs.size() > 1) {
         until->refuse("\"until\" goes with \"repeat\", and not with \"epochs\" or \"in_turn\"");
       }
-      lane.until = first.add_condition(entry.at("until"));
+      strand.until = first.add_condition(entry.at("until"));
     }
-    check_whole_epochs(entry, lane);
-    return lane;
+    check_whole_epochs(entry, strand);
+    return strand;
   }
 
-  void check_whole_epochs(const YamlValue& entry, const ScheduleLane& lane) const {
-    for (const std::size_t graph : lane.graphs) {
-      if (!graphs_[graph].has_predictions() || lane.is_skipped()) continue;
-      if (!lane.by_epoch) {
+  void check_whole_epochs(const YamlValue& entry, const ScheduleStrand& strand) const {
+    for (const std::size_t graph : strand.graphs) {
+      if (!graphs_[graph].has_predictions() || strand.is_skipped()) continue;
+      if (!strand.by_epoch) {
         entry.refuse(
             "graph \"{}\" has predictions, which need a pass over all its rows; give this entry "
             "\"epochs\"",
             graphs_[graph].name());
       }
-      if (lane.steps && graph == lane.graphs.front()) {
+      if (strand.steps && graph == strand.graphs.front()) {
         entry.at("steps").refuse(
             "\"steps\" would leave some rows of graph \"{}\" without their predictions",
             graphs_[graph].name());

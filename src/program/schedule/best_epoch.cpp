@@ -12,14 +12,15 @@ bool is_improvement(const Monitor& monitor, const BestSoFar& best, double value)
   return (monitor.is_higher_better ? value - best.value : best.value - value) > monitor.min_delta;
 }
 
-bool ends_with_best(const ScheduleLane& lane, const LanePosition& position) {
-  return lane.monitor && lane.monitor->keeps_best && position.is_done &&
+bool ends_with_best(const ScheduleStrand& strand, const StrandPosition& position) {
+  return strand.monitor && strand.monitor->keeps_best && position.is_done &&
          best_epoch_at(position) > 0;
 }
 
 }  // namespace
 
-bool judge_epoch(const Monitor& monitor, double value, bool is_cut_short, LanePosition& position) {
+bool judge_epoch(const Monitor& monitor, double value, bool is_cut_short,
+                 StrandPosition& position) {
   if (!is_improvement(monitor, position.best, value)) return false;
   if (is_cut_short) {
     position.best.is_beaten_by_last = true;
@@ -29,25 +30,25 @@ bool judge_epoch(const Monitor& monitor, double value, bool is_cut_short, LanePo
   return true;
 }
 
-bool is_out_of_patience(const ScheduleLane& lane, const LanePosition& position) {
-  return lane.monitor && lane.monitor->patience &&
-         position.round - best_epoch_at(position) >= *lane.monitor->patience;
+bool is_out_of_patience(const ScheduleStrand& strand, const StrandPosition& position) {
+  return strand.monitor && strand.monitor->patience &&
+         position.round - best_epoch_at(position) >= *strand.monitor->patience;
 }
 
-std::int64_t best_epoch_at(const LanePosition& position) {
+std::int64_t best_epoch_at(const StrandPosition& position) {
   return position.best.is_beaten_by_last ? position.round : position.best.epoch;
 }
 
-bool goes_back(const ScheduleLane& lane, const LanePosition& position) {
-  return ends_with_best(lane, position) && best_epoch_at(position) != position.round;
+bool goes_back(const ScheduleStrand& strand, const StrandPosition& position) {
+  return ends_with_best(strand, position) && best_epoch_at(position) != position.round;
 }
 
-void choose_results(const ScheduleLane& lane, const LanePosition& position,
+void choose_results(const ScheduleStrand& strand, const StrandPosition& position,
                     std::span<GraphRunner> graphs) {
-  const KeptEpoch kept{ends_with_best(lane, position) ? best_epoch_at(position) : 0,
-                       goes_back(lane, position)};
-  for (std::size_t index = 0; index < lane.graphs.size(); ++index) {
-    if (position.runs[index] > 0) graphs[lane.graphs[index]].set_kept_epoch(kept);
+  const KeptEpoch kept{ends_with_best(strand, position) ? best_epoch_at(position) : 0,
+                       goes_back(strand, position)};
+  for (std::size_t index = 0; index < strand.graphs.size(); ++index) {
+    if (position.runs[index] > 0) graphs[strand.graphs[index]].set_kept_epoch(kept);
   }
 }
 

@@ -1,30 +1,30 @@
-// What a lane's monitor makes of its epochs: which is the best, when to stop, and whether to go
-// back. All of it follows from the lane's position, so every process decides alike, and so does a
+// What a strand's monitor makes of its epochs: which is the best, when to stop, and whether to go
+// back. All of it follows from the strand's position, so every process decides alike, and so does a
 // job that is resumed.
 #pragma once
 
 #include <span>
 #include <string>
 
-#include "program/schedule/lane_runner.hpp"
+#include "program/schedule/strand_runner.hpp"
 
 namespace rondo {
 
 /// For a position at the end of an epoch, in which the monitored metric was `value`. Gives whether
 /// that epoch is now `position.best.epoch`.
-bool judge_epoch(const Monitor& monitor, double value, bool is_cut_short, LanePosition& position);
+bool judge_epoch(const Monitor& monitor, double value, bool is_cut_short, StrandPosition& position);
 
 /// For a position at the end of an epoch.
-[[nodiscard]] bool is_out_of_patience(const ScheduleLane& lane, const LanePosition& position);
+[[nodiscard]] bool is_out_of_patience(const ScheduleStrand& strand, const StrandPosition& position);
 
 /// From 1, and 0 if there is none.
-[[nodiscard]] std::int64_t best_epoch_at(const LanePosition& position);
+[[nodiscard]] std::int64_t best_epoch_at(const StrandPosition& position);
 
-/// Whether the lane has ended, and keeps an epoch before its last.
-[[nodiscard]] bool goes_back(const ScheduleLane& lane, const LanePosition& position);
+/// Whether the strand has ended, and keeps an epoch before its last.
+[[nodiscard]] bool goes_back(const ScheduleStrand& strand, const StrandPosition& position);
 
-/// Tells the graphs that have run in the lane which epoch's results they are to report.
-void choose_results(const ScheduleLane& lane, const LanePosition& position,
+/// Tells the graphs that have run in the strand which epoch's results they are to report.
+void choose_results(const ScheduleStrand& strand, const StrandPosition& position,
                     std::span<GraphRunner> graphs);
 
 /// What must not change on resume, as `keep the lowest valid_loss`.

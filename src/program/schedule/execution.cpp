@@ -14,10 +14,10 @@
 #include "program/checkpoint/weights_file.hpp"
 #include "program/checks/alternation.hpp"
 #include "program/schedule/graph_set.hpp"
-#include "program/schedule/lane_gate.hpp"
-#include "program/schedule/lane_runner.hpp"
 #include "program/schedule/metrics_file.hpp"
 #include "program/schedule/process_sync.hpp"
+#include "program/schedule/strand_gate.hpp"
+#include "program/schedule/strand_runner.hpp"
 #include "runtime/job_services.hpp"
 
 namespace rondo {
@@ -100,20 +100,20 @@ class Execution : public std::enable_shared_from_this<Execution> {
   }
 
  private:
-  struct ActiveLane : Task {
-    ActiveLane(LaneRunner lane_runner, std::size_t place)
-        : runner(std::move(lane_runner)), index(place) {}
+  struct ActiveStrand : Task {
+    ActiveStrand(StrandRunner strand_runner, std::size_t place)
+        : runner(std::move(strand_runner)), index(place) {}
 
-    LaneRunner runner;
+    StrandRunner runner;
     std::size_t index;
-    /// Written under the mutex, by the thread that is driving the lane.
+    /// Written under the mutex, by the thread that is driving the strand.
     std::optional<Future<Outputs>> run;
     /// The copying to or from the best copies that follows `run`. A stop does not cancel it.
     std::optional<Future<Outputs>> copying;
     /// Set while a run is in flight, or while it waits for the gate.
     std::shared_ptr<Execution> owner;
     /// The thread that starts a run and the one that finishes it both set this, and the second
-    /// sends the lane on.
+    /// sends the strand on.
     std::atomic<bool> met = false;
     /// Whether it has left off for a checkpoint.
     bool is_paused = false;
@@ -135,29 +135,29 @@ class Execution : public std::enable_shared_from_this<Execution> {
     });
   }
 
-  // Goes on until an entry or a save has to wait. The last of the lanes to end or to pause, or the
-  // end of the save, then calls this again.
+  // Goes on until an entry or a save has to wait. The last of the strands to end or to pause, or
+  // the end of the save, then calls this again.
   void run_entries() noexcept {
     while (!start_save()) {
-      if (!open_lanes()) return settle();
-      for (ActiveLane& lane : lanes_) {
-        if (drive(lane)) end_lane(lane);
+      if (!open_strands()) return settle();
+      for (ActiveStrand& strand : strands_) {
+        if (drive(strand)) end_strand(strand);
       }
       if (!leave()) return;
     }
   }
 
   // Those that have paused, or else the next entry's.
-  bool open_lanes() noexcept try {
+  bool open_strands() noexcept try {
     const std::scoped_lock lock(mutex_);
-    if (!failure_.ok() || std::ranges::none_of(lanes_, &ActiveLane::is_paused)) {
-      lanes_.clear();
+    if (!failure_.ok() || std::ranges::none_of(strands_, &ActiveStrand::is_paused)) {
+      strands_.clear();
       if (!failure_.ok() || next_entry_ == program_->schedule.size()) return false;
       open_entry(next_entry_++);
     }
     open_gate();
-    // The one more is run_entries itself, which must not have the lanes cleared under it.
-    unfinished_ = lanes_.size() + 1;
+    // The one more is run_entries itself, which must not have the strands cleared under it.
+    unfinished_ = strands_.size() + 1;
     return true;
   } catch (...) {
     stop(caught_status());
@@ -165,45 +165,47 @@ class Execution : public std::enable_shared_from_this<Execution> {
   }
 
   void open_entry(std::size_t entry) {
-    const std::vector<ScheduleLane>& lanes = program_->schedule[entry].lanes;
-    std::vector<LanePosition> starts(lanes.begin(), lanes.end());
+    const std::vector<ScheduleStrand>& strands = program_->schedule[entry].strands;
+    std::vector<StrandPosition> starts(strands.begin(), strands.end());
     if (checkpointer_) {
       checkpointer_->state().open_entry(entry);
       pauses().open_entry();
-      starts = checkpointer_->state().lanes();
+      starts = checkpointer_->state().strands();
     }
-    ensemble_ = std::make_shared<Ensemble>(lanes.size());
+    ensemble_ = std::make_shared<Ensemble>(strands.size());
     ensemble_->scope = sync_.scope();
     alternation_ = alternation_for(program_->schedule[entry]);
-    for (const ScheduleLane& lane : lanes) {
-      for (const std::size_t graph : lane.graphs)
-        ensemble_->seats.add(lanes_.size(), *GraphData::of(program_->graphs[graph].graph));
-      lanes_.emplace_back(LaneRunner(lane, starts[lanes_.size()], graphs_.runners(), report_),
-                          lanes_.size());
+    for (const ScheduleStrand& strand : strands) {
+      for (const std::size_t graph : strand.graphs)
+        ensemble_->participants.add(strands_.size(), *GraphData::of(program_->graphs[graph].graph));
+      strands_.emplace_back(
+          StrandRunner(strand, starts[strands_.size()], graphs_.runners(), report_),
+          strands_.size());
     }
   }
 
   [[nodiscard]] std::vector<std::size_t> alternation_for(const RunEntry& entry) {
-    if (entry.lanes.size() == 1) return {};
+    if (entry.strands.size() == 1) return {};
     return plan_alternation(*program_, entry, balance_of(graphs_.runners()),
                             runtime_.processes() > 1);
   }
 
   void open_gate() {
     from_.clear();
-    for (const ActiveLane& lane : lanes_) from_.push_back(lane.runner.position());
-    gate_ = std::make_shared<LaneGate>(from_, alternation_, [this](std::size_t lane) {
-      scheduler().spawn_behind(lanes_[lane], resume);
+    for (const ActiveStrand& strand : strands_) from_.push_back(strand.runner.position());
+    gate_ = std::make_shared<StrandGate>(from_, alternation_, [this](std::size_t strand) {
+      scheduler().spawn_behind(strands_[strand], resume);
     });
     if (!checkpointer_) return;
-    if (lanes_.size() > 1) balance_ = balance_of(graphs_.runners());
-    pauses().open_lanes(*ensemble_);
+    if (strands_.size() > 1) balance_ = balance_of(graphs_.runners());
+    pauses().open_strands(*ensemble_);
   }
 
-  // The lanes wait until the processes have agreed where to pause. That counts as one more lane.
+  // The strands wait until the processes have agreed where to pause. That counts as one more
+  // strand.
   void call_pause() {
     const Future<RunCounts> started = pauses().agree_on_pause(gate_->hold());
-    // Relaxed: the caller is a lane that has not left.
+    // Relaxed: the caller is a strand that has not left.
     unfinished_.fetch_add(1, std::memory_order_relaxed);
     started.on_ready([self = shared_from_this(), started] {
       try {
@@ -275,7 +277,7 @@ class Execution : public std::enable_shared_from_this<Execution> {
     if (!has_ended_) call_at(pauses().check_snapshot_age(), &Execution::watch_snapshot_age);
   }
 
-  // A stop pauses the lanes. This is for when their runs do not end in time.
+  // A stop pauses the strands. This is for when their runs do not end in time.
   void end_grace() {
     constexpr std::chrono::milliseconds next_try{100};
     std::unique_lock lock(mutex_);
@@ -294,97 +296,99 @@ class Execution : public std::enable_shared_from_this<Execution> {
   // the last sees all that they did.
   bool leave() noexcept { return unfinished_.fetch_sub(1, std::memory_order_acq_rel) == 1; }
 
-  // As `leave`. The other lanes may have been counting on this one.
-  bool end_lane(const ActiveLane& lane) noexcept {
-    ensemble_->has_ended[lane.index] = !lane.is_paused;
-    if (lanes_.size() > 1) services_.note_lane_end();
+  // As `leave`. The other strands may have been counting on this one.
+  bool end_strand(const ActiveStrand& strand) noexcept {
+    ensemble_->has_ended[strand.index] = !strand.is_paused;
+    if (strands_.size() > 1) services_.note_strand_end();
     return leave();
   }
 
-  Future<Outputs> launch(std::size_t lane, const ProgramGraph& graph, std::vector<Tensor> feeds,
+  Future<Outputs> launch(std::size_t strand, const ProgramGraph& graph, std::vector<Tensor> feeds,
                          std::uint64_t step) {
     program_->mapped_files->check_unchanged();
-    // A lane that took turns at a variable could hold it while it waited for another lane's key.
-    return services_.run_in_lane(
+    // A strand that took turns at a variable could hold it while it waited for another strand's
+    // key.
+    return services_.run_in_strand(
         graph.graph, std::move(feeds),
-        {.step = step, .is_ordered = lanes_.size() == 1, .deadline = options_.deadline},
-        {ensemble_, lane, graph.outputs.size()});
+        {.step = step, .is_ordered = strands_.size() == 1, .deadline = options_.deadline},
+        {ensemble_, strand, graph.outputs.size()});
   }
 
   // Whether the caller came second. Its acquire pairs with the first one's release.
-  static bool meet(ActiveLane& lane) noexcept {
-    return lane.met.exchange(true, std::memory_order_acq_rel);
+  static bool meet(ActiveStrand& strand) noexcept {
+    return strand.met.exchange(true, std::memory_order_acq_rel);
   }
 
   static void resume(Task& task) noexcept {
-    auto& lane = static_cast<ActiveLane&>(task);
-    const std::shared_ptr<Execution> self = std::move(lane.owner);
-    if (self->drive(lane) && self->end_lane(lane)) self->run_entries();
+    auto& strand = static_cast<ActiveStrand&>(task);
+    const std::shared_ptr<Execution> self = std::move(strand.owner);
+    if (self->drive(strand) && self->end_strand(strand)) self->run_entries();
   }
 
-  void finish_run(ActiveLane& lane) try { lane.runner.finish(*lane.run); } catch (...) {
-    if (lane.run->wait().ok()) has_counted_all_runs_ = false;
+  void finish_run(ActiveStrand& strand) try { strand.runner.finish(*strand.run); } catch (...) {
+    if (strand.run->wait().ok()) has_counted_all_runs_ = false;
     throw;
   }
 
   // The copying counts as part of the run before it, so no snapshot falls between the two. If this
-  // gives true, `resume` now has the lane.
-  bool start_copying(ActiveLane& lane) {
-    const Graph* const graph = lane.runner.take_due_copy();
+  // gives true, `resume` now has the strand.
+  bool start_copying(ActiveStrand& strand) {
+    const Graph* const graph = strand.runner.take_due_copy();
     if (graph == nullptr) return false;
     has_counted_all_runs_ = false;
     const Future<Outputs> copying = services_.run_apart(*graph);
-    lane.copying = copying;
-    resume_after(copying, lane, shared_from_this());
+    strand.copying = copying;
+    resume_after(copying, strand, shared_from_this());
     return true;
   }
 
-  void finish_copying(ActiveLane& lane) {
-    std::ignore = std::exchange(lane.copying, std::nullopt)->get();
+  void finish_copying(ActiveStrand& strand) {
+    std::ignore = std::exchange(strand.copying, std::nullopt)->get();
     has_counted_all_runs_ = true;
   }
 
-  void resume_after(const Future<Outputs>& run, ActiveLane& lane, std::shared_ptr<Execution> self) {
-    lane.owner = std::move(self);
+  void resume_after(const Future<Outputs>& run, ActiveStrand& strand,
+                    std::shared_ptr<Execution> self) {
+    strand.owner = std::move(self);
     // Relaxed: on_ready publishes it to the callback.
-    lane.met.store(false, std::memory_order_relaxed);
-    run.on_ready([&lane] {
-      if (meet(lane)) resume(lane);
+    strand.met.store(false, std::memory_order_relaxed);
+    run.on_ready([&strand] {
+      if (meet(strand)) resume(strand);
     });
-    // A lane whose runs keep ending at once must not keep this thread, which may be the host's.
-    if (meet(lane)) scheduler().spawn_behind(lane, resume);
+    // A strand whose runs keep ending at once must not keep this thread, which may be the host's.
+    if (meet(strand)) scheduler().spawn_behind(strand, resume);
   }
 
-  // True if the lane has ended or paused. False if `resume` now has it, and the caller must leave
+  // True if the strand has ended or paused. False if `resume` now has it, and the caller must leave
   // it alone.
-  bool drive(ActiveLane& lane) noexcept try {
-    if (lane.copying) {
-      finish_copying(lane);
-    } else if (lane.run) {
-      finish_run(lane);
-      if (start_copying(lane)) return false;
+  bool drive(ActiveStrand& strand) noexcept try {
+    if (strand.copying) {
+      finish_copying(strand);
+    } else if (strand.run) {
+      finish_run(strand);
+      if (start_copying(strand)) return false;
     }
-    if (checkpointer_) pauses().record(lane.index, lane.runner.position());
-    if (!publish(lane, std::nullopt)) return true;
-    if (checkpointer_ && pauses().wants_pause(lane.index)) call_pause();
-    lane.is_paused = false;
-    if (lane.runner.done()) {
-      gate_->note_done(lane.index);
+    if (checkpointer_) pauses().record(strand.index, strand.runner.position());
+    if (!publish(strand, std::nullopt)) return true;
+    if (checkpointer_ && pauses().wants_pause(strand.index)) call_pause();
+    strand.is_paused = false;
+    if (strand.runner.done()) {
+      gate_->note_done(strand.index);
       return true;
     }
-    // A lane that must wait may be resumed before `ask` has returned.
-    lane.owner = shared_from_this();
-    const LaneGate::Answer answer = std::shared_ptr(gate_)->ask(lane.index);
-    if (answer == LaneGate::Answer::wait) return false;
-    std::shared_ptr<Execution> self = std::move(lane.owner);
-    lane.is_paused = answer == LaneGate::Answer::pause;
-    if (lane.is_paused) return true;
+    // A strand that must wait may be resumed before `ask` has returned.
+    strand.owner = shared_from_this();
+    const StrandGate::Answer answer = std::shared_ptr(gate_)->ask(strand.index);
+    if (answer == StrandGate::Answer::wait) return false;
+    std::shared_ptr<Execution> self = std::move(strand.owner);
+    strand.is_paused = answer == StrandGate::Answer::pause;
+    if (strand.is_paused) return true;
     const Future<Outputs> run =
-        lane.runner.start(std::bind_front(&Execution::launch, this, lane.index));
-    gate_->note_started(lane.index);
-    if (!publish(lane, run)) run.cancel();
-    lane.runner.prefetch();
-    resume_after(run, lane, std::move(self));
+        strand.runner.start(std::bind_front(&Execution::launch, this, strand.index));
+    gate_->note_started(strand.index);
+    if (!publish(strand, run)) run.cancel();
+    strand.runner.prefetch();
+    resume_after(run, strand, std::move(self));
     return false;
   } catch (...) {
     stop(caught_status());
@@ -392,9 +396,9 @@ class Execution : public std::enable_shared_from_this<Execution> {
   }
 
   // Shows `stop` what to cancel. False if it has been called already.
-  bool publish(ActiveLane& lane, std::optional<Future<Outputs>> run) {
+  bool publish(ActiveStrand& strand, std::optional<Future<Outputs>> run) {
     const std::scoped_lock lock(mutex_);
-    lane.run.swap(run);
+    strand.run.swap(run);
     return failure_.ok();
   }
 
@@ -405,16 +409,16 @@ class Execution : public std::enable_shared_from_this<Execution> {
     if (!failure_.ok()) return;
     failure_ = std::move(cause);
     std::vector<Future<Outputs>> runs;
-    for (const ActiveLane& lane : lanes_) {
-      if (lane.run) runs.push_back(*lane.run);
+    for (const ActiveStrand& strand : strands_) {
+      if (strand.run) runs.push_back(*strand.run);
     }
-    const std::shared_ptr<LaneGate> gate = gate_;
+    const std::shared_ptr<StrandGate> gate = gate_;
     lock.unlock();
     if (gate) gate->stop();
     for (const Future<Outputs>& run : runs) run.cancel();
   }
 
-  // Lanes that were stopped have got unequally far, and values may be unreceived. A later program
+  // Strands that were stopped have got unequally far, and values may be unreceived. A later program
   // must meet neither.
   void reset_keys() {
     std::unordered_set<Meeting, Meeting::Hash> keys;
@@ -437,8 +441,8 @@ class Execution : public std::enable_shared_from_this<Execution> {
   }
 
   // After a loss, the variables may still be as the last whole run left them, and so spare the job
-  // the steps since the snapshot. Lanes side by side stop at no common point, and a failed run may
-  // have taken a value that was waiting for it.
+  // the steps since the snapshot. Strands side by side stop at no common point, and a failed run
+  // may have taken a value that was waiting for it.
   [[nodiscard]] bool can_salvage(const Status& outcome) {
     return memory_ && is_loss(outcome) && ensemble_ && ensemble_->has_ended.size() == 1 &&
            !ensemble_->has_failed_midway && has_counted_all_runs_ &&
@@ -525,7 +529,7 @@ class Execution : public std::enable_shared_from_this<Execution> {
   std::optional<MetricsFile> metrics_;
   std::optional<Checkpointer> checkpointer_;
   CheckpointTask checkpoint_task_;
-  LaneRunner::Report report_;
+  StrandRunner::Report report_;
   std::mutex report_mutex_;
   Promise<ProgramResult> promise_;
   std::size_t next_entry_ = 0;
@@ -534,14 +538,14 @@ class Execution : public std::enable_shared_from_this<Execution> {
   std::atomic<bool> has_counted_all_runs_ = true;
   std::shared_ptr<Ensemble> ensemble_;
   std::vector<std::size_t> alternation_;
-  /// Where the lanes and their keys stood when no run was last in flight.
-  std::vector<LanePosition> from_;
+  /// Where the strands and their keys stood when no run was last in flight.
+  std::vector<StrandPosition> from_;
   KeyBalance balance_;
 
   std::mutex mutex_;
-  std::deque<ActiveLane> lanes_;
+  std::deque<ActiveStrand> strands_;
   Status failure_;
-  std::shared_ptr<LaneGate> gate_;
+  std::shared_ptr<StrandGate> gate_;
   bool is_saving_ = false;
   bool has_abandoned_step_ = false;
   bool has_ended_ = false;

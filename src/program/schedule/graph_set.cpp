@@ -62,9 +62,9 @@ std::vector<std::vector<Tensor>> bind_inputs(
 std::vector<bool> graphs_that_run(const ProgramDefinition& program) {
   std::vector<bool> runs(program.graphs.size());
   for (const RunEntry& entry : program.schedule) {
-    for (const ScheduleLane& lane : entry.lanes) {
-      if (lane.is_skipped()) continue;
-      for (const std::size_t graph : lane.graphs) runs[graph] = true;
+    for (const ScheduleStrand& strand : entry.strands) {
+      if (strand.is_skipped()) continue;
+      for (const std::size_t graph : strand.graphs) runs[graph] = true;
     }
   }
   return runs;
@@ -203,9 +203,9 @@ ProgramResult GraphSet::result() const {
   }
   std::int64_t best_epoch = 0;
   for (const RunEntry& entry : program_.schedule) {
-    const ScheduleLane& lane = entry.lanes.front();
-    if (lane.monitor && !lane.is_skipped())
-      best_epoch = runners_[lane.graphs[0]].kept_epoch().epoch;
+    const ScheduleStrand& strand = entry.strands.front();
+    if (strand.monitor && !strand.is_skipped())
+      best_epoch = runners_[strand.graphs[0]].kept_epoch().epoch;
   }
   if (best_epoch > 0) result.metrics.push_back({"best_epoch", static_cast<double>(best_epoch)});
   if (training.samples > 0)

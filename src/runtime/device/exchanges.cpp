@@ -15,10 +15,11 @@ namespace rondo {
 namespace {
 
 std::uint64_t whole_call_of(const Node& node, const RunRequest& request) noexcept {
-  const std::optional<Ballot>& ballot = request.ballot;
+  const std::optional<VoteContext>& vote_context = request.vote_context;
   const std::optional<Group>& group = node.call->group;
-  const bool is_whole = ballot && ballot->thread && group && group->size() == node.placement.size();
-  return is_whole ? mix(ballot->topic.scope, ballot->topic.number) | 1 : 0;
+  const bool is_whole =
+      vote_context && vote_context->thread && group && group->size() == node.placement.size();
+  return is_whole ? mix(vote_context->topic.scope, vote_context->topic.number) | 1 : 0;
 }
 
 }  // namespace
@@ -36,7 +37,7 @@ Exchanges::Exchanges(Run& run)
     member.job = collective.job;
     member.meeting = collective.meeting;
     member.channel = collective.channel;
-    member.seat = collective.seat;
+    member.participant = collective.participant;
     member.call = collective.call;
     if (collective.span) member.span = &collective.span;
     member.label = run_.plan.labels[job.node];
@@ -51,8 +52,9 @@ Exchanges::Exchanges(Run& run)
 
 void Exchanges::open() noexcept {
   const std::uint64_t scope = members_.empty() ? 0 : run_.engine.rendezvous().new_scope();
-  const std::optional<Ballot>& ballot = run_.request().ballot;
-  const std::uint64_t common_scope = ballot ? mix(ballot->topic.scope, ballot->topic.number) : 0;
+  const std::optional<VoteContext>& vote_context = run_.request().vote_context;
+  const std::uint64_t common_scope =
+      vote_context ? mix(vote_context->topic.scope, vote_context->topic.number) : 0;
   for (std::size_t index = 0; index < members_.size(); ++index) {
     RunMember& member = members_[index];
     member.key = {scope, run_.plan.collectives[index].number};
@@ -67,7 +69,7 @@ bool Exchanges::has_keys() const noexcept { return !run_.plan.written->waits.use
 
 template <void (Exchanges::*Handle)() noexcept>
 void Exchanges::post(RunTask& message) noexcept {
-  if (!has_keys() && !run_.request().ballot) return;
+  if (!has_keys() && !run_.request().vote_context) return;
   run_.add_hold();
   run_.engine.rendezvous().post(message, [](Task& posted) noexcept {
     Run& run = *static_cast<RunTask&>(posted).owner;
@@ -89,7 +91,7 @@ void Exchanges::enrol() noexcept {
     run_.engine.rendezvous().enrol(member);
   }
   is_enrolled_ = true;
-  if (run_.request().ballot) run_.vote.join();
+  if (run_.request().vote_context) run_.vote.join();
   if (run_.failed()) return abandon();
   if (has_keys()) run_.engine.watchdog().note_change();
 }
@@ -114,7 +116,8 @@ bool Exchanges::join(const Job& job) noexcept {
   if (inputs.size() > 1) member.lengths = run_.values[inputs[1]];
   run_.values.release(job);
   if (try_standing(member)) return true;
-  if (member.channel && member.call->kind == CollectiveKind::send) keep_parcel_from_host(member);
+  if (member.channel && member.call->kind == CollectiveKind::send)
+    keep_send_buffer_from_host(member);
   if (member.input.card() && member.call->kind != CollectiveKind::send) mark_input_ready(member);
   run_.engine.rendezvous().arrive(member);
   return false;
@@ -134,7 +137,7 @@ bool Exchanges::try_standing(RunMember& member) noexcept try {
       mix(member.span != nullptr ? member.topic.scope : ~member.key.scope, member.key.number);
   const Signature signature = member.signature();
   const std::optional<TensorType> result =
-      member.backoff.allows(ticket) ? standing_result(*member.board, member.seat, signature)
+      member.backoff.allows(ticket) ? standing_result(*member.board, member.participant, signature)
                                     : std::nullopt;
   if (!result) return false;
   const CollectiveKind kind = member.call->kind;
@@ -143,7 +146,8 @@ bool Exchanges::try_standing(RunMember& member) noexcept try {
                             kind != CollectiveKind::reduce_scatter && member.input.is_unique());
   Tensor output = is_in_place ? member.input : member.allocate(*result);
   const bool has_met = rendezvous.try_standing(
-      *member.board, {member.seat, ticket, signature, member.input.data(), output.mutable_data()},
+      *member.board,
+      {member.participant, ticket, signature, member.input.data(), output.mutable_data()},
       member.meeting->key, 0);
   member.backoff.note(has_met);
   if (!has_met) return false;
@@ -164,7 +168,7 @@ void Exchanges::mark_input_ready(RunMember& member) noexcept try {
 }
 
 // What is sent may outlive the run, after which the host may write to what it fed or fetched.
-void Exchanges::keep_parcel_from_host(RunMember& member) noexcept try {
+void Exchanges::keep_send_buffer_from_host(RunMember& member) noexcept try {
   if (run_.failed() || Buffer::is_borrowed(member.input) ||
       Buffer::claim(member.input, Holder::state))
     return;
@@ -178,8 +182,8 @@ void Exchanges::take_results(const Job& job) noexcept {
   RunMember& member = members_[job.detail];
   if (!member.status.ok()) run_.fail(member.status);
   try {
-    if (member.expected != nullptr && member.output) return take_parcel(member);
-    if (run_.request().ballot && member.output) check_planned_type(member);
+    if (member.expected != nullptr && member.output) return take_send_buffer(member);
+    if (run_.request().vote_context && member.output) check_planned_type(member);
     if (member.gpu != nullptr && member.lengths)
       member.lengths = member.gpu->upload(member.lengths);
   } catch (const Error& error) {
@@ -206,15 +210,15 @@ void Exchanges::check_planned_type(const RunMember& member) const {
       to_string(member.output.type()), to_string(planned));
 }
 
-void Exchanges::take_parcel(RunMember& member) {
-  const Tensor parcel = std::move(member.output);
+void Exchanges::take_send_buffer(RunMember& member) {
+  const Tensor send_buffer = std::move(member.output);
   const Index slot = run_.plan.jobs[member.job].results.first;
   if (run_.plan.slots[slot].readers == 0) return;
-  if (member.gpu != nullptr || parcel.card() || !Buffer::is_borrowed(parcel))
-    return move_to(member.gpu, run_, member.job, parcel);
+  if (member.gpu != nullptr || send_buffer.card() || !Buffer::is_borrowed(send_buffer))
+    return move_to(member.gpu, run_, member.job, send_buffer);
   // The sender wants its memory back, however long this value lives.
-  Tensor& copy = run_.values[slot] = member.allocator->allocate(parcel.type());
-  std::memcpy(copy.mutable_data(), parcel.data(), parcel.bytes());
+  Tensor& copy = run_.values[slot] = member.allocator->allocate(send_buffer.type());
+  std::memcpy(copy.mutable_data(), send_buffer.data(), send_buffer.bytes());
 }
 
 bool Exchanges::may_wait() const noexcept {
@@ -233,8 +237,8 @@ void Exchanges::describe_waits(std::vector<std::string>& lines, std::size_t most
   std::set<const Instance*> seen;
   for (const RunMember& member : members_) {
     const Instance* const instance = run_.engine.rendezvous().find(member.key);
-    if (instance != nullptr && instance->waiting[member.seat] == &member && lines.size() < most &&
-        seen.insert(instance).second) {
+    if (instance != nullptr && instance->waiting[member.participant] == &member &&
+        lines.size() < most && seen.insert(instance).second) {
       lines.push_back(describe(*instance, run_.scheduler.now()));
     }
   }

@@ -51,10 +51,10 @@ class Exchanges {
   void enrol() noexcept;
   void abandon() noexcept;
   [[nodiscard]] bool try_standing(RunMember& member) noexcept;
-  void keep_parcel_from_host(RunMember& member) noexcept;
+  void keep_send_buffer_from_host(RunMember& member) noexcept;
   void mark_input_ready(RunMember& member) noexcept;
   void check_planned_type(const RunMember& member) const;
-  void take_parcel(RunMember& member);
+  void take_send_buffer(RunMember& member);
 
   Run& run_;
   std::vector<RunMember> members_;

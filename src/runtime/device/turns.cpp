@@ -184,7 +184,7 @@ std::ptrdiff_t Turns::writes_made(const Stretch& jobs) const noexcept {
 }
 
 void Turns::count_write() noexcept {
-  const bool is_shared = run_.request().ballot.has_value();
+  const bool is_shared = run_.request().vote_context.has_value();
   // Pairs with itself: the last to come sees what became of every write.
   if (ended_writes_.fetch_add(1, std::memory_order_acq_rel) + 1 != run_.plan.writes + is_shared)
     return;

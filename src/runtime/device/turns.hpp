@@ -49,7 +49,7 @@ class Turns {
   void note_job_ended(Index index, bool took_effect, bool is_gated) noexcept;
   void conclude_gated(Index index, bool took_effect) noexcept;
   void note_jobs_ended() noexcept;
-  /// After the last write, and the verdict if there is a ballot, it judges the writes.
+  /// After the last write, and the verdict if there is a vote, it judges the writes.
   void count_write() noexcept;
   [[nodiscard]] std::ptrdiff_t writes_made(const Stretch& jobs) const noexcept;
   /// For a run that has failed. `count` is called for each node that writes, variable by variable.

@@ -49,7 +49,7 @@ Lineage lineage_of_input(const RunRequest& request, const Spread& spread, std::s
   const Node& node = graph.nodes[graph.feeds[feed]];
   if (node.placement.group() == nullptr || node.attributes.get<bool>("per_member")) return {};
   // The processes of a program, or of a checkpoint, have compared what they feed.
-  if (request.lane.ensemble || request.is_apart) return {.is_equal = true};
+  if (request.strand.ensemble || request.is_apart) return {.is_equal = true};
   return lineage_of_literal(spread, node.placement, request.feeds[feed]);
 }
 
@@ -91,13 +91,13 @@ void follow_variables(RunRequest& request, const EqualityProof& proof, const Pre
     const bool is_equal = proof.variables[index];
     use.record->is_replicated.store(is_equal, std::memory_order_relaxed);
     use.record->premise = is_equal ? premises[index] : 0;
-    if (options.copies == VariableCopies::replicated && request.ballot) {
-      std::uint64_t& compared = request.ballot->stamp.premises;
+    if (options.copies == VariableCopies::replicated && request.vote_context) {
+      std::uint64_t& compared = request.vote_context->stamp.premises;
       compared = joined(compared, std::exchange(use.record->premise, 0));
     }
     if (options.placement.size() == 1) continue;
     // A program has been checked as a whole. A host's earlier runs may rely on what they will read.
-    if (is_equal || (was_equal && !request.lane.ensemble)) run.turns.take_turn_at(index);
+    if (is_equal || (was_equal && !request.strand.ensemble)) run.turns.take_turn_at(index);
     if (is_equal && !was_equal) run.turns.rely_on_writes_to(index);
   }
 }

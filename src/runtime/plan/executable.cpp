@@ -16,7 +16,7 @@ void check_pass(const GraphData& given, const GraphData& made, std::size_t numbe
            compatible(type.shape, wanted.shape);
   };
   const auto is_same_use = [&](const WaitGraph::Use& one, const WaitGraph::Use& other) {
-    return one.seat == other.seat &&
+    return one.participant == other.participant &&
            given.waits.meetings[one.meeting] == made.waits.meetings[other.meeting];
   };
   const char* const changed =

@@ -13,7 +13,7 @@
 #include "compiler/wait_sets.hpp"
 #include "graph/bodies.hpp"
 #include "runtime/device/device_actor.hpp"
-#include "runtime/process/ballot.hpp"
+#include "runtime/process/vote_context.hpp"
 
 namespace rondo {
 
@@ -137,7 +137,7 @@ struct CollectiveJob {
   const Meeting* meeting = nullptr;
   /// Null for an instance that is private to a run.
   std::shared_ptr<Channel> channel;
-  std::size_t seat = 0;
+  std::size_t participant = 0;
   const CollectiveCall* call = nullptr;
   /// For a private instance: its number in the run, and its span if it has one.
   std::uint64_t number = 0;

@@ -31,7 +31,8 @@ class Planner {
     plan_.is_open_ended = !written.waits.uses.empty();
     for (const Meeting& meeting : written.waits.meetings) {
       // A partner that this runtime lacks could never come.
-      for (std::size_t seat = 0; seat < meeting.seats(); ++seat) actor_of(meeting.device(seat));
+      for (std::size_t participant = 0; participant < meeting.participants(); ++participant)
+        actor_of(meeting.device(participant));
       channels_.push_back(channels.channel_for(meeting));
     }
   }
@@ -165,7 +166,8 @@ class Planner {
     const Index job = count_of(plan_.jobs);
     if (node.has_key()) {
       const WaitGraph::Use& use = plan_.written->waits.uses[key_uses_++];
-      return {job, &channels_[use.meeting]->meeting, channels_[use.meeting], use.seat, &*node.call};
+      return {job, &channels_[use.meeting]->meeting, channels_[use.meeting], use.participant,
+              &*node.call};
     }
     if (rank == 0) add_private_meeting({.key = node.name, .group = *node.placement.group()});
     return private_collective(rank, *node.call);
@@ -176,10 +178,10 @@ class Planner {
   }
 
   // For the next job, at the latest private meeting.
-  CollectiveJob private_collective(std::size_t seat, const CollectiveCall& call) {
+  CollectiveJob private_collective(std::size_t participant, const CollectiveCall& call) {
     return {.job = count_of(plan_.jobs),
             .meeting = &plan_.private_meetings.back(),
-            .seat = seat,
+            .participant = participant,
             .call = &call,
             .number = plan_.private_meetings.size(),
             .span = private_span_};
@@ -195,8 +197,9 @@ class Planner {
     const Node& source = parts_of(graph_.nodes[node]).back();
     plan_.labels[node] = describe(source);
     add_private_meeting({.key = source.name, .from = from.device(), .to = to.device()});
-    const auto end_at = [&](DeviceActor& device, std::size_t seat, const CollectiveCall& call) {
-      plan_.collectives.push_back(private_collective(seat, call));
+    const auto end_at = [&](DeviceActor& device, std::size_t participant,
+                            const CollectiveCall& call) {
+      plan_.collectives.push_back(private_collective(participant, call));
       return Job{.kind = Job::Kind::collective,
                  .awaits_checks = device.gpu() != nullptr,
                  .pauses = true,

@@ -18,8 +18,9 @@ bool are_in_step(const CallProgress& own, const std::vector<Vote>& votes) {
 // The earlier runs' partners may have been skipped, and they would keep their variables for ever.
 void fail_earlier_runs(RunTable& runs, const NumberedCall& agreement) {
   for (const HeldRun& run : runs.hold_all()) {
-    const std::optional<Ballot>& ballot = run->request().ballot;
-    if (!ballot || ballot->thread != agreement.thread || ballot->agreements >= agreement.agreements)
+    const std::optional<VoteContext>& vote_context = run->request().vote_context;
+    if (!vote_context || vote_context->thread != agreement.thread ||
+        vote_context->agreements >= agreement.agreements)
       continue;
     run->fail({Code::failed_precondition,
                run->name() + " was still pending when Runtime::agree found the processes out of "

@@ -36,14 +36,14 @@ void find_stuck_members(const Blockages& blockages, Deadlock& deadlock) {
   for (const auto& [process, blockage] : blockages) {
     for (const Blockage::Wait& wait : blockage->waits) {
       const std::size_t instance = graph.add_all_of();
-      for (const std::vector<std::size_t>& seats : wait.lacks) {
+      for (const std::vector<std::size_t>& participants : wait.lacks) {
         const std::size_t need = graph.add_any_of();
         graph.add_wait(instance, need);
-        for (const std::size_t seat : seats)
-          graph.add_wait(need, vertex_of(wait.meeting.device(seat)));
+        for (const std::size_t participant : participants)
+          graph.add_wait(need, vertex_of(wait.meeting.device(participant)));
       }
-      for (const auto& [seat, words] : wait.callers) {
-        const std::size_t caller = vertex_of(wait.meeting.device(seat));
+      for (const auto& [participant, words] : wait.callers) {
+        const std::size_t caller = vertex_of(wait.meeting.device(participant));
         if (caller != live) graph.add_wait(caller, instance);
       }
     }
@@ -76,36 +76,38 @@ bool has_live_party_to_several(const std::vector<std::vector<StuckWait>>& keys,
   std::set<Device> parties;
   for (const std::vector<StuckWait>& uses : keys) {
     const Meeting& meeting = uses[0].wait->meeting;
-    for (std::size_t seat = 0; seat < meeting.seats(); ++seat) {
-      const Device party = meeting.device(seat);
+    for (std::size_t participant = 0; participant < meeting.participants(); ++participant) {
+      const Device party = meeting.device(participant);
       if (!deadlock.members.contains(party) && !parties.insert(party).second) return true;
     }
   }
   return false;
 }
 
-// Another process lacks a seat also in the uses which that seat has made, but which its own process
-// has yet to offer.
+// Another process lacks a participant also in the uses which that participant has made, but which
+// its own process has yet to offer.
 void add_debts(const std::vector<StuckWait>& uses, const std::map<Device, std::size_t>& homes,
                Deadlock& deadlock) {
   const Meeting& meeting = uses[0].wait->meeting;
-  std::vector<std::size_t> unoffered(meeting.seats());
-  // By seat, and then by the process that lacks it.
-  std::vector<std::map<std::size_t, std::size_t>> lacked(meeting.seats());
+  std::vector<std::size_t> unoffered(meeting.participants());
+  // By participant, and then by the process that lacks it.
+  std::vector<std::map<std::size_t, std::size_t>> lacked(meeting.participants());
   for (const auto& [process, wait] : uses) {
-    for (const auto& [seat, words] : wait->callers) unoffered[seat] += wait->is_offered ? 0 : 1;
-    for (const std::vector<std::size_t>& seats : wait->lacks) {
-      for (const std::size_t seat : seats) ++lacked[seat][process];
+    for (const auto& [participant, words] : wait->callers)
+      unoffered[participant] += wait->is_offered ? 0 : 1;
+    for (const std::vector<std::size_t>& participants : wait->lacks) {
+      for (const std::size_t participant : participants) ++lacked[participant][process];
     }
   }
-  for (std::size_t seat = 0; seat < meeting.seats(); ++seat) {
-    if (!deadlock.members.contains(meeting.device(seat))) continue;
+  for (std::size_t participant = 0; participant < meeting.participants(); ++participant) {
+    if (!deadlock.members.contains(meeting.device(participant))) continue;
     std::size_t missed = 0;
-    for (const auto& [process, count] : lacked[seat]) {
-      const std::size_t made = process == homes.at(meeting.device(seat)) ? 0 : unoffered[seat];
+    for (const auto& [process, count] : lacked[participant]) {
+      const std::size_t made =
+          process == homes.at(meeting.device(participant)) ? 0 : unoffered[participant];
       missed = std::max(missed, count - std::min(count, made));
     }
-    if (missed > 0) deadlock.debts.push_back({meeting, seat, missed});
+    if (missed > 0) deadlock.debts.push_back({meeting, participant, missed});
   }
 }
 
@@ -113,37 +115,37 @@ void add_debts(const std::vector<StuckWait>& uses, const std::map<Device, std::s
 struct Attendance {
   const Meeting* meeting = nullptr;
   std::set<std::size_t> there;
-  /// The seats of the callers that gave each site and description.
+  /// The participants that gave each site and description.
   std::map<std::string, std::vector<std::size_t>> sites;
 
   void add(const Blockage::Wait& wait) {
     meeting = &wait.meeting;
-    std::vector<bool> is_lacked(meeting->seats(), wait.is_queued);
-    for (const std::vector<std::size_t>& seats : wait.lacks) {
-      for (const std::size_t seat : seats) is_lacked[seat] = true;
+    std::vector<bool> is_lacked(meeting->participants(), wait.is_queued);
+    for (const std::vector<std::size_t>& participants : wait.lacks) {
+      for (const std::size_t participant : participants) is_lacked[participant] = true;
     }
-    for (const auto& [seat, words] : wait.callers) {
-      is_lacked[seat] = false;
-      if (!words.empty()) sites[words].push_back(seat);
+    for (const auto& [participant, words] : wait.callers) {
+      is_lacked[participant] = false;
+      if (!words.empty()) sites[words].push_back(participant);
     }
-    for (std::size_t seat = 0; seat < is_lacked.size(); ++seat) {
-      if (!is_lacked[seat]) there.insert(seat);
+    for (std::size_t participant = 0; participant < is_lacked.size(); ++participant) {
+      if (!is_lacked[participant]) there.insert(participant);
     }
   }
 
   [[nodiscard]] std::vector<std::size_t> missing() const {
-    std::vector<std::size_t> seats;
-    for (std::size_t seat = 0; seat < meeting->seats(); ++seat) {
-      if (!there.contains(seat)) seats.push_back(seat);
+    std::vector<std::size_t> participants;
+    for (std::size_t participant = 0; participant < meeting->participants(); ++participant) {
+      if (!there.contains(participant)) participants.push_back(participant);
     }
-    return seats;
+    return participants;
   }
 
   [[nodiscard]] std::string text() const {
     std::string places;
-    for (const auto& [words, seats] : sites) {
+    for (const auto& [words, participants] : sites) {
       places += places.empty() ? " (" : "; ";
-      places += sites.size() == 1 ? words : devices_are(*meeting, seats) + " at " + words;
+      places += sites.size() == 1 ? words : devices_are(*meeting, participants) + " at " + words;
     }
     return fmt::format("{} there{}{}; {} missing",
                        devices_are(*meeting, std::vector(there.begin(), there.end())), places,
@@ -165,8 +167,8 @@ Status cause_of(const Blockages& blockages, const std::vector<StuckWait>& stuck)
   std::vector<std::string> lines;
   for (const auto& [identity, instance] : instances) {
     const std::string_view name = identity.first;
-    for (const std::size_t seat : instance.missing()) {
-      const auto gone = returned.find(instance.meeting->device(seat));
+    for (const std::size_t participant : instance.missing()) {
+      const auto gone = returned.find(instance.meeting->device(participant));
       if (gone != returned.end() && !instance.meeting->is_from_any)
         return never_came(name, gone->second);
     }

@@ -31,10 +31,11 @@ struct Blockage {
   struct Wait {
     Meeting meeting;
     std::string name;
-    /// By seat, for the calls in this process: the host's own words for each, if it gave any.
+    /// By participant, for the calls in this process: the host's own words for each, if it gave
+    /// any.
     std::map<std::size_t, std::string> callers;
-    /// The wait needs one seat of each list. Of another process it is known only that some seat is
-    /// empty.
+    /// The wait needs one participant of each list. Of another process it is known only that some
+    /// participant is missing.
     std::vector<std::vector<std::size_t>> lacks;
     /// Whether the other processes have been told that all its members here have come.
     bool is_offered = false;
@@ -54,7 +55,7 @@ struct Deadlock {
   /// key meets the others' next.
   struct Debt {
     Meeting meeting;
-    std::size_t seat = 0;
+    std::size_t participant = 0;
     std::size_t uses = 0;
   };
 

@@ -44,14 +44,14 @@ void put_wait(WireWriter& writer, const Blockage::Wait& wait) {
   writer.put(wait.is_offered);
   writer.put(wait.is_queued);
   writer.put(wait.callers.size());
-  for (const auto& [seat, words] : wait.callers) {
-    writer.put(seat);
+  for (const auto& [participant, words] : wait.callers) {
+    writer.put(participant);
     writer.put_text(words);
   }
   writer.put(wait.lacks.size());
-  for (const std::vector<std::size_t>& seats : wait.lacks) {
-    writer.put(seats.size());
-    for (const std::size_t seat : seats) writer.put(seat);
+  for (const std::vector<std::size_t>& participants : wait.lacks) {
+    writer.put(participants.size());
+    for (const std::size_t participant : participants) writer.put(participant);
   }
 }
 
@@ -62,13 +62,13 @@ Blockage::Wait take_wait(WireReader& reader) {
   wait.is_offered = reader.take<bool>();
   wait.is_queued = reader.take<bool>();
   for (auto callers = reader.take<std::size_t>(); callers > 0; --callers) {
-    const auto seat = reader.take<std::size_t>();
-    wait.callers[seat] = reader.take_text();
+    const auto participant = reader.take<std::size_t>();
+    wait.callers[participant] = reader.take_text();
   }
   wait.lacks.resize(reader.take<std::size_t>());
-  for (std::vector<std::size_t>& seats : wait.lacks) {
-    seats.resize(reader.take<std::size_t>());
-    for (std::size_t& seat : seats) seat = reader.take<std::size_t>();
+  for (std::vector<std::size_t>& participants : wait.lacks) {
+    participants.resize(reader.take<std::size_t>());
+    for (std::size_t& participant : participants) participant = reader.take<std::size_t>();
   }
   return wait;
 }
@@ -109,7 +109,7 @@ void Deadlock::write(WireWriter& writer) const {
   writer.put(debts.size());
   for (const Debt& debt : debts) {
     put_meeting(writer, debt.meeting);
-    writer.put(debt.seat);
+    writer.put(debt.participant);
     writer.put(debt.uses);
   }
 }
@@ -124,7 +124,7 @@ Deadlock Deadlock::read(WireReader& reader) {
   deadlock.debts.resize(reader.take<std::size_t>());
   for (Debt& debt : deadlock.debts) {
     debt.meeting = take_meeting(reader);
-    debt.seat = reader.take<std::size_t>();
+    debt.participant = reader.take<std::size_t>();
     debt.uses = reader.take<std::size_t>();
   }
   return deadlock;

@@ -18,7 +18,7 @@ constexpr std::size_t most_bytes_copied_at_once = std::size_t{16} << 10;
 }  // namespace
 
 Call::Call(std::shared_ptr<Team> team, std::size_t rank, std::shared_ptr<Channel> key_channel,
-           std::size_t key_seat, const CollectiveCall& what, const CallOptions& options)
+           std::size_t key_participant, const CollectiveCall& what, const CallOptions& options)
     : FutureState(team->waiter(rank), [this] { ask_to_stop(); }),
       team_(std::move(team)),
       rank_(rank),
@@ -26,7 +26,7 @@ Call::Call(std::shared_ptr<Team> team, std::size_t rank, std::shared_ptr<Channel
   mark_borrowing();
   channel = std::move(key_channel);
   meeting = &channel->meeting;
-  seat = key_seat;
+  participant = key_participant;
   call = &what_;
   label = team_->label(rank);
   if (!options.site.empty() || !options.description.empty()) {
@@ -49,7 +49,7 @@ Call::Call(std::shared_ptr<Team> team, std::size_t rank, std::shared_ptr<Channel
     return;
   }
   idle_work = &team_->engine().teams().carriers().idle_work();
-  lane = team_->fiber(rank).lane();
+  thread_index = team_->fiber(rank).thread_index();
 }
 
 void Call::accept(const ConstView& view) {
@@ -130,9 +130,9 @@ void Call::update_parts(std::span<const View> parts) {
 }
 
 void Call::exchange_lengths(std::span<const std::int64_t> given, std::span<std::int64_t> received) {
-  if (received.size() != meeting->seats()) {
-    refuse("it needs room for the lengths from {} ranks, but has room for {}", meeting->seats(),
-           received.size());
+  if (received.size() != meeting->participants()) {
+    refuse("it needs room for the lengths from {} ranks, but has room for {}",
+           meeting->participants(), received.size());
   }
   lengths = Tensor::of<std::int64_t>({static_cast<std::int64_t>(given.size())}, given);
   received_ = received;
@@ -186,13 +186,13 @@ void Call::on_end(Member& member) noexcept {
   if (self.expected == nullptr || !self.status.ok()) return self.take_results();
   if (self.output.bytes() <= most_bytes_copied_at_once && !self.output.card() &&
       !self.destination.card()) {
-    return self.take_parcel();
+    return self.take_send_buffer();
   }
   self.team_->engine().scheduler().spawn(
-      self, [](Task& task) noexcept { static_cast<Call&>(task).take_parcel(); });
+      self, [](Task& task) noexcept { static_cast<Call&>(task).take_send_buffer(); });
 }
 
-void Call::take_parcel() noexcept {
+void Call::take_send_buffer() noexcept {
   if (!output.card() && !destination.card()) {
     std::memmove(destination.mutable_data(), output.data(), output.bytes());
     return take_results();

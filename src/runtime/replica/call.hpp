@@ -25,7 +25,7 @@ class Team;
 class Call final : public detail::FutureState<void>, public Member {
  public:
   Call(std::shared_ptr<Team> team, std::size_t rank, std::shared_ptr<Channel> key_channel,
-       std::size_t key_seat, const CollectiveCall& what, const CallOptions& options);
+       std::size_t key_participant, const CollectiveCall& what, const CallOptions& options);
 
   /// The four calls from `read_from` on throw for memory that cannot be used.
   void read_from(const ConstView& view);
@@ -64,7 +64,7 @@ class Call final : public detail::FutureState<void>, public Member {
   void add_claim(const void* data, std::size_t bytes, bool is_written);
   void ask_to_stop();
   static void on_end(Member& member) noexcept;
-  void take_parcel() noexcept;
+  void take_send_buffer() noexcept;
   void take_results() noexcept;
   void let_go() noexcept;
   void finish() noexcept;

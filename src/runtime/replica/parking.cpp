@@ -22,7 +22,7 @@ bool cancel_and_expect_end(detail::FutureCore& future) {
 }  // namespace
 
 Status Team::park(std::size_t rank, detail::FutureCore& future, std::optional<Instant> limit) {
-  if (!seats_[rank].fiber.may_switch()) {
+  if (!rank_states_[rank].fiber.may_switch()) {
     return {
         Code::failed_precondition,
         "a replica may not wait inside a TBB loop, task or arena; wait after that has returned"};
@@ -30,21 +30,22 @@ Status Team::park(std::size_t rank, detail::FutureCore& future, std::optional<In
   if (Link* const link = engine_->cluster().link(); link != nullptr && !limit) {
     // The call may be waiting for a teammate on this thread.
     link->help_until([&] {
-      if (!future.ready() && local_ranks_.size() > 1) seats_[rank].fiber.yield();
+      if (!future.ready() && local_ranks_.size() > 1) rank_states_[rank].fiber.yield();
       return future.ready() || is_stopped_;
     });
   }
-  if (!limit && !is_stopped_ && seats_[rank].fiber.linger(future)) return {};
+  if (!limit && !is_stopped_ && rank_states_[rank].fiber.linger(future)) return {};
   using Listener = detail::FutureCore::Listener;
   struct Watcher : Listener {
     Team* team;
-    Seat* seat;
+    RankState* rank_state;
   };
-  Watcher watcher{{[](Listener& self) noexcept {
-                    static_cast<Watcher&>(self).team->rouse(*static_cast<Watcher&>(self).seat);
-                  }},
-                  this,
-                  &seats_[rank]};
+  Watcher watcher{
+      {[](Listener& self) noexcept {
+        static_cast<Watcher&>(self).team->rouse(*static_cast<Watcher&>(self).rank_state);
+      }},
+      this,
+      &rank_states_[rank]};
   if (!future.watch(watcher)) return {};
 
   bool has_cancelled = false;
@@ -55,40 +56,40 @@ Status Team::park(std::size_t rank, detail::FutureCore& future, std::optional<In
       is_broken_off = !cancel_and_expect_end(future);
     } else {
       if (limit) rouse_at(rank, *limit);
-      sleep(seats_[rank], limit ? nullptr : &future);
+      sleep(rank_states_[rank], limit ? nullptr : &future);
     }
   }
   future.unwatch(watcher);
   return is_broken_off && !future.ready() ? cause_ : Status();
 }
 
-void Team::sleep(Seat& seat, detail::FutureCore* awaited) {
+void Team::sleep(RankState& rank_state, detail::FutureCore* awaited) {
   const auto show = [&](detail::FutureCore* future) {
-    const std::lock_guard lock(seat.lock);
-    seat.awaited = future;
+    const std::lock_guard lock(rank_state.lock);
+    rank_state.awaited = future;
   };
   show(awaited);
-  seat.is_parked = true;
+  rank_state.is_parked = true;
   stop_running();
-  seat.fiber.suspend();
-  if (seat.is_parked.exchange(false)) ++running_;
+  rank_state.fiber.suspend();
+  if (rank_state.is_parked.exchange(false)) ++running_;
   show(nullptr);
 }
 
 // The fiber counts as running from here, so that replicas which take turns on one thread do not
 // look for a deadlock at each of them.
-void Team::rouse(Seat& seat) noexcept {
-  if (seat.is_parked.exchange(false)) ++running_;
-  seat.fiber.wake();
+void Team::rouse(RankState& rank_state) noexcept {
+  if (rank_state.is_parked.exchange(false)) ++running_;
+  rank_state.fiber.wake();
 }
 
 // A timer cannot be taken back, so a loop of timed waits shares one.
 void Team::rouse_at(std::size_t rank, Instant limit) {
-  Instant& alarm = seats_[rank].alarm;
+  Instant& alarm = rank_states_[rank].alarm;
   if (alarm <= limit && alarm > std::chrono::steady_clock::now()) return;
   alarm = limit;
   engine_->scheduler().call_at(limit, [weak = weak_from_this(), rank] {
-    if (const auto self = weak.lock()) self->rouse(self->seats_[rank]);
+    if (const auto self = weak.lock()) self->rouse(self->rank_states_[rank]);
   });
 }
 
@@ -97,7 +98,7 @@ void Team::stop_running() {
 }
 
 void Team::look_for_deadlock() {
-  if (ballot_) return;
+  if (vote_context_) return;
   engine_->rendezvous().call([self = weak_from_this().lock()] { self->break_deadlocks_soon(); });
 }
 

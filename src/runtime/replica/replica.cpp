@@ -27,21 +27,21 @@ struct Request {
 };
 
 std::shared_ptr<Call> make_receive_from_any(const Request& request, const Group& group,
-                                            std::size_t seat) {
+                                            std::size_t participant) {
   std::vector<std::shared_ptr<Channel>> sources;
   sources.reserve(group.size());
   for (const Device sender : group.devices())
     sources.push_back(
-        request.team->channel(request.rank, request.key, nullptr, sender, group[seat]));
+        request.team->channel(request.rank, request.key, nullptr, sender, group[participant]));
   // It is private to the team only if all its sources are.
   std::uint64_t team = sources[0]->meeting.team;
   for (const std::shared_ptr<Channel>& source : sources)
     team = std::min(team, source->meeting.team);
-  auto call = std::make_shared<Call>(request.team, request.rank, sources[0], seat, request.what,
-                                     request.options);
+  auto call = std::make_shared<Call>(request.team, request.rank, sources[0], participant,
+                                     request.what, request.options);
   call->queue_for(std::move(sources), {.key = std::string(request.key),
                                        .group = group,
-                                       .to = group[seat],
+                                       .to = group[participant],
                                        .team = team,
                                        .is_from_any = true});
   return call;
@@ -53,17 +53,18 @@ std::shared_ptr<Call> make_call(Request& request) {
   check_enum(request.what.algorithm, algorithm_names.size(), "AlgorithmChoice");
   const Group& group = request.options.group ? *request.options.group : team.group();
   const Device own = team.group()[request.rank];
-  const auto seat = request.options.group ? group.rank_of(own) : request.rank;
-  if (!seat) refuse("{} is not a member of group \"{}\"", to_string(own), group.name());
+  const auto participant = request.options.group ? group.rank_of(own) : request.rank;
+  if (!participant) refuse("{} is not a member of group \"{}\"", to_string(own), group.name());
   if (request.options.timeout && request.options.timeout->count() > 0)
     request.what.timeout = to_duration(request.options.timeout->count());
-  const auto among = [&](const Group* members, Device from, Device to, std::size_t own_seat) {
+  const auto among = [&](const Group* members, Device from, Device to,
+                         std::size_t own_participant) {
     return std::make_shared<Call>(request.team, request.rank,
                                   team.channel(request.rank, request.key, members, from, to),
-                                  own_seat, request.what, request.options);
+                                  own_participant, request.what, request.options);
   };
-  if (!request.what.is_point_to_point()) return among(&group, {}, {}, *seat);
-  if (!request.peer) return make_receive_from_any(request, group, *seat);
+  if (!request.what.is_point_to_point()) return among(&group, {}, {}, *participant);
+  if (!request.peer) return make_receive_from_any(request, group, *participant);
   if (*request.peer >= group.size()) {
     refuse("its peer is rank {}, but the group's ranks go from 0 to {}", *request.peer,
            group.size() - 1);
@@ -80,7 +81,7 @@ void check_call(const Call& call, const CallOptions& options) {
     refuse("deadlock_after must be a number of seconds above 0, not {}",
            options.deadlock_after->count());
   }
-  check_root(call.call->root, call.meeting->seats());
+  check_root(call.call->root, call.meeting->participants());
   if (call.call->kind == Kind::all_reduce || call.call->kind == Kind::reduce_scatter)
     check_reduce(call.call->reduce, call.input.dtype());
 }

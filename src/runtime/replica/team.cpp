@@ -13,10 +13,12 @@ namespace {
 constexpr std::size_t channels_always_kept = 32;
 constexpr std::size_t most_known_channels = 4096;
 
-std::optional<std::size_t> seat_of(const Meeting& meeting, Device device, std::size_t other_seat) {
+std::optional<std::size_t> participant_of(const Meeting& meeting, Device device,
+                                          std::size_t other_participant) {
   if (meeting.group) return meeting.group->rank_of(device);
-  const std::size_t seat = other_seat == Meeting::sender ? Meeting::receiver : Meeting::sender;
-  return meeting.device(seat) == device ? std::optional(seat) : std::nullopt;
+  const std::size_t participant =
+      other_participant == Meeting::sender ? Meeting::receiver : Meeting::sender;
+  return meeting.device(participant) == device ? std::optional(participant) : std::nullopt;
 }
 
 std::uint64_t place_in_cache(std::string_view key, const Group* group, Device from, Device to) {
@@ -33,20 +35,20 @@ Team::Team(std::shared_ptr<Engine> engine, Group group,
       group_(std::move(group)),
       is_closed_(body.has_value()),
       id_(engine_->rendezvous().new_scope()),
-      seats_(group_.size()),
+      rank_states_(group_.size()),
       reports_(engine_->spread().process()) {
-  for (std::size_t rank = 0; rank < seats_.size(); ++rank) {
-    seats_[rank].label = fmt::format("replica {}", rank);
-    seats_[rank].actor = &engine_->actor(group_[rank]);
-    if (!seats_[rank].actor->is_local()) continue;
+  for (std::size_t rank = 0; rank < rank_states_.size(); ++rank) {
+    rank_states_[rank].label = fmt::format("replica {}", rank);
+    rank_states_[rank].actor = &engine_->actor(group_[rank]);
+    if (!rank_states_[rank].actor->is_local()) continue;
     local_ranks_.push_back(rank);
-    seats_[rank].waiter = counted_apart(engine_->waiter());
+    rank_states_[rank].waiter = counted_apart(engine_->waiter());
   }
   running_ = local_ranks_.size();
   const auto span = Span::of({.group = group_}, engine_->spread());
   if (!span || local_ranks_.empty()) return;
   if (!body) {
-    ballot_ = {TopicId{mix(span->hash, 2)}, span->processes};
+    vote_context_ = {TopicId{mix(span->hash, 2)}, span->processes};
     return;
   }
   // Keys tell calls apart only within a team, so teams that differ must not meet.
@@ -54,38 +56,38 @@ Team::Team(std::shared_ptr<Engine> engine, Group group,
   // Nor must one whose thread may have skipped a call meet another.
   local_throws_ = engine_->cluster().callers().local_throws();
   const std::uint64_t scope = mix(mix(span->hash, (*body)()), local_throws_);
-  ballot_ = {engine_->cluster().next_topic(scope), span->processes};
-  id_ = mix(ballot_->topic.scope, ballot_->topic.number) | 1;
+  vote_context_ = {engine_->cluster().next_topic(scope), span->processes};
+  id_ = mix(vote_context_->topic.scope, vote_context_->topic.number) | 1;
 }
 
 bool Team::has_all_parties(const Meeting& meeting) const {
   if (meeting.group == group_) return true;
   bool is_inside = true;
-  for (std::size_t seat = 0; seat < meeting.seats(); ++seat) {
+  for (std::size_t participant = 0; participant < meeting.participants(); ++participant) {
     // A partner that this runtime lacks could never come.
-    engine_->actor(meeting.device(seat));
-    is_inside = is_inside && group_.rank_of(meeting.device(seat));
+    engine_->actor(meeting.device(participant));
+    is_inside = is_inside && group_.rank_of(meeting.device(participant));
   }
   return is_inside;
 }
 
 // Keys that hold a step's number are used once, and would fill the cache. So beyond a few, a key is
-// kept only when it comes again. The caller holds the seat's lock.
-bool Team::is_worth_keeping(Seat& seat, std::uint64_t key_hash) {
-  if (seat.channels.size() < channels_always_kept) return true;
-  seat.seen_keys.resize(2 * most_known_channels);
+// kept only when it comes again. The caller holds the lock of the rank's state.
+bool Team::is_worth_keeping(RankState& rank_state, std::uint64_t key_hash) {
+  if (rank_state.channels.size() < channels_always_kept) return true;
+  rank_state.seen_keys.resize(2 * most_known_channels);
   const std::uint64_t bits = mix(key_hash, 0);
   const auto mark = static_cast<std::uint16_t>(bits >> 48);
-  return std::exchange(seat.seen_keys[bits % seat.seen_keys.size()], mark) == mark;
+  return std::exchange(rank_state.seen_keys[bits % rank_state.seen_keys.size()], mark) == mark;
 }
 
 std::shared_ptr<Channel> Team::known_channel(std::size_t rank, std::string_view key,
                                              const Group* group, Device from, Device to) {
   const std::uint64_t place = place_in_cache(key, group, from, to);
-  Seat& seat = seats_[rank];
-  const std::lock_guard lock(seat.lock);
-  const auto known = seat.channels.find(place);
-  if (known == seat.channels.end()) return nullptr;
+  RankState& rank_state = rank_states_[rank];
+  const std::lock_guard lock(rank_state.lock);
+  const auto known = rank_state.channels.find(place);
+  if (known == rank_state.channels.end()) return nullptr;
   const Meeting& meeting = known->second->meeting;
   const bool is_same = meeting.key == key && meeting.from == from && meeting.to == to &&
                        (group != nullptr ? meeting.group == *group : !meeting.group);
@@ -101,24 +103,24 @@ std::shared_ptr<Channel> Team::channel(std::size_t rank, std::string_view key, c
   std::shared_ptr<Channel> found =
       counted_apart(engine_->rendezvous().channels().channel_for(meeting));
   const std::uint64_t place = place_in_cache(key, group, from, to);
-  Seat& seat = seats_[rank];
-  const std::lock_guard lock(seat.lock);
-  if (!is_worth_keeping(seat, place)) return found;
-  if (seat.channels.size() == most_known_channels) seat.channels.clear();
-  return seat.channels[place] = std::move(found);
+  RankState& rank_state = rank_states_[rank];
+  const std::lock_guard lock(rank_state.lock);
+  if (!is_worth_keeping(rank_state, place)) return found;
+  if (rank_state.channels.size() == most_known_channels) rank_state.channels.clear();
+  return rank_state.channels[place] = std::move(found);
 }
 
 void Team::begin_call(const Call& call) noexcept {
-  ++seats_[call.rank()].calls;
+  ++rank_states_[call.rank()].calls;
   if (!is_closed_) note_caller(call.rank(), call.deadlock_after().has_value());
 }
 
 void Team::admit(Call& call) noexcept {
-  Seat& seat = seats_[call.rank()];
-  seat.take_turn();
-  if (ballot_ && is_closed_) ++activity_;
+  RankState& rank_state = rank_states_[call.rank()];
+  rank_state.take_turn();
+  if (vote_context_ && is_closed_) ++activity_;
   if (is_stopped_) {
-    seat.has_heard = true;
+    rank_state.has_heard = true;
     call.status = cause_;
     // The keys of attached threads have been reset, for those that attach next.
     if (!is_closed_) return call.ended(call);
@@ -136,13 +138,13 @@ void Team::admit(Call& call) noexcept {
   }
   if (left_ > 0 && call.status.ok()) call.status = miss_any(call);
   call.claim_memory();
-  seat.waiting.push_back(call);
+  rank_state.waiting.push_back(call);
   rendezvous.admit(call);
 }
 
 void Team::end_call(std::size_t rank) noexcept {
-  if (ballot_ && is_closed_) ++activity_;
-  --seats_[rank].calls;
+  if (vote_context_ && is_closed_) ++activity_;
+  --rank_states_[rank].calls;
   if (running_ == 0) look_for_deadlock();
   engine_->teams().gate().leave();
 }
@@ -151,28 +153,29 @@ Status Team::miss(const Member& call, std::size_t rank) const {
   // Another member may send. If none can, that is found as a deadlock.
   if (call.meeting->is_from_any) return {};
   const Instance& instance = *engine_->rendezvous().find(call.key);
-  const auto seat = seat_of(*call.meeting, group_[rank], call.seat);
-  if (call.meeting->team == 0 || !seat || instance.waiting[*seat] != nullptr) return {};
+  const auto participant = participant_of(*call.meeting, group_[rank], call.participant);
+  if (call.meeting->team == 0 || !participant || instance.waiting[*participant] != nullptr)
+    return {};
   return never_came(name_of(instance), label(rank));
 }
 
 Status Team::miss_any(const Member& call) const {
   // The first to come has looked already, and a member that leaves later looks for itself.
   if (call.meeting->team == 0 || engine_->rendezvous().find(call.key)->arrived > 0) return {};
-  for (std::size_t seat = 0; seat < call.meeting->seats(); ++seat) {
-    const std::size_t rank = *group_.rank_of(call.meeting->device(seat));
-    if (seats_[rank].has_left && seat != call.seat) return miss(call, rank);
+  for (std::size_t participant = 0; participant < call.meeting->participants(); ++participant) {
+    const std::size_t rank = *group_.rank_of(call.meeting->device(participant));
+    if (rank_states_[rank].has_left && participant != call.participant) return miss(call, rank);
   }
   return {};
 }
 
 void Team::leave(std::size_t rank, std::function<void(const Status&)> done) {
   engine_->rendezvous().call([this, self = shared_from_this(), rank, done = std::move(done)] {
-    seats_[rank].has_left = true;
+    rank_states_[rank].has_left = true;
     // Failing one instance takes calls out of many lists.
     std::vector<std::pair<InstanceKey, Status>> missed;
-    for (const Seat& seat : seats_) {
-      for (const Member& call : seat.waiting) {
+    for (const RankState& rank_state : rank_states_) {
+      for (const Member& call : rank_state.waiting) {
         if (Status error = miss(call, rank); !error.ok()) missed.emplace_back(call.key, error);
       }
     }
@@ -193,9 +196,9 @@ void Team::call_after(Duration delay, void (*work)(Team&)) {
 
 void Team::end_if_over() {
   if (!done_) return;
-  if (ballot_ && !verdict_) return bound_wait_for_verdict();
+  if (vote_context_ && !verdict_) return bound_wait_for_verdict();
   // Markers of failure would otherwise wait for ever for the members that never came.
-  if (has_failures_ || ballot_) reset_keys({Code::cancelled, "the replicas have returned"});
+  if (has_failures_ || vote_context_) reset_keys({Code::cancelled, "the replicas have returned"});
   std::exchange(done_, nullptr)(verdict_.value_or(outcome_));
 }
 
@@ -204,7 +207,7 @@ void Team::stop(const Status& cause) {
 }
 
 void Team::shut_down(const Status& cause) {
-  if (is_closed_ || !ballot_) return stop(cause);
+  if (is_closed_ || !vote_context_) return stop(cause);
   // The other processes get this cause too, for the calls that are pending here.
   const Status named = with_context(engine_->spread().name_of(engine_->spread().process()), cause);
   engine_->rendezvous().call([self = shared_from_this(), named] {
@@ -214,7 +217,7 @@ void Team::shut_down(const Status& cause) {
 }
 
 void Team::abort(std::size_t rank, const Status& cause) {
-  seats_[rank].has_heard = true;
+  rank_states_[rank].has_heard = true;
   if (!engine_->teams().gate().is_closed()) stop(with_context(label(rank), cause));
 }
 
@@ -225,23 +228,24 @@ void Team::on_stop(const Status& cause) noexcept {
   if (is_stopped_) return;
   cause_ = cause;
   is_stopped_ = true;
-  for (Seat& seat : seats_) {
-    if (!seat.waiting.empty()) seat.has_heard = true;
+  for (RankState& rank_state : rank_states_) {
+    if (!rank_state.waiting.empty()) rank_state.has_heard = true;
   }
   fail_waiting_calls(cause);
-  for (const std::size_t rank : local_ranks_) rouse(seats_[rank]);
+  for (const std::size_t rank : local_ranks_) rouse(rank_states_[rank]);
   if (!is_closed_) {
     reset_keys(cause);
     // A thread that attaches again must not meet a call from before, which may be on a board.
     engine_->rendezvous().channels().for_each([](Channel& each) { each.take_tickets(); });
   }
   tell_of_stop(cause);
-  if (ballot_) bound_wait_for_verdict();
+  if (vote_context_) bound_wait_for_verdict();
 }
 
 void Team::reset_keys(const Status& cause) {
-  if (ballot_ && !is_closed_)
-    return engine_->rendezvous().reset_everywhere(keys_of(group_), cause, ballot_->topic.scope);
+  if (vote_context_ && !is_closed_)
+    return engine_->rendezvous().reset_everywhere(keys_of(group_), cause,
+                                                  vote_context_->topic.scope);
   engine_->rendezvous().reset(
       [&](const Channel& each) {
         return is_closed_ ? each.meeting.team == id_ : each.last_team == id_;

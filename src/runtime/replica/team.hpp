@@ -1,7 +1,7 @@
 // The replicas of one `replicate`, or the threads that are attached to one group. team.cpp takes
 // their calls to the rendezvous and stops them, team_standing.cpp takes warm ones past it,
 // parking.cpp makes their fibers wait, and team_deadlock.cpp finds the fibers' waits that can
-// never end. team_ballot.cpp deals with members in other processes, team_attached.cpp knows what
+// never end. team_vote.cpp deals with members in other processes, team_attached.cpp knows what
 // attached threads are blocked on, and team_reports.cpp finds deadlocks among those threads, and
 // across processes.
 //
@@ -22,7 +22,7 @@
 #include "actor/fibers.hpp"
 #include "core/shared.hpp"
 #include "rondo/replica.hpp"
-#include "runtime/process/ballot.hpp"
+#include "runtime/process/vote_context.hpp"
 #include "runtime/replica/call.hpp"
 #include "runtime/replica/wait_reports.hpp"
 
@@ -39,9 +39,9 @@ class Team : public std::enable_shared_from_this<Team> {
   /// Throws `not_found` if the runtime lacks a member.
   Team(std::shared_ptr<Engine> engine, Group group,
        std::optional<FunctionRef<std::uint64_t()>> body);
-  /// Call `join_ballot` or `refuse_ballot` once, first. The latter is for a team that cannot start.
-  void join_ballot();
-  void refuse_ballot(const Status& cause);
+  /// Call `join_vote` or `refuse_vote` once, first. The latter is for a team that cannot start.
+  void join_vote();
+  void refuse_vote(const Status& cause);
 
   [[nodiscard]] Engine& engine() const noexcept { return *engine_; }
   [[nodiscard]] const Group& group() const noexcept { return group_; }
@@ -49,14 +49,16 @@ class Team : public std::enable_shared_from_this<Team> {
   [[nodiscard]] const std::vector<std::size_t>& local_ranks() const noexcept {
     return local_ranks_;
   }
-  [[nodiscard]] bool spans() const noexcept { return ballot_.has_value(); }
+  [[nodiscard]] bool spans() const noexcept { return vote_context_.has_value(); }
   [[nodiscard]] bool is_closed() const noexcept { return is_closed_; }
-  [[nodiscard]] const std::string& label(std::size_t rank) const { return seats_[rank].label; }
-  [[nodiscard]] DeviceActor& actor(std::size_t rank) const { return *seats_[rank].actor; }
-  [[nodiscard]] const std::shared_ptr<detail::Waiter>& waiter(std::size_t rank) const {
-    return seats_[rank].waiter;
+  [[nodiscard]] const std::string& label(std::size_t rank) const {
+    return rank_states_[rank].label;
   }
-  [[nodiscard]] Fiber& fiber(std::size_t rank) { return seats_[rank].fiber; }
+  [[nodiscard]] DeviceActor& actor(std::size_t rank) const { return *rank_states_[rank].actor; }
+  [[nodiscard]] const std::shared_ptr<detail::Waiter>& waiter(std::size_t rank) const {
+    return rank_states_[rank].waiter;
+  }
+  [[nodiscard]] Fiber& fiber(std::size_t rank) { return rank_states_[rank].fiber; }
   [[nodiscard]] Replica replica(std::size_t rank) {
     return {counted_apart(shared_from_this()), rank};
   }
@@ -87,7 +89,9 @@ class Team : public std::enable_shared_from_this<Team> {
   void shut_down(const Status& cause);
   [[nodiscard]] bool is_stopped() const noexcept { return is_stopped_; }
   /// Whether that member has stopped the team, or been told that another has.
-  [[nodiscard]] bool has_heard(std::size_t rank) const noexcept { return seats_[rank].has_heard; }
+  [[nodiscard]] bool has_heard(std::size_t rank) const noexcept {
+    return rank_states_[rank].has_heard;
+  }
   void abort(std::size_t rank, const Status& cause);
 
   /// A fiber has ended. For the last, `done` is called in the rendezvous, with the outcome.
@@ -101,7 +105,7 @@ class Team : public std::enable_shared_from_this<Team> {
   class Delegate;
   class Observer;
 
-  struct alignas(Buffer::alignment) Seat {
+  struct alignas(Buffer::alignment) RankState {
     // Relaxed, and a count may be lost: it only has to differ from what a report has.
     void take_turn() noexcept {
       turn.store(turn.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
@@ -150,7 +154,7 @@ class Team : public std::enable_shared_from_this<Team> {
   std::shared_ptr<Channel> known_channel(std::size_t rank, std::string_view key, const Group* group,
                                          Device from, Device to);
   [[nodiscard]] bool has_all_parties(const Meeting& meeting) const;
-  [[nodiscard]] static bool is_worth_keeping(Seat& seat, std::uint64_t key_hash);
+  [[nodiscard]] static bool is_worth_keeping(RankState& rank_state, std::uint64_t key_hash);
   /// The error for a call that needs a member which has returned, or ok.
   [[nodiscard]] Status miss(const Member& call, std::size_t rank) const;
   [[nodiscard]] Status miss_any(const Member& call) const;
@@ -164,19 +168,19 @@ class Team : public std::enable_shared_from_this<Team> {
   void make_settled_futures();
 
   // parking.cpp
-  void sleep(Seat& seat, detail::FutureCore* awaited);
-  void rouse(Seat& seat) noexcept;
+  void sleep(RankState& rank_state, detail::FutureCore* awaited);
+  void rouse(RankState& rank_state) noexcept;
   void rouse_at(std::size_t rank, Instant limit);
   void stop_running();
   void look_for_deadlock();
 
   // team_deadlock.cpp
-  [[nodiscard]] bool waits_only_for_teammates(Seat& seat) const;
+  [[nodiscard]] bool waits_only_for_teammates(RankState& rank_state) const;
   [[nodiscard]] bool has_pending_links();
   void break_deadlocks_soon();
   void break_deadlocks();
 
-  // team_ballot.cpp
+  // team_vote.cpp
   void bound_wait_for_verdict();
   void tell_of_stop(const Status& cause);
   void vote();
@@ -190,11 +194,11 @@ class Team : public std::enable_shared_from_this<Team> {
   /// Whether the member has threads, and each has been blocked on one of its calls for as long as
   /// that call asks, and for `least`. `visit` gets each such call, and the identity of its thread.
   [[nodiscard]] bool are_threads_blocked(
-      Seat& seat, Duration least,
+      RankState& rank_state, Duration least,
       FunctionRef<void(const Call&, std::optional<std::uint64_t>)> visit) const;
-  [[nodiscard]] bool is_attached_member_blocked(Seat& seat) const;
+  [[nodiscard]] bool is_attached_member_blocked(RankState& rank_state) const;
   [[nodiscard]] bool watches_threads() const noexcept {
-    return !is_closed_ && (ballot_ || has_deadlock_limit_);
+    return !is_closed_ && (vote_context_ || has_deadlock_limit_);
   }
 
   // team_reports.cpp
@@ -209,18 +213,18 @@ class Team : public std::enable_shared_from_this<Team> {
   bool is_closed_;
   std::vector<std::size_t> local_ranks_;
   /// If it has members here and in other processes.
-  std::optional<Ballot> ballot_;
-  /// With a ballot, for fibers: the `HostCall::thread` that started them.
+  std::optional<VoteContext> vote_context_;
+  /// With a vote, for fibers: the `HostCall::thread` that started them.
   std::uint64_t host_thread_ = 0;
   std::uint64_t local_throws_ = 0;
-  /// With a ballot, it is the same in all of them.
+  /// With a vote, it is the same in all of them.
   std::uint64_t id_;
-  std::vector<Seat> seats_;
+  std::vector<RankState> rank_states_;
   /// The fibers that are neither parked nor ended.
   std::atomic<std::size_t> running_;
   /// Whether an attached thread's call has given `deadlock_after`.
   std::atomic<bool> has_deadlock_limit_ = false;
-  /// For fibers with a ballot: it goes up when a call starts or ends, or a member returns.
+  /// For fibers with a vote: it goes up when a call starts or ends, or a member returns.
   std::atomic<std::uint64_t> activity_ = 0;
   std::atomic<bool> is_stopped_ = false;
   /// Written once, before `is_stopped_` is set.
@@ -234,7 +238,7 @@ class Team : public std::enable_shared_from_this<Team> {
   bool is_wait_bounded_ = false;
   bool is_leaving_ = false;
   std::function<void(const Status&)> done_;
-  /// Until the ballot is decided, and then what came of it.
+  /// Until the vote is decided, and then what came of it.
   Delegate* delegate_ = nullptr;
   std::optional<Status> verdict_;
   std::uint64_t activity_seen_ = 0;

@@ -52,8 +52,8 @@ void register_calling_thread() {
 /// The waiter of one member's futures.
 class Team::Observer final : public detail::Waiter {
  public:
-  Observer(std::weak_ptr<Team> team, const Seat& seat, std::shared_ptr<Waiter> inner)
-      : team_(std::move(team)), seat_(seat), inner_(std::move(inner)) {}
+  Observer(std::weak_ptr<Team> team, const RankState& rank_state, std::shared_ptr<Waiter> inner)
+      : team_(std::move(team)), rank_state_(rank_state), inner_(std::move(inner)) {}
 
   void wait(detail::FutureCore& future) override { observe(future, std::nullopt); }
   void wait_until(detail::FutureCore& future, Instant limit) override { observe(future, limit); }
@@ -98,7 +98,7 @@ class Team::Observer final : public detail::Waiter {
           [&] { return future.ready() || (limit && std::chrono::steady_clock::now() >= *limit); });
       // This thread has relieved the task that was polling for the callbacks of other calls.
       if (has_callbacks_ && future.ready())
-        seat_.calls > 0 ? link->hurry() : void(has_callbacks_ = false);
+        rank_state_.calls > 0 ? link->hurry() : void(has_callbacks_ = false);
     }
     if (!future.ready()) sleep(future, limit);
   }
@@ -109,7 +109,7 @@ class Team::Observer final : public detail::Waiter {
 
   std::weak_ptr<Team> team_;
   /// The member's state lives as long as the team.
-  const Seat& seat_;
+  const RankState& rank_state_;
   std::shared_ptr<Waiter> inner_;
   /// Whether a call has been given a callback since the member last had none under way.
   std::atomic<bool> has_callbacks_ = false;
@@ -117,8 +117,9 @@ class Team::Observer final : public detail::Waiter {
 
 void Team::observe_waits() {
   for (const std::size_t rank : local_ranks_) {
-    Seat& seat = seats_[rank];
-    seat.waiter = std::make_shared<Observer>(weak_from_this(), seat, std::move(seat.waiter));
+    RankState& rank_state = rank_states_[rank];
+    rank_state.waiter =
+        std::make_shared<Observer>(weak_from_this(), rank_state, std::move(rank_state.waiter));
   }
 }
 
@@ -129,28 +130,28 @@ void Team::note_caller(std::size_t rank, bool has_deadlock_limit) {
   if (this_calling_thread == nullptr) return;
   const std::shared_ptr<CallingThread>& thread = *this_calling_thread;
   thread->polls_until = {};
-  Seat& seat = seats_[rank];
+  RankState& rank_state = rank_states_[rank];
   // Relaxed: a thread only compares it with itself. The weak pointer in the list keeps another
   // thread from getting that address.
-  if (seat.last_thread.load(std::memory_order_relaxed) == thread.get()) return;
-  const std::lock_guard lock(seat.lock);
-  seat.last_thread.store(thread.get(), std::memory_order_relaxed);
-  std::erase_if(seat.threads, [&](const std::weak_ptr<CallingThread>& each) {
+  if (rank_state.last_thread.load(std::memory_order_relaxed) == thread.get()) return;
+  const std::lock_guard lock(rank_state.lock);
+  rank_state.last_thread.store(thread.get(), std::memory_order_relaxed);
+  std::erase_if(rank_state.threads, [&](const std::weak_ptr<CallingThread>& each) {
     const std::shared_ptr<CallingThread> known = each.lock();
     return !known || known == thread;
   });
-  seat.threads.push_back(thread);
+  rank_state.threads.push_back(thread);
 }
 
 bool Team::are_threads_blocked(
-    Seat& seat, Duration least,
+    RankState& rank_state, Duration least,
     FunctionRef<void(const Call&, std::optional<std::uint64_t>)> visit) const {
   const Instant now = engine_->scheduler().now();
   const auto has_waited_enough = [&](const CallingThread& thread, const Call& call) {
     if (call.deadlock_after())
       return now - thread.polling_since >= std::max(least, *call.deadlock_after());
     // In one process a graph that has yet to start may supply the missing member at any time.
-    return ballot_ &&
+    return vote_context_ &&
            now - thread.waiting_since >= std::max(least, engine_->rendezvous().stall_after());
   };
   const auto is_blocked = [&](CallingThread& thread) {
@@ -163,7 +164,7 @@ bool Team::are_threads_blocked(
       sources.insert(source.get());
     }
     bool awaits_member = false;
-    for (const Member& member : seat.waiting) {
+    for (const Member& member : rank_state.waiting) {
       const auto& call = static_cast<const Call&>(member);
       if (!sources.contains(&call)) continue;
       if (!has_waited_enough(thread, call)) return false;
@@ -172,9 +173,9 @@ bool Team::are_threads_blocked(
     }
     return awaits_member;
   };
-  const std::lock_guard lock(seat.lock);
+  const std::lock_guard lock(rank_state.lock);
   bool has_thread = false;
-  for (const std::weak_ptr<CallingThread>& each : seat.threads) {
+  for (const std::weak_ptr<CallingThread>& each : rank_state.threads) {
     const std::shared_ptr<CallingThread> thread = each.lock();
     if (thread && !is_blocked(*thread)) return false;
     has_thread = has_thread || thread;
@@ -183,24 +184,24 @@ bool Team::are_threads_blocked(
 }
 
 // The threads are looked at first: once they are seen to wait, all their calls have been counted.
-bool Team::is_attached_member_blocked(Seat& seat) const {
-  if (seat.waiting.empty() ||
-      !are_threads_blocked(seat, {}, [](const Call&, std::optional<std::uint64_t>) {})) {
+bool Team::is_attached_member_blocked(RankState& rank_state) const {
+  if (rank_state.waiting.empty() ||
+      !are_threads_blocked(rank_state, {}, [](const Call&, std::optional<std::uint64_t>) {})) {
     return false;
   }
   std::size_t waiting = 0;
-  for (const Member& call : seat.waiting) {
+  for (const Member& call : rank_state.waiting) {
     if (static_cast<const Call&>(call).ends_anyway()) return false;
     ++waiting;
   }
-  return waiting == seat.calls;
+  return waiting == rank_state.calls;
 }
 
 std::optional<std::uint64_t> Team::thread_blocked_on(const Call& call) {
-  if (is_closed_ || !ballot_ || call.ends_anyway()) return std::nullopt;
+  if (is_closed_ || !vote_context_ || call.ends_anyway()) return std::nullopt;
   std::optional<std::uint64_t> found;
   const bool is_blocked = are_threads_blocked(
-      seats_[call.rank()], engine_->rendezvous().stall_after() + head_start_of_reports,
+      rank_states_[call.rank()], engine_->rendezvous().stall_after() + head_start_of_reports,
       [&](const Call& awaited, std::optional<std::uint64_t> identity) {
         if (&awaited == &call) found = identity;
       });

@@ -24,28 +24,29 @@ bool is_over(const std::weak_ptr<detail::FutureCore>& link) {
 }  // namespace
 
 void Team::note_link(std::size_t rank, const std::shared_ptr<detail::FutureCore>& link) {
-  Seat& seat = seats_[rank];
-  const std::lock_guard lock(seat.lock);
+  RankState& rank_state = rank_states_[rank];
+  const std::lock_guard lock(rank_state.lock);
   // Sweeping each time that the list has doubled costs a constant for each link.
-  if (seat.links.size() >= seat.next_sweep) {
-    std::erase_if(seat.links, is_over);
-    seat.next_sweep = 2 * seat.links.size() + 16;
+  if (rank_state.links.size() >= rank_state.next_sweep) {
+    std::erase_if(rank_state.links, is_over);
+    rank_state.next_sweep = 2 * rank_state.links.size() + 16;
   }
-  seat.links.push_back(link);
+  rank_state.links.push_back(link);
 }
 
 bool Team::has_pending_links() {
-  return std::ranges::any_of(seats_, [](Seat& seat) {
-    const std::lock_guard lock(seat.lock);
-    while (!seat.links.empty() && is_over(seat.links.back())) seat.links.pop_back();
-    return !seat.links.empty();
+  return std::ranges::any_of(rank_states_, [](RankState& rank_state) {
+    const std::lock_guard lock(rank_state.lock);
+    while (!rank_state.links.empty() && is_over(rank_state.links.back()))
+      rank_state.links.pop_back();
+    return !rank_state.links.empty();
   });
 }
 
 // A link may turn to another wait with no word to the team, and may be long to follow. So while
 // there are any, the looks go by the clock.
 void Team::break_deadlocks_soon() {
-  if (left_ == seats_.size() || is_look_due_) return;
+  if (left_ == rank_states_.size() || is_look_due_) return;
   if (!has_pending_links()) return break_deadlocks();
   is_look_due_ = true;
   call_after(time_between_looks, [](Team& self) {
@@ -56,48 +57,50 @@ void Team::break_deadlocks_soon() {
   });
 }
 
-bool Team::waits_only_for_teammates(Seat& seat) const {
+bool Team::waits_only_for_teammates(RankState& rank_state) const {
   // The fiber is looked at first: once it is seen to wait, all its own calls have been counted.
   boost::unordered_flat_set<const detail::FutureCore*> sources;
   {
-    const std::lock_guard lock(seat.lock);
-    if (seat.awaited == nullptr && !seat.has_left) return false;
+    const std::lock_guard lock(rank_state.lock);
+    if (rank_state.awaited == nullptr && !rank_state.has_left) return false;
     detail::FutureCores pending;
-    if (seat.awaited != nullptr) pending.push_back(seat.awaited->unowned());
-    for (const auto& link : seat.links) {
+    if (rank_state.awaited != nullptr) pending.push_back(rank_state.awaited->unowned());
+    for (const auto& link : rank_state.links) {
       if (auto held = link.lock(); held && !held->ready()) pending.push_back(std::move(held));
     }
     for (const auto& source : detail::FutureCore::sources_of(std::move(pending)))
       sources.insert(source.get());
   }
   std::size_t waiting = 0;
-  for (const Member& member : seat.waiting) {
+  for (const Member& member : rank_state.waiting) {
     const auto& call = static_cast<const Call&>(member);
     if (call.meeting->team == 0 || call.ends_anyway()) return false;
     sources.erase(&call);
     ++waiting;
   }
-  return sources.empty() && waiting == seat.calls;
+  return sources.empty() && waiting == rank_state.calls;
 }
 
 void Team::break_deadlocks() {
-  if (std::ranges::all_of(seats_, [](const Seat& seat) { return seat.waiting.empty(); })) return;
+  if (std::ranges::all_of(rank_states_,
+                          [](const RankState& rank_state) { return rank_state.waiting.empty(); }))
+    return;
   Rendezvous& rendezvous = engine_->rendezvous();
 
   // A member's vertex has the number of its rank, and ends if the member is live.
   WaitForGraph waits;
-  for (std::size_t rank = 0; rank < seats_.size(); ++rank) waits.add_any_of();
+  for (std::size_t rank = 0; rank < rank_states_.size(); ++rank) waits.add_any_of();
   const std::size_t outside = waits.add_all_of();
   std::vector<std::pair<const Instance*, std::size_t>> pending;
   boost::unordered_flat_set<const Instance*> seen;
-  for (std::size_t rank = 0; rank < seats_.size(); ++rank) {
-    if (!waits_only_for_teammates(seats_[rank])) waits.add_wait(rank, outside);
-    for (const Member& call : seats_[rank].waiting) {
+  for (std::size_t rank = 0; rank < rank_states_.size(); ++rank) {
+    if (!waits_only_for_teammates(rank_states_[rank])) waits.add_wait(rank, outside);
+    for (const Member& call : rank_states_[rank].waiting) {
       const Instance* const instance = rendezvous.find(call.key);
       if (call.meeting->team == 0 || !seen.insert(instance).second) continue;
       const std::size_t vertex = pending.emplace_back(instance, waits.add_any_of()).second;
-      for (std::size_t seat = 0; seat < call.meeting->seats(); ++seat) {
-        const std::size_t member = *group_.rank_of(call.meeting->device(seat));
+      for (std::size_t participant = 0; participant < call.meeting->participants(); ++participant) {
+        const std::size_t member = *group_.rank_of(call.meeting->device(participant));
         waits.add_wait(vertex, member);
         waits.add_wait(member, vertex);
       }

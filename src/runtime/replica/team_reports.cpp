@@ -26,12 +26,13 @@ std::string words_of(const Member& call) {
 
 std::vector<std::size_t> possible_senders(const Member& receiver, const Assembly* assembly) {
   if (!receiver.meeting->is_from_any) return {Meeting::sender};
-  std::vector<std::size_t> seats;
-  for (std::size_t seat = 0; seat < receiver.sources.size(); ++seat) {
-    const std::shared_ptr<const Span>& span = receiver.sources[seat]->span;
-    if (!span || assembly->absence_of(span->owners[Meeting::sender]).ok()) seats.push_back(seat);
+  std::vector<std::size_t> participants;
+  for (std::size_t participant = 0; participant < receiver.sources.size(); ++participant) {
+    const std::shared_ptr<const Span>& span = receiver.sources[participant]->span;
+    if (!span || assembly->absence_of(span->owners[Meeting::sender]).ok())
+      participants.push_back(participant);
   }
-  return seats;
+  return participants;
 }
 
 Blockage::Wait wait_of(const Instance& instance, const Member& call, const Assembly* assembly) {
@@ -42,17 +43,18 @@ Blockage::Wait wait_of(const Instance& instance, const Member& call, const Assem
   // The wire does not carry it, and this process's keys must equal those that it hears of.
   wait.meeting.team = 0;
   std::map<std::size_t, std::vector<std::size_t>> by_process;
-  for (std::size_t seat = 0; seat < instance.waiting.size(); ++seat) {
-    if (const Member* const member = instance.waiting[seat]) {
-      wait.callers[seat] = words_of(*member);
-    } else if (!instance.span || instance.span->owners[seat] == assembly->spread().process()) {
-      wait.lacks.push_back({seat});
-    } else if (assembly->presence_of(*instance.topic, instance.span->owners[seat]) !=
+  for (std::size_t participant = 0; participant < instance.waiting.size(); ++participant) {
+    if (const Member* const member = instance.waiting[participant]) {
+      wait.callers[participant] = words_of(*member);
+    } else if (!instance.span ||
+               instance.span->owners[participant] == assembly->spread().process()) {
+      wait.lacks.push_back({participant});
+    } else if (assembly->presence_of(*instance.topic, instance.span->owners[participant]) !=
                Presence::voted) {
-      by_process[instance.span->owners[seat]].push_back(seat);
+      by_process[instance.span->owners[participant]].push_back(participant);
     }
   }
-  for (auto& [process, seats] : by_process) wait.lacks.push_back(std::move(seats));
+  for (auto& [process, participants] : by_process) wait.lacks.push_back(std::move(participants));
   if (instance.is_stand_in) wait.lacks = {possible_senders(call, assembly)};
   return wait;
 }
@@ -74,11 +76,11 @@ void Team::look_at_threads_soon() {
 }
 
 void Team::watch_for_deadlock() {
-  if (ballot_ ? delegate_ == nullptr : !watches_threads()) return;
+  if (vote_context_ ? delegate_ == nullptr : !watches_threads()) return;
   if (!is_closed_) {
     is_look_due_ = false;
     report_and_judge();
-    const auto is_waiting = [&](std::size_t rank) { return !seats_[rank].waiting.empty(); };
+    const auto is_waiting = [&](std::size_t rank) { return !rank_states_[rank].waiting.empty(); };
     if (reports_.is_blocked() || std::ranges::any_of(local_ranks_, is_waiting))
       look_at_threads_soon();
     return;
@@ -86,8 +88,9 @@ void Team::watch_for_deadlock() {
   const Instant now = engine_->scheduler().now();
   const bool is_due = next_look_ && now >= *next_look_;
   if (is_due || !next_look_) {
-    next_look_ = now + std::max<Duration>(time_between_reports,
-                                          std::ssize(ballot_->processes) * time_to_report_to_one);
+    next_look_ =
+        now + std::max<Duration>(time_between_reports,
+                                 std::ssize(vote_context_->processes) * time_to_report_to_one);
   }
   engine_->teams().look_by(*next_look_);
   const std::uint64_t activity = activity_;
@@ -98,8 +101,8 @@ Blockage Team::find_blockage() {
   Rendezvous& rendezvous = engine_->rendezvous();
   std::vector<std::size_t> blocked;
   for (const std::size_t rank : local_ranks_) {
-    Seat& seat = seats_[rank];
-    if (is_closed_ ? waits_only_for_teammates(seat) : is_attached_member_blocked(seat))
+    RankState& rank_state = rank_states_[rank];
+    if (is_closed_ ? waits_only_for_teammates(rank_state) : is_attached_member_blocked(rank_state))
       blocked.push_back(rank);
   }
   // A graph that is running may supply a member of an attached thread's call.
@@ -110,9 +113,10 @@ Blockage Team::find_blockage() {
   Blockage blockage;
   boost::unordered_flat_set<const Instance*> seen;
   for (const std::size_t rank : blocked) {
-    const Seat& seat = seats_[rank];
-    blockage.members.push_back({group_[rank], seat.turn, seat.has_left ? seat.label : ""});
-    for (const Member& call : seat.waiting) {
+    const RankState& rank_state = rank_states_[rank];
+    blockage.members.push_back(
+        {group_[rank], rank_state.turn, rank_state.has_left ? rank_state.label : ""});
+    for (const Member& call : rank_state.waiting) {
       const Instance* const instance = rendezvous.find(call.key);
       if (seen.insert(instance).second)
         blockage.waits.push_back(wait_of(*instance, call, rendezvous.assembly()));
@@ -124,19 +128,19 @@ Blockage Team::find_blockage() {
 void Team::report_and_judge() {
   Blockage own = find_blockage();
   WaitReports::Relayed relayed;
-  if (ballot_ && !own.members.empty()) {
-    for (const std::size_t process : ballot_->processes) {
+  if (vote_context_ && !own.members.empty()) {
+    for (const std::size_t process : vote_context_->processes) {
       if (!engine_->rendezvous().assembly()->absence_of(process).ok()) reports_.forget(process);
     }
     relayed.unvoted = engine_->rendezvous().assembly()->unvoted_surveys();
     for (const std::size_t rank : local_ranks_) {
-      for (const Member& call : seats_[rank].waiting)
+      for (const Member& call : rank_states_[rank].waiting)
         add_awaited(engine_->rendezvous(), call, relayed);
     }
   }
   if (const auto notice = reports_.update(std::move(own), relayed)) send_notice(*notice);
   // A replica that is still running may throw, which is then the cause that all should get.
-  if (is_closed_ && reports_.blocked_processes() < ballot_->processes.size()) return;
+  if (is_closed_ && reports_.blocked_processes() < vote_context_->processes.size()) return;
   const Duration settling = is_closed_ ? Duration() : time_to_settle;
   if (const auto verdict = reports_.judge(engine_->scheduler().now(), settling))
     on_notice(engine_->spread().process(), *verdict);
@@ -152,21 +156,22 @@ void Team::on_notice(std::size_t from, std::string_view notice) {
 void Team::break_deadlock(const Deadlock& deadlock) {
   Rendezvous& rendezvous = engine_->rendezvous();
   for (const std::size_t rank : local_ranks_) {
-    Seat& seat = seats_[rank];
+    RankState& rank_state = rank_states_[rank];
     const auto stuck = deadlock.members.find(group_[rank]);
     // A member that has made a call since then has given up its wait.
-    if (stuck == deadlock.members.end() || stuck->second != seat.turn) continue;
-    seat.take_turn();
-    while (!seat.waiting.empty()) rendezvous.fail(seat.waiting.front().key, deadlock.cause);
+    if (stuck == deadlock.members.end() || stuck->second != rank_state.turn) continue;
+    rank_state.take_turn();
+    while (!rank_state.waiting.empty())
+      rendezvous.fail(rank_state.waiting.front().key, deadlock.cause);
     // Fibers are left to count as they do in one process.
     if (is_closed_ || is_stopped_) continue;
-    for (const auto& [meeting, own_seat, uses] : deadlock.debts) {
-      if (meeting.device(own_seat) != group_[rank]) continue;
+    for (const auto& [meeting, own_participant, uses] : deadlock.debts) {
+      if (meeting.device(own_participant) != group_[rank]) continue;
       const std::shared_ptr<Channel> key = channel(
           rank, meeting.key, meeting.group ? &*meeting.group : nullptr, meeting.from, meeting.to);
       key->last_team = id_;
       for (std::size_t use = 0; use < uses; ++use)
-        rendezvous.forfeit(key, own_seat, deadlock.cause);
+        rendezvous.forfeit(key, own_participant, deadlock.cause);
     }
   }
 }

@@ -33,12 +33,12 @@ MemoryClaim claim_of(const ConstView& view, bool is_written) noexcept {
 
 void Team::make_settled_futures() {
   for (const std::size_t rank : local_ranks_) {
-    Seat& seat = seats_[rank];
+    RankState& rank_state = rank_states_[rank];
     // A join or a chain takes its waiter, and whether it borrows, from the futures that it needs.
-    const auto state = std::make_shared<detail::FutureState<void>>(seat.waiter, nullptr);
+    const auto state = std::make_shared<detail::FutureState<void>>(rank_state.waiter, nullptr);
     state->mark_borrowing();
     state->settle_unshared({});
-    seat.settled = counted_apart(state);
+    rank_state.settled = counted_apart(state);
   }
 }
 
@@ -56,12 +56,12 @@ std::optional<Future<void>> Team::try_standing(std::size_t rank, std::string_vie
   if (standing == nullptr) return std::nullopt;
   const Device device = group_[rank];
   const std::size_t place = options.group ? *group.rank_of(device) : rank;
-  StandingChannel::Seat& own = standing->seats[place];
+  StandingChannel::Participant& own = standing->participants[place];
   const std::uint64_t ticket = own.ticket.load(std::memory_order_relaxed);
   if (ticket == 0) return std::nullopt;
 
   const StandingCall call{
-      .seat = place,
+      .participant = place,
       .ticket = ticket,
       .signature = {device, what, input.type(), options.site, options.description},
       .input = static_cast<const std::byte*>(input.data()),
@@ -87,8 +87,8 @@ std::optional<Future<void>> Team::try_standing(std::size_t rank, std::string_vie
   if (!has_met) return std::nullopt;
   own.board_uses.store(board_uses, std::memory_order_relaxed);
   if (!is_closed_) note_caller(rank, options.deadlock_after.has_value());
-  seats_[rank].take_turn();
-  return detail::FutureAccess::future<void>(seats_[rank].settled);
+  rank_states_[rank].take_turn();
+  return detail::FutureAccess::future<void>(rank_states_[rank].settled);
 }
 
 }  // namespace rondo

@@ -14,9 +14,9 @@ namespace rondo {
 namespace {
 
 // One call of `replicate`. It owns itself from `start` until its future has settled.
-class Crew final : public detail::FutureState<void>, Task {
+class ReplicaLaunch final : public detail::FutureState<void>, Task {
  public:
-  Crew(const std::shared_ptr<Team>& team, std::function<void(Replica&)> body)
+  ReplicaLaunch(const std::shared_ptr<Team>& team, std::function<void(Replica&)> body)
       : FutureState(team->engine().waiter(),
                     [weak = std::weak_ptr(team)] {
                       const auto held = weak.lock();
@@ -28,9 +28,9 @@ class Crew final : public detail::FutureState<void>, Task {
     mark_borrowing();
   }
 
-  static void start(const std::shared_ptr<Crew>& crew) {
-    Crew& self = *crew;
-    self.self_ = crew;
+  static void start(const std::shared_ptr<ReplicaLaunch>& launch) {
+    ReplicaLaunch& self = *launch;
+    self.self_ = launch;
     // The last fiber may end before this loop does.
     const std::shared_ptr<Team> team = self.team_;
     if (team->local_ranks().empty()) return self.end({});
@@ -44,8 +44,8 @@ class Crew final : public detail::FutureState<void>, Task {
   }
 
  private:
-  struct SeatParker final : Parker {
-    SeatParker(Team& owner, std::size_t member) : team(owner), rank(member) {}
+  struct RankParker final : Parker {
+    RankParker(Team& owner, std::size_t member) : team(owner), rank(member) {}
     Status park(FutureCore& future, std::optional<Instant> limit) override {
       return team.park(rank, future, limit);
     }
@@ -57,7 +57,7 @@ class Crew final : public detail::FutureState<void>, Task {
   };
 
   void run_replica(std::size_t rank) noexcept {
-    SeatParker parker(*team_, rank);
+    RankParker parker(*team_, rank);
     const Producing producing(this);
     locals().parker = &parker;
     try {
@@ -81,7 +81,8 @@ class Crew final : public detail::FutureState<void>, Task {
     // A failure of its own, which is logged if unread even though a replica has seen its cause.
     if (!outcome.ok()) outcome_ = restated(outcome);
     team_->engine().scheduler().spawn(*this, [](Task& task) noexcept {
-      const std::shared_ptr<Crew> self = std::move(static_cast<Crew&>(task).self_);
+      const std::shared_ptr<ReplicaLaunch> self =
+          std::move(static_cast<ReplicaLaunch&>(task).self_);
       const std::shared_ptr<Team> team = std::move(self->team_);
       // The body may hold the last copy of this very future.
       const Producing producing(self.get());
@@ -94,7 +95,7 @@ class Crew final : public detail::FutureState<void>, Task {
   std::shared_ptr<Team> team_;
   std::function<void(Replica&)> body_;
   Status outcome_;
-  std::shared_ptr<Crew> self_;
+  std::shared_ptr<ReplicaLaunch> self_;
 };
 
 // An id of the body that is the same in every process of one program, wherever that was loaded.
@@ -146,14 +147,14 @@ Future<void> Teams::replicate(const Group& group, std::function<void(Replica&)> 
       carriers_.prepare(team->fiber(rank), *engine_.devices().rank_of(group[rank]));
       team->fiber(rank).on_switch(engine_.gpus().current_card_swapper(group[rank]));
     }
-    const auto crew = std::make_shared<Crew>(team, std::move(body));
-    team->join_ballot();
-    Crew::start(crew);
-    return detail::FutureAccess::future<void>(crew);
+    const auto launch = std::make_shared<ReplicaLaunch>(team, std::move(body));
+    team->join_vote();
+    ReplicaLaunch::start(launch);
+    return detail::FutureAccess::future<void>(launch);
   } catch (...) {
     const Status cause = caught_status();
     if (is_inside) {
-      team->refuse_ballot(cause);
+      team->refuse_vote(cause);
       gate_.leave();
     }
     return failed_future<void>(cause);
@@ -185,7 +186,7 @@ Replica Teams::attach(const Group& group, std::size_t rank) {
   if (chosen == nullptr) {
     attachments_.push_back({make_team(group, std::nullopt), std::vector<bool>(group.size())});
     chosen = &attachments_.back();
-    chosen->team->join_ballot();
+    chosen->team->join_vote();
   }
   chosen->is_attached[rank] = true;
   return chosen->team->replica(rank);

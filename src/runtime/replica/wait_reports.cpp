@@ -74,8 +74,8 @@ std::optional<Deadlock> WaitReports::hear(std::size_t from, std::string_view not
 }
 
 bool WaitReports::are_in_step(const std::vector<std::size_t>& processes) const {
-  return std::ranges::all_of(processes, [&](std::size_t hearer) {
-    const auto& seen = reports_.at(hearer).numbers_seen;
+  return std::ranges::all_of(processes, [&](std::size_t receiver) {
+    const auto& seen = reports_.at(receiver).numbers_seen;
     return std::ranges::all_of(processes, [&](std::size_t sender) {
       const auto number = seen.find(sender);
       return number != seen.end() && number->second == reports_.at(sender).number;

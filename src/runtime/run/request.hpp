@@ -57,10 +57,10 @@ struct RunRequest {
   /// Whether the run may queue updates behind a gate; see device/gpu_checks.hpp.
   bool gates = false;
   std::optional<Instant> deadline;
-  EnsembleLane lane;
+  EnsembleStrand strand;
   /// If it spans this process and others.
-  std::optional<Ballot> ballot;
-  /// Whether each process makes it for itself alone, with no ballot.
+  std::optional<VoteContext> vote_context;
+  /// Whether each process makes it for itself alone, with no vote.
   bool is_apart = false;
   /// Set for a body, which a kernel of another run has started: how many of its first outputs come
   /// to the host. The rest stay where they are.

@@ -40,7 +40,7 @@ void Run::open(RunRequest request) noexcept {
   // Relaxed: whoever learns of the run does so through a lock or a mailbox.
   failed_.store(false, std::memory_order_relaxed);
   unended_last_segments_.store(binding().last_segments, std::memory_order_relaxed);
-  holds_.store(1 + (request_->ballot ? 1 : 0) + (binding().last_segments > 0 ? 1 : 0) +
+  holds_.store(1 + (request_->vote_context ? 1 : 0) + (binding().last_segments > 0 ? 1 : 0) +
                    turns.lines_to_join(),
                std::memory_order_relaxed);
 }
@@ -92,7 +92,7 @@ void Run::count_last_segment(const DeviceActor& device) noexcept {
   request_->executable().last_device.store(&device, std::memory_order_relaxed);
   gpu_checks.conclude();
   turns.note_jobs_ended();
-  if (request_->ballot) vote.count_ready();
+  if (request_->vote_context) vote.count_ready();
   if (drop_hold()) end();
 }
 
@@ -114,7 +114,7 @@ void Run::fail(const Job& job, const Status& cause) noexcept {
 
 std::string Run::name() const {
   const std::string& graph = plan.graph->name;
-  return fmt::format("run {}{}", request_->lane.ensemble ? request_->step + 1 : request_->id,
+  return fmt::format("run {}{}", request_->strand.ensemble ? request_->step + 1 : request_->id,
                      graph.empty() ? "" : " of graph \"" + graph + '"');
 }
 
@@ -127,14 +127,14 @@ Status Run::collect(const Status& outcome, Outputs& outputs) noexcept try {
       for (const auto& [slot, device] : plan.outputs[index])
         outputs[index].push_back({device, values[slot]});
     }
-    if (request_->ballot) vote.read_outputs(outputs);
+    if (request_->vote_context) vote.read_outputs(outputs);
   }
   for (const auto& output : plan.outputs) {
     for (const auto& component : output) values[component.first].reset();
   }
   // The host's memory is never the runtime's state. A program or a checkpoint keeps these to
   // itself.
-  if (request_->lane.ensemble || request_->is_apart) return outcome;
+  if (request_->strand.ensemble || request_->is_apart) return outcome;
   for (std::vector<Component>& output : outputs) {
     for (Component& part : output) {
       if (!request_->is_eager) {
@@ -165,11 +165,11 @@ Status Run::run_here(const RunRequest& request, Outputs& outputs) noexcept {
 
 void Run::end() noexcept {
   Outputs outputs;
-  Status status = collect(request_->ballot ? vote.verdict() : cause(), outputs);
+  Status status = collect(request_->vote_context ? vote.verdict() : cause(), outputs);
   if (!status.ok()) {
     const std::string changes = turns.describe_changes();
-    if (!changes.empty() && request_->lane.ensemble)
-      request_->lane.ensemble->has_failed_midway = true;
+    if (!changes.empty() && request_->strand.ensemble)
+      request_->strand.ensemble->has_failed_midway = true;
     status = engine.watch_for_throw(*request_, reworded(status, status.message() + changes));
   }
   RunRequest request = *std::exchange(kept_request_, std::nullopt);

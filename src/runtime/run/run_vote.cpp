@@ -27,8 +27,8 @@ void RunVote::open() noexcept {
 
 void RunVote::join() noexcept {
   Assembly& assembly = *owner->engine.rendezvous().assembly();
-  topic_ =
-      &assembly.join(owner->request().ballot->topic, owner->request().ballot->processes, *this);
+  topic_ = &assembly.join(owner->request().vote_context->topic,
+                          owner->request().vote_context->processes, *this);
   assembly.review(*topic_);
   count_ready();
 }
@@ -47,7 +47,7 @@ void RunVote::count_ready() noexcept {
   own_vote_.status = owner->cause();
   own_vote_.payload.clear();
   WireWriter writer(own_vote_.payload);
-  writer.put(owner->request().ballot->stamp);
+  writer.put(owner->request().vote_context->stamp);
   own_vote_.status.ok() ? write_outputs(writer) : write_updates(writer);
   owner->add_hold();
   owner->engine.rendezvous().post(*this, [](Task& message) noexcept {
@@ -74,7 +74,7 @@ void RunVote::on_decided(Topic& topic) noexcept {
 }
 
 std::optional<HostCall> RunVote::host_call() const {
-  const std::optional<std::uint64_t>& thread = owner->request().ballot->thread;
+  const std::optional<std::uint64_t>& thread = owner->request().vote_context->thread;
   if (!thread) return std::nullopt;
   const GraphData& graph = *owner->plan.written;
   const auto node =
@@ -89,7 +89,7 @@ std::optional<HostCall> RunVote::host_call() const {
 
 // A process that refused the run unseen has no stamp.
 Status RunVote::compare_stamps() const {
-  if (!owner->request().ballot->thread) return {};
+  if (!owner->request().vote_context->thread) return {};
   std::optional<std::uint32_t> first;
   Stamp standard;
   const auto stamp_of = [](const Vote& vote) { return WireReader(vote.payload).take<Stamp>(); };
@@ -114,9 +114,9 @@ Status RunVote::compare_stamps() const {
 }
 
 void RunVote::write_outputs(WireWriter& writer) const {
-  const Ensemble* const ensemble = owner->request().lane.ensemble.get();
+  const Ensemble* const ensemble = owner->request().strand.ensemble.get();
   writer.put(ensemble != nullptr && ensemble->stop_here.stop_requested());
-  for (std::size_t index = owner->request().lane.first_shared_output;
+  for (std::size_t index = owner->request().strand.first_shared_output;
        index < owner->plan.outputs.size(); ++index) {
     for (const auto& [slot, device] : owner->plan.outputs[index]) {
       if (owner->engine.spread().is_local(device)) writer.put_tensor(owner->values[slot]);
@@ -127,11 +127,11 @@ void RunVote::write_outputs(WireWriter& writer) const {
 void RunVote::read_outputs(Outputs& outputs) const {
   for (const Vote& vote : votes_) {
     if (after_stamp(vote).take<bool>())
-      owner->request().lane.ensemble->stop_everywhere.request_stop();
+      owner->request().strand.ensemble->stop_everywhere.request_stop();
   }
   // By process.
   std::map<std::size_t, WireReader> readers;
-  for (std::size_t index = owner->request().lane.first_shared_output; index < outputs.size();
+  for (std::size_t index = owner->request().strand.first_shared_output; index < outputs.size();
        ++index) {
     for (Component& part : outputs[index]) {
       if (part.tensor) continue;
@@ -153,8 +153,8 @@ void RunVote::write_updates(WireWriter& writer) const {
 // Another process that voted for the run made all its updates. One that refused it unseen counts as
 // having made none, and marks its own copies if it makes some after all.
 void RunVote::weigh_writes() noexcept {
-  const std::vector<Vote> votes = Votes(votes_).take_by_process(owner->request().ballot->processes,
-                                                                owner->engine.spread().processes());
+  const std::vector<Vote> votes = Votes(votes_).take_by_process(
+      owner->request().vote_context->processes, owner->engine.spread().processes());
   std::vector<WireReader> readers;
   readers.reserve(votes.size());
   for (const Vote& vote : votes) readers.push_back(after_stamp(vote));

@@ -13,7 +13,7 @@
 
 namespace rondo {
 
-/// For a run with a ballot. Until that is decided, only the rendezvous touches the topic and votes.
+/// For a run with a vote. Until that is decided, only the rendezvous touches the topic and votes.
 class RunVote final : private RunTask, private Voter {
  public:
   explicit RunVote(Run& its_run) noexcept : RunTask{{}, &its_run} {}

@@ -14,7 +14,8 @@ using namespace std::chrono_literals;
 constexpr std::size_t most_described = 64;
 
 // The rendezvous as a rehearsal's surroundings. A channel is named by its scope. Without an
-// ensemble the host may yet take any seat, so only a cycle among the runs holds anybody up.
+// ensemble the host may yet supply any participant, so only a cycle among the runs holds anybody
+// up.
 class Pending final : public Surroundings {
  public:
   Pending(const Rendezvous& rendezvous, const Ensemble* ensemble, std::span<Run* const> runs)
@@ -25,30 +26,31 @@ class Pending final : public Surroundings {
       }
     }
     if (ensemble == nullptr) return;
-    lanes_runs_.resize(ensemble->has_ended.size());
+    strands_runs_.resize(ensemble->has_ended.size());
     for (std::size_t run = 0; run < runs.size(); ++run)
-      lanes_runs_[runs[run]->request().lane.index] = run;
+      strands_runs_[runs[run]->request().strand.index] = run;
   }
 
   [[nodiscard]] bool is_over(const InstanceName& name) const override {
     const Instance* instance = find(name);
-    // Other processes' seats have no instance here. Their numbers tell who has come.
+    // Other processes' participants have no instance here. Their numbers tell who has come.
     return instance != nullptr ? instance->is_over() : !spanning_.contains(name.channel);
   }
 
-  [[nodiscard]] bool comes_anyway(const InstanceName& name, std::size_t seat) const override {
+  [[nodiscard]] bool comes_anyway(const InstanceName& name,
+                                  std::size_t participant) const override {
     const Instance* const instance = find(name);
     const Channel& channel = instance != nullptr ? *instance->channel : *spanning_.at(name.channel);
-    if (ensemble_ == nullptr || name.number < channel.uses[seat]) return true;
-    // A lane that is between runs is about to start another.
-    const auto lane = ensemble_->seats.find(channel.meeting, seat);
-    return lane && !lanes_runs_[*lane] && !ensemble_->has_ended[*lane];
+    if (ensemble_ == nullptr || name.number < channel.uses[participant]) return true;
+    // A strand that is between runs is about to start another.
+    const auto strand = ensemble_->participants.find(channel.meeting, participant);
+    return strand && !strands_runs_[*strand] && !ensemble_->has_ended[*strand];
   }
 
   [[nodiscard]] std::optional<std::size_t> comes_after(const Meeting& meeting,
-                                                       std::size_t seat) const override {
-    const auto lane = ensemble_->seats.find(meeting, seat);
-    return lane ? lanes_runs_[*lane] : std::nullopt;
+                                                       std::size_t participant) const override {
+    const auto strand = ensemble_->participants.find(meeting, participant);
+    return strand ? strands_runs_[*strand] : std::nullopt;
   }
 
  private:
@@ -60,7 +62,7 @@ class Pending final : public Surroundings {
   const Ensemble* ensemble_;
   /// By scope.
   std::map<std::uint64_t, const Channel*> spanning_;
-  std::vector<std::optional<std::size_t>> lanes_runs_;
+  std::vector<std::optional<std::size_t>> strands_runs_;
 };
 
 // Gives whether any were stuck.
@@ -70,7 +72,7 @@ bool fail_if_stuck(const Rendezvous& rendezvous, const Ensemble* ensemble,
   rehearsed.reserve(runs.size());
   for (const Run* run : runs) {
     rehearsed.push_back({run->plan.written, run->exchanges.instances(), run->turns.variables(),
-                         run->request().ballot.has_value()});
+                         run->request().vote_context.has_value()});
   }
   const Rehearsal rehearsal(rehearsed, Pending(rendezvous, ensemble, runs));
 
@@ -89,7 +91,7 @@ std::vector<std::vector<Run*>> by_ensemble(std::span<Run* const> runs) {
   std::vector<std::vector<Run*>> ensembles;
   std::map<const Ensemble*, std::size_t> places;
   for (Run* run : runs) {
-    const Ensemble* const ensemble = run->request().lane.ensemble.get();
+    const Ensemble* const ensemble = run->request().strand.ensemble.get();
     if (ensemble == nullptr) continue;
     const auto [place, is_new] = places.try_emplace(ensemble, ensembles.size());
     if (is_new) ensembles.emplace_back();
@@ -186,7 +188,7 @@ void Watchdog::watch_deadline(Run& run) {
   const Instant deadline = *run.request().deadline;
   if (deadline > scheduler_.now()) return deadline_alarm_.ring_by(deadline);
   // Short runs would each end before the alarm could catch one.
-  if (!run.request().lane.ensemble) return run.fail(overdue(run, {}));
+  if (!run.request().strand.ensemble) return run.fail(overdue(run, {}));
   rendezvous_.call(
       [this, held = std::shared_ptr<Run>(runs_.hold(run.request().id))] { sweep_deadlines(); });
 }
@@ -200,7 +202,7 @@ void Watchdog::sweep_deadlines() {
   // A program reports whichever of its runs ends first, so all of them get one account, also
   // those that start after the deadline.
   for (const std::vector<Run*>& runs : by_ensemble(runs_of(held))) {
-    Status& cause = runs.front()->request().lane.ensemble->overdue;
+    Status& cause = runs.front()->request().strand.ensemble->overdue;
     if (cause.ok()) {
       cause = {Code::deadline_exceeded,
                "the program passed its deadline with " + describe_in_flight(runs)};
@@ -208,7 +210,7 @@ void Watchdog::sweep_deadlines() {
     for (Run* run : runs) run->fail(cause);
   }
   for (const HeldRun& run : held) {
-    if (!run->request().lane.ensemble) run->fail(overdue(*run, describe_waits(*run)));
+    if (!run->request().strand.ensemble) run->fail(overdue(*run, describe_waits(*run)));
   }
   if (const auto next = runs_.next_deadline()) deadline_alarm_.ring_by(*next);
 }
@@ -236,8 +238,8 @@ void Watchdog::break_deadlocks() {
   std::vector<Run*> runs = runs_of(held);
   std::erase_if(runs, [](const Run* run) { return !run->exchanges.may_wait(); });
   if (fail_if_stuck(rendezvous_, nullptr, runs)) return note_change();
-  for (const std::vector<Run*>& lanes : by_ensemble(runs))
-    fail_if_stuck(rendezvous_, lanes.front()->request().lane.ensemble.get(), lanes);
+  for (const std::vector<Run*>& strands : by_ensemble(runs))
+    fail_if_stuck(rendezvous_, strands.front()->request().strand.ensemble.get(), strands);
 }
 
 }  // namespace rondo

@@ -20,8 +20,8 @@ class Watchdog {
   /// For a run that is in the table, and has not started.
   void watch(Run& run);
 
-  /// Says that a deadlock may have come about: a run has numbered its uses of keys, or a lane of an
-  /// ensemble has ended. Nothing else can bring one about.
+  /// Says that a deadlock may have come about: a run has numbered its uses of keys, or a strand of
+  /// an ensemble has ended. Nothing else can bring one about.
   void note_change() noexcept;
 
   /// A line for each of the oldest runs in flight. It must be called in the rendezvous.

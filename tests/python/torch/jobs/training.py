@@ -149,13 +149,13 @@ def object_collectives():
     rank = dist.get_rank()
     own = list(range(1 + 50 * rank))
     everywhere, at_root = [None, None], [None, None] if rank == 1 else None
-    shared, share, parcel = [own, rank], [None], [own]
+    shared, share, message = [own, rank], [None], [own]
     dist.all_gather_object(everywhere, own)
     dist.gather_object(own, at_root, dst=1)
     dist.broadcast_object_list(shared, src=1)
     dist.scatter_object_list(share, [own, 7] if rank == 0 else None)
-    dist.send_object_list(parcel, 0) if rank == 1 else dist.recv_object_list(parcel, 1)
-    return [everywhere, at_root or [], shared, share, parcel]
+    dist.send_object_list(message, 0) if rank == 1 else dist.recv_object_list(message, 1)
+    return [everywhere, at_root or [], shared, share, message]
 
 
 def checkpoints():

@@ -22,15 +22,15 @@ struct Answers {
 };
 
 /// The object must outlive the runtime, whose callbacks use it.
-class Errand {
+class RankCall {
  public:
   /// `flaw` is the step's fault if this is the call that has it. With a card, most of the
   /// memory that it lends passes for that card's.
-  Errand(const Collective& collective, std::size_t seat, const Answers& answers, Fault flaw,
-         bool keeps_poison, std::optional<int> card);
+  RankCall(const Collective& collective, std::size_t participant, const Answers& answers,
+           Fault flaw, bool keeps_poison, std::optional<int> card);
 
-  /// `after` is the errand that the part names, if it names one.
-  void start(Replica& self, const Group& group, const Errand* after);
+  /// `after` is the call that the part names, if it names one.
+  void start(Replica& self, const Group& group, const RankCall* after);
   void start_as_graph(Runtime& runtime, const Group& group);
 
   /// From `start` until `drop`.
@@ -61,7 +61,7 @@ class Errand {
 
   const Collective& collective_;
   const Operation& node_;
-  std::size_t seat_;
+  std::size_t participant_;
   const Part& part_;
   const Answers& answers_;
   Fault flaw_;

@@ -1,4 +1,4 @@
-#include "program/schedule/lane_runner.hpp"
+#include "program/schedule/strand_runner.hpp"
 
 #include <algorithm>
 #include <limits>
@@ -14,14 +14,14 @@ constexpr std::chrono::milliseconds report_interval{100};
 
 }  // namespace
 
-LaneRunner::LaneRunner(const ScheduleLane& lane, LanePosition from, std::span<GraphRunner> graphs,
-                       const Report& report)
-    : lane_(lane), graphs_(graphs), report_(report), at_(std::move(from)) {
-  for (const std::size_t index : lane.graphs) {
+StrandRunner::StrandRunner(const ScheduleStrand& strand, StrandPosition from,
+                           std::span<GraphRunner> graphs, const Report& report)
+    : strand_(strand), graphs_(graphs), report_(report), at_(std::move(from)) {
+  for (const std::size_t index : strand.graphs) {
     GraphRunner& runner = graphs[index];
-    std::int64_t planned = lane.rounds;
-    if (lane.by_epoch) {
-      const bool endless = __builtin_mul_overflow(lane.rounds, runner.runs_an_epoch(), &planned);
+    std::int64_t planned = strand.rounds;
+    if (strand.by_epoch) {
+      const bool endless = __builtin_mul_overflow(strand.rounds, runner.runs_an_epoch(), &planned);
       const std::int64_t first_batch =
           (runner.runs() - at_.runs[members_.size()]) % runner.runs_an_epoch();
       planned = endless ? std::numeric_limits<std::int64_t>::max() : planned - first_batch;
@@ -30,61 +30,61 @@ LaneRunner::LaneRunner(const ScheduleLane& lane, LanePosition from, std::span<Gr
   }
 }
 
-Future<Outputs> LaneRunner::start(StartRun launch) {
+Future<Outputs> StrandRunner::start(StartRun launch) {
   const Member& member = members_[at_.turn];
   const auto fraction =
       static_cast<double>(at_.runs[at_.turn]) / static_cast<double>(member.planned_runs);
   return member.runner->start(launch, fraction);
 }
 
-void LaneRunner::finish(const Future<Outputs>& run) {
+void StrandRunner::finish(const Future<Outputs>& run) {
   GraphRunner& runner = *members_[at_.turn].runner;
   const Clock::time_point now = Clock::now();
   runner.finish(run, now - std::exchange(latest_, now));
   ++at_.runs[at_.turn];
 
   const bool turn_ended =
-      !lane_.by_epoch || runner.batch() == 0 || (at_.turn == 0 && out_of_steps());
+      !strand_.by_epoch || runner.batch() == 0 || (at_.turn == 0 && out_of_steps());
   const bool round_ended = turn_ended && ++at_.turn == members_.size();
   const std::int64_t round = at_.round;
   if (round_ended) end_round(run);
-  const bool epoch_ended = round_ended && lane_.by_epoch;
+  const bool epoch_ended = round_ended && strand_.by_epoch;
   if (report_ && (epoch_ended || at_.is_done || now - reported_ >= report_interval)) {
     report_(progress(round, epoch_ended));
     reported_ = now;
   }
   // The report above is of the last epoch, and later ones are of the best.
-  if (at_.is_done && lane_.monitor) choose_results(lane_, at_, graphs_);
+  if (at_.is_done && strand_.monitor) choose_results(strand_, at_, graphs_);
 }
 
-void LaneRunner::end_round(const Future<Outputs>& run) {
+void StrandRunner::end_round(const Future<Outputs>& run) {
   at_.turn = 0;
-  at_.is_done = ++at_.round == lane_.rounds || out_of_steps();
-  if (lane_.monitor) judge_round(*lane_.monitor);
-  if (!lane_.until) return;
+  at_.is_done = ++at_.round == strand_.rounds || out_of_steps();
+  if (strand_.monitor) judge_round(*strand_.monitor);
+  if (!strand_.until) return;
   if (condition_holds(run.get())) {
     at_.is_done = true;
     at_.is_met = true;
   } else if (at_.is_done) {
-    fail(Code::failed_precondition, "{}: it is still false after {}", lane_.until->subject,
+    fail(Code::failed_precondition, "{}: it is still false after {}", strand_.until->subject,
          counted(static_cast<std::size_t>(at_.round), "run"));
   }
 }
 
-void LaneRunner::judge_round(const Monitor& monitor) {
+void StrandRunner::judge_round(const Monitor& monitor) {
   const bool is_cut_short = members_.front().runner->batch() != 0;
   const bool is_best =
       judge_epoch(monitor, graphs_[monitor.graph].metric(monitor.metric), is_cut_short, at_);
-  at_.is_done = at_.is_done || is_out_of_patience(lane_, at_);
+  at_.is_done = at_.is_done || is_out_of_patience(strand_, at_);
   if (is_best) {
     for (const Member& member : members_) member.runner->keep_as_best();
   }
   if (monitor.kept.empty()) return;
   if (is_best) due_copy_ = &*monitor.keeping;
-  if (goes_back(lane_, at_)) due_copy_ = &*monitor.swapping;
+  if (goes_back(strand_, at_)) due_copy_ = &*monitor.swapping;
 }
 
-BestEpoch LaneRunner::best_epoch(const Monitor& monitor) const {
+BestEpoch StrandRunner::best_epoch(const Monitor& monitor) const {
   BestEpoch best{
       .metric = monitor.name, .epoch = best_epoch_at(at_), .is_kept = monitor.keeps_best};
   if (best.epoch == 0) return best;
@@ -95,11 +95,11 @@ BestEpoch LaneRunner::best_epoch(const Monitor& monitor) const {
   return best;
 }
 
-bool LaneRunner::condition_holds(const Outputs& outputs) const {
-  const std::vector<Component>& parts = outputs[lane_.until->output];
+bool StrandRunner::condition_holds(const Outputs& outputs) const {
+  const std::vector<Component>& parts = outputs[strand_.until->output];
   const auto value_of = [&](const Component& part) {
     if (part.tensor.shape().rank() != 0) {
-      refuse("{}: it must be a bool scalar, not {}", lane_.until->subject,
+      refuse("{}: it must be a bool scalar, not {}", strand_.until->subject,
              to_string(part.tensor.type()));
     }
     return part.tensor.elements<bool>()[0];
@@ -110,30 +110,31 @@ bool LaneRunner::condition_holds(const Outputs& outputs) const {
     fail(Code::failed_precondition,
          "{}: its components disagree after run {}: {} on {}, {} on {}; use AllReduce to make "
          "them agree",
-         lane_.until->subject, at_.round, first, to_string(parts.front().device), !first,
+         strand_.until->subject, at_.round, first, to_string(parts.front().device), !first,
          to_string(part.device));
   }
   return first;
 }
 
-Progress LaneRunner::progress(std::int64_t round, bool epoch_ended) const {
+Progress StrandRunner::progress(std::int64_t round, bool epoch_ended) const {
   const Member& first = members_.front();
-  Progress progress{.graph = first.runner->graph().name,
-                    .step = at_.runs[0],
-                    .steps = std::min(first.planned_runs, lane_.steps.value_or(first.planned_runs)),
-                    .epoch = lane_.by_epoch ? round + 1 : 0,
-                    .epochs = lane_.by_epoch ? lane_.rounds : 0,
-                    .epoch_ended = epoch_ended,
-                    .entry_ended = at_.is_done,
-                    .samples_per_second = first.runner->epoch_throughput().samples_per_second()};
+  Progress progress{
+      .graph = first.runner->graph().name,
+      .step = at_.runs[0],
+      .steps = std::min(first.planned_runs, strand_.steps.value_or(first.planned_runs)),
+      .epoch = strand_.by_epoch ? round + 1 : 0,
+      .epochs = strand_.by_epoch ? strand_.rounds : 0,
+      .epoch_ended = epoch_ended,
+      .entry_ended = at_.is_done,
+      .samples_per_second = first.runner->epoch_throughput().samples_per_second()};
   progress.seconds_left =
       std::chrono::duration<double>(latest_ - started_).count() *
       static_cast<double>(progress.steps - progress.step) /
       static_cast<double>(std::max<std::int64_t>(progress.step - resumed_steps_, 1));
   for (const Member& member : members_) member.runner->report_metrics(progress.metrics);
-  if (!lane_.monitor) return progress;
-  progress.best = best_epoch(*lane_.monitor);
-  progress.stopped_early = at_.is_done && at_.round < lane_.rounds && !out_of_steps();
+  if (!strand_.monitor) return progress;
+  progress.best = best_epoch(*strand_.monitor);
+  progress.stopped_early = at_.is_done && at_.round < strand_.rounds && !out_of_steps();
   return progress;
 }
 

@@ -62,7 +62,7 @@ struct Stamp {
 };
 
 /// Where a run that spans processes is voted on.
-struct Ballot {
+struct VoteContext {
   TopicId topic;
   Processes processes;
   /// Empty unless it is the host's own call.
@@ -73,7 +73,7 @@ struct Ballot {
 
 /// Numbers a call of the host's, which meets those with the same `scope`. These calls must not
 /// overlap. Throws for a thread that has no identity.
-Ballot next_ballot(Callers& callers, const Spread& spread, const CallOutline& call,
-                   std::uint64_t scope, bool is_ordered);
+VoteContext next_vote_context(Callers& callers, const Spread& spread, const CallOutline& call,
+                              std::uint64_t scope, bool is_ordered);
 
 }  // namespace rondo

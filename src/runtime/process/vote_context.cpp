@@ -1,4 +1,4 @@
-#include "runtime/process/ballot.hpp"
+#include "runtime/process/vote_context.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -148,10 +148,10 @@ std::string_view Stamp::difference_from(const Stamp& other) const noexcept {
   return {};
 }
 
-Ballot next_ballot(Callers& callers, const Spread& spread, const CallOutline& call,
-                   std::uint64_t scope, bool is_ordered) {
+VoteContext next_vote_context(Callers& callers, const Spread& spread, const CallOutline& call,
+                              std::uint64_t scope, bool is_ordered) {
   const NumberedCall numbered = callers.next(scope, call.process_hash);
-  Ballot ballot{
+  VoteContext vote_context{
       numbered.topic,
       call.processes,
       numbered.thread,
@@ -162,17 +162,18 @@ Ballot next_ballot(Callers& callers, const Spread& spread, const CallOutline& ca
     if (state.is_read && record.assignments.load(std::memory_order_relaxed) == 0) {
       if (!record.first_digest) record.first_digest = first_digest_of(*state.variable, spread);
       if (*record.first_digest != 0)
-        ballot.stamp.first_values = mix(ballot.stamp.first_values, *record.first_digest);
+        vote_context.stamp.first_values =
+            mix(vote_context.stamp.first_values, *record.first_digest);
     }
     if (!is_ordered && !record.is_replicated.load(std::memory_order_relaxed)) continue;
     // Runs that take their turns in different orders would read different values, or wait for each
     // other for ever. With this count in their topics they never meet, which is reported.
     VariableRecord::SharedWrites& writes = record.shared_writes[call.process_hash];
     if (writes.thread == numbered.thread && writes.agreements != numbered.agreements) writes = {};
-    ballot.topic.scope = mix(ballot.topic.scope, writes.count);
+    vote_context.topic.scope = mix(vote_context.topic.scope, writes.count);
     if (state.is_written) writes = {writes.count + 1, numbered.thread, numbered.agreements};
   }
-  return ballot;
+  return vote_context;
 }
 
 }  // namespace rondo

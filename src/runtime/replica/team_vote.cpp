@@ -61,25 +61,27 @@ class Team::Delegate final : public Voter {
   Assembly& assembly_;
 };
 
-void Team::join_ballot() {
+void Team::join_vote() {
   if (!is_closed_) observe_waits();
   make_settled_futures();
-  if (!ballot_) return;
+  if (!vote_context_) return;
   engine_->rendezvous().call([this, self = shared_from_this()] {
     Assembly& assembly = *engine_->rendezvous().assembly();
     // An abort ends the topic of attached threads, and those that attach next have another.
-    if (!is_closed_) ballot_->topic.number = engine_->teams().aborts_of(ballot_->topic.scope);
+    if (!is_closed_)
+      vote_context_->topic.number = engine_->teams().aborts_of(vote_context_->topic.scope);
     delegate_ = std::make_unique<Delegate>(self, assembly).release();
-    delegate_->topic = &assembly.join(ballot_->topic, ballot_->processes, *delegate_, !is_closed_);
+    delegate_->topic =
+        &assembly.join(vote_context_->topic, vote_context_->processes, *delegate_, !is_closed_);
     watch_for_deadlock();
     assembly.review(*delegate_->topic);
   });
 }
 
-void Team::refuse_ballot(const Status& cause) {
-  if (!ballot_) return;
-  std::ignore = gather(*engine_->rendezvous().assembly(), ballot_->topic, ballot_->processes,
-                       {.status = cause});
+void Team::refuse_vote(const Status& cause) {
+  if (!vote_context_) return;
+  std::ignore = gather(*engine_->rendezvous().assembly(), vote_context_->topic,
+                       vote_context_->processes, {.status = cause});
 }
 
 // A replica in another process may be too busy to notice a failure for hours. It has none of this
@@ -96,7 +98,7 @@ void Team::tell_of_stop(const Status& cause) {
   if (delegate_ == nullptr || is_leaving_) return;
   Assembly& assembly = *engine_->rendezvous().assembly();
   if (is_closed_) return assembly.request_abort(*delegate_->topic, cause);
-  ++engine_->teams().aborts_of(ballot_->topic.scope);
+  ++engine_->teams().aborts_of(vote_context_->topic.scope);
   assembly.vote(*delegate_->topic, cause);
 }
 
@@ -109,8 +111,9 @@ void Team::send_notice(std::string_view notice) {
 }
 
 void Team::fail_waiting_calls(const Status& cause) {
-  for (Seat& seat : seats_) {
-    while (!seat.waiting.empty()) engine_->rendezvous().fail(seat.waiting.front().key, cause);
+  for (RankState& rank_state : rank_states_) {
+    while (!rank_state.waiting.empty())
+      engine_->rendezvous().fail(rank_state.waiting.front().key, cause);
   }
 }
 

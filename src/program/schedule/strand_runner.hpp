@@ -1,4 +1,4 @@
-// The position in one lane of the schedule: which graph runs next, and when the lane is done.
+// The position in one strand of the schedule: which graph runs next, and when the strand is done.
 #pragma once
 
 #include <chrono>
@@ -11,12 +11,12 @@
 
 namespace rondo {
 
-struct LanePosition {
-  /// The lane's start.
-  explicit LanePosition(const ScheduleLane& lane)
-      : runs(lane.graphs.size()), is_done(lane.is_skipped()) {}
+struct StrandPosition {
+  /// The strand's start.
+  explicit StrandPosition(const ScheduleStrand& strand)
+      : runs(strand.graphs.size()), is_done(strand.is_skipped()) {}
 
-  /// Of each of its graphs, in this lane.
+  /// Of each of its graphs, in this strand.
   std::vector<std::int64_t> runs;
   std::int64_t round = 0;
   std::size_t turn = 0;
@@ -27,23 +27,23 @@ struct LanePosition {
 };
 
 /// One run at a time, as in GraphRunner. What it is given must outlive it.
-class LaneRunner {
+class StrandRunner {
  public:
   using Report = std::function<void(const Progress&)>;
 
   /// `graphs` are all of the program's, and have made the runs of `from`. `report` may be empty.
-  LaneRunner(const ScheduleLane& lane, LanePosition from, std::span<GraphRunner> graphs,
-             const Report& report);
+  StrandRunner(const ScheduleStrand& strand, StrandPosition from, std::span<GraphRunner> graphs,
+               const Report& report);
 
   [[nodiscard]] bool done() const noexcept { return at_.is_done; }
-  [[nodiscard]] const LanePosition& position() const noexcept { return at_; }
+  [[nodiscard]] const StrandPosition& position() const noexcept { return at_; }
 
   Future<Outputs> start(StartRun launch);
   /// For the graph whose run is in flight.
   void prefetch() noexcept { members_[at_.turn].runner->prefetch(); }
   /// Throws the error of `run`, which must be ready, or that of an `until` that cannot be met.
   void finish(const Future<Outputs>& run);
-  /// The graph of the lane's monitor that the last `finish` has made due, or null. The variables
+  /// The graph of the strand's monitor that the last `finish` has made due, or null. The variables
   /// fit the position only once that has run.
   [[nodiscard]] const Graph* take_due_copy() noexcept { return std::exchange(due_copy_, nullptr); }
 
@@ -52,21 +52,21 @@ class LaneRunner {
 
   struct Member {
     GraphRunner* runner = nullptr;
-    /// Those of all the lane's rounds.
+    /// Those of all the strand's rounds.
     std::int64_t planned_runs = 0;
   };
 
-  [[nodiscard]] bool out_of_steps() const noexcept { return lane_.steps == at_.runs[0]; }
+  [[nodiscard]] bool out_of_steps() const noexcept { return strand_.steps == at_.runs[0]; }
   [[nodiscard]] bool condition_holds(const Outputs& outputs) const;
   [[nodiscard]] Progress progress(std::int64_t round, bool epoch_ended) const;
   void end_round(const Future<Outputs>& run);
   void judge_round(const Monitor& monitor);
   [[nodiscard]] BestEpoch best_epoch(const Monitor& monitor) const;
 
-  const ScheduleLane& lane_;
+  const ScheduleStrand& strand_;
   std::span<GraphRunner> graphs_;
   const Report& report_;
-  LanePosition at_;
+  StrandPosition at_;
   std::vector<Member> members_;
   const Graph* due_copy_ = nullptr;
   /// The steps that were made before `started_`.
