@@ -11,7 +11,7 @@ target_compile_options(rondo_objects PRIVATE -fno-semantic-interposition)
 target_include_directories(rondo_objects PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(rondo_objects PRIVATE
   Threads::Threads TBB::tbb Boost::context spdlog::spdlog yaml-cpp::yaml-cpp ZLIB::ZLIB
-  nlohmann_json::nlohmann_json dlpack::dlpack rondo_csv ${CMAKE_DL_LIBS})
+  nlohmann_json::nlohmann_json dlpack::dlpack rondo_csv rondo_utf8proc ${CMAKE_DL_LIBS})
 set_source_files_properties(core/version.cpp PROPERTIES
   COMPILE_DEFINITIONS RONDO_VERSION="${PROJECT_VERSION}")
 # Highway includes these again for each instruction set, and the algorithms all use the same names.

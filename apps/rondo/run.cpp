@@ -28,6 +28,7 @@ std::string describe_shared_options(const Arguments& arguments) {
   if (arguments.checkpoint) add("--checkpoint", arguments.checkpoint->path);
   for (const std::string& output : arguments.outputs) add("--output", output);
   add("--metrics", arguments.metrics_file);
+  add("--save-weights", arguments.weights_file);
   if (arguments.timeout) text += fmt::format(" --timeout {}", arguments.timeout->count());
   return text;
 }

@@ -83,7 +83,7 @@ struct OpDefinition {
   /// again as the node runs. Without one, each result has the first input's shape.
   std::function<void(const Inference&, std::span<TensorType> results)> shape_rule{};
   /// Nanoseconds on one core, roughly, for known shapes. It decides whether a node is worth handing
-  /// to another thread. Without one, the cost follows the number of elements.
+  /// to another thread. Without one, the cost follows the number of bytes.
   std::function<double(const Inference&, std::span<const TensorType> results)> cost{};
   /// Adds the nodes that give the gradients of the inputs; see gradient.hpp. Without one, asking
   /// for a gradient through the op is `unimplemented`, unless it has a decomposition.

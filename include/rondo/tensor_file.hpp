@@ -14,11 +14,11 @@
 
 namespace rondo {
 
-/// From a .npy, IDX or safetensors file. Without a name, it must hold only one tensor.
+/// From a .npy, .npz, IDX or safetensors file. Without a name, it must hold only one tensor.
 [[nodiscard]] RONDO_API Tensor load_tensor(const std::filesystem::path& file,
                                            const std::optional<std::string>& name = {});
 
-/// In alphabetical order. Only a safetensors file has any.
+/// In alphabetical order. Only a safetensors or .npz file has any.
 [[nodiscard]] RONDO_API std::vector<std::string> tensor_names(const std::filesystem::path& file);
 
 /// Writes the tensor as .npy. That has no bf16, which is written as the f32 of equal value. A file

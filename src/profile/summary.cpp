@@ -56,8 +56,12 @@ std::string to_string(const Profile& profile) {
   std::string text = fmt::format("{:<22} {:<9} {:>10} {:>12} {:>10}\n", "op", "device", "calls",
                                  "ms", "us a call");
   for (const auto& [op, device, calls, seconds] : profile.ops) {
-    text += fmt::format("{:<22} {:<9} {:>10} {:>12.3f} {:>10.2f}\n", op, to_string(device), calls,
-                        1e3 * seconds, 1e6 * seconds / static_cast<double>(calls));
+    // A fused kernel is named after all its ops, and so gets a line of its own.
+    const bool is_long = op.size() > 22;
+    if (is_long) text += op + '\n';
+    text += fmt::format("{:<22} {:<9} {:>10} {:>12.3f} {:>10.2f}\n", is_long ? "" : op,
+                        to_string(device), calls, 1e3 * seconds,
+                        1e6 * seconds / static_cast<double>(calls));
   }
   text += fmt::format("\n{:<9} {:>10} {:>12} {:>10} {:>18}\n", "device", "peak MiB", "waited, ms",
                       "came last", "others waited, ms");

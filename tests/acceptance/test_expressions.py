@@ -84,6 +84,7 @@ class Expressions(CommandTest):
         text = "cast(`a\u2013b`\u00a0\u2013 1, \u2018i32\u2019) \u00d7 \u22122"
         got = self.values([{"a\u2013b": "[3, 4]"}, {"y": text}])
         assert_array_equal(got["y"], [-4, -6])
+        self.assertEqual(self.values([{"\u00e9": "2"}, {"y": "e\u0301 + 1"}])["y"], 3)
 
     def test_ops_take_attributes_by_place_and_by_name(self):
         got = self.values(

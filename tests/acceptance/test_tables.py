@@ -157,6 +157,7 @@ class Tables(BatchTest):
             ("1,a;b,2\n3,c;d,4\n", '"separator"', {"fields": numbered, "header": False}),
             (PLAIN.replace("ash", "2.5"), "a class is text or a whole number", {}),
             (PLAIN.replace("ash", "Fir."), 'both "Fir." and "fir"', {}),
+            (PLAIN.replace("ash", "\uff46\uff49\uff52"), "spell them alike", {}),
             ("id,a\nx,1\ny,2\nTotal,3", "line 4 seems", {"fields": {"x": {"columns": "a"}}}),
             (amounts, "columns: [kind]", {}),
             (PLAIN, 'add that to "except"', {"fields": {**FIELDS, "x": {"except": []}}}),
@@ -168,6 +169,11 @@ class Tables(BatchTest):
         # A row of data that holds the name is not taken for a header under some titles.
         for name, cause in [("kinds", 'did you mean "kind"'), ("ash", "header in line 1")]:
             self.assert_table_refused(PLAIN, cause, "not_found", fields={"x": {"column": name}})
+
+    def test_an_accent_may_be_stored_with_its_letter_or_after_it(self):
+        content = "espe\u0300ce\nch\u00eane\nche\u0302ne\npin\n"
+        (label,) = self.read(content, fields={"x": {"column": "Esp\u00e8ce"}})
+        assert_array_equal(label, [0, 0, 1])
 
     def test_classes_are_sorted_or_as_listed(self):
         content = "a,kind\n1,10\n2,9.0\n3,2\n4,9\n"

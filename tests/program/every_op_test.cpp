@@ -129,7 +129,8 @@ void add_composite_cases(std::vector<Case>& cases) {
   cases.push_back({"Dropout", {matrix}, {{"ratio", 0.3}, {"training_mode", true}, seed}});
   cases.push_back(
       {"RandomUniformLike", {matrix}, {{"dtype", DType::f16}, {"low", 2.0}, {"high", 3.5}, seed}});
-  cases.push_back({"RandomNormalLike", {matrix}, {{"mean", 2.0}, {"scale", 0.5}, seed}});
+  cases.push_back(
+      {"RandomNormalLike", {matrix}, {{"dtype", DType::f64}, {"mean", 2.0}, {"scale", 0.5}, seed}});
 }
 
 void add_indexing_cases(std::vector<Case>& cases) {

@@ -8,6 +8,7 @@
 #include <cmath>
 
 #include "core/text.hpp"
+#include "files/unicode.hpp"
 
 namespace rondo {
 namespace {
@@ -125,7 +126,7 @@ std::optional<std::int64_t> parse_class_number(std::string_view text) {
 
 std::string class_name_of(std::string_view text) {
   const std::optional<std::int64_t> number = parse_class_number(text);
-  return number ? std::to_string(*number) : std::string(text);
+  return number ? std::to_string(*number) : composed_text(text);
 }
 
 }  // namespace rondo

@@ -31,7 +31,8 @@ std::optional<CellNumber> parse_cell_number(std::string_view text, std::optional
 /// The whole number that a class label spells, as `7` and `7.0` do. `007` is a name.
 std::optional<std::int64_t> parse_class_number(std::string_view text);
 
-/// One name for all the spellings of a whole number. Any other text is its own name.
+/// One name for all the spellings of a whole number. Any other text is its own name, in Unicode's
+/// normal form C.
 std::string class_name_of(std::string_view text);
 
 }  // namespace rondo

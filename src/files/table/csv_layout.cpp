@@ -11,6 +11,7 @@
 #include "files/file_kind.hpp"
 #include "files/table/cells.hpp"
 #include "files/table/csv_reader.hpp"
+#include "files/unicode.hpp"
 
 namespace rondo {
 namespace {
@@ -79,10 +80,10 @@ std::string uncommented(const std::string& name) {
 }
 
 std::size_t count_matches(const SampledRecord& record, std::span<const std::string> wanted) {
-  std::unordered_set<std::string> names{lower_case(uncommented(record.cells[0]))};
-  for (const std::string& cell : record.cells) names.insert(lower_case(cell));
+  std::unordered_set<std::string> names{folded_text(uncommented(record.cells[0]))};
+  for (const std::string& cell : record.cells) names.insert(folded_text(cell));
   return static_cast<std::size_t>(std::ranges::count_if(
-      wanted, [&](const std::string& name) { return names.contains(lower_case(name)); }));
+      wanted, [&](const std::string& name) { return names.contains(folded_text(name)); }));
 }
 
 // Titles and comments may stand above the header. A row of data is never taken for one of those,
@@ -198,7 +199,9 @@ std::vector<std::string> column_names(const Interpretation& sample, bool has_hea
 }  // namespace
 
 std::size_t CsvLayout::find(const std::string& name) const {
-  const auto is_alike = [&](const std::string& each) { return equal_in_any_case(each, name); };
+  const auto is_alike = [wanted = folded_text(name)](const std::string& each) {
+    return folded_text(each) == wanted;
+  };
   const std::size_t exact = name.empty() ? 0 : places.count(name);
   if (exact > 1) refuse("it has {} columns called {}; rename them", exact, quote_cell(name));
   if (exact == 1) return places.find(name)->second;

@@ -12,6 +12,7 @@
 #include "files/table/cells.hpp"
 #include "files/table/column_reader.hpp"
 #include "files/table/csv_reader.hpp"
+#include "files/unicode.hpp"
 
 namespace rondo {
 namespace {
@@ -50,9 +51,10 @@ bool next_row(CsvReader& reader, const CsvLayout& layout) {
 void check_spellings(const TableColumn& column, bool is_label) {
   std::map<std::string, std::string_view> spellings;
   for (const std::string& name : column.classes) {
-    if (name.size() == 1) continue;
+    const auto is_lead = [](unsigned char byte) { return (byte & 0xc0) != 0x80; };
+    if (std::ranges::count_if(name, is_lead) == 1) continue;
     const auto [other, is_new] =
-        spellings.emplace(lower_case(name.substr(0, name.find_last_not_of('.') + 1)), name);
+        spellings.emplace(folded_text(name.substr(0, name.find_last_not_of('.') + 1)), name);
     if (is_new || other->first.empty()) continue;
     refuse("column {} has both {} and {}; spell them alike, or if they differ, list them all {}",
            quote_cell(column.name), quote_cell(other->second), quote_cell(name),

@@ -4,6 +4,7 @@
 
 #include "core/hash.hpp"
 #include "core/text.hpp"
+#include "files/unicode.hpp"
 #include "program/reader/graph_reader.hpp"
 #include "program/reader/literal.hpp"
 
@@ -36,7 +37,11 @@ ValueRef ExpressionReader::named_value(const YamlValue& name) {
   if (const std::optional<ValueRef> declared = find_declared(name)) return *declared;
   graph_.check_is_not_below(name, node);
   NearestName nearest(name.text());
-  for (const std::string_view known : graph_.node_names()) nearest.offer(known);
+  for (const std::string_view known : graph_.node_names()) {
+    if (composed_text(known) == composed_text(node) && node == name.text())
+      return graph_.read_reference(document().scalar_at(name, known));
+    nearest.offer(known);
+  }
   for (const std::string_view known : declarations_.variable_names()) nearest.offer(known);
   for (const Field& field : graph_.fields()) nearest.offer(field.name);
   name.fail(

@@ -11,7 +11,9 @@ namespace {
 
 bool are_in_step(const CallProgress& own, const std::vector<Vote>& votes) {
   return std::ranges::all_of(votes, [&](const Vote& vote) {
-    return vote.payload.empty() || own.fits(WireReader(vote.payload).take<CallProgress>());
+    WireReader reader(vote.payload);
+    return vote.payload.empty() || own.fits({reader.take<std::uint64_t>(),
+                                             reader.take<std::uint64_t>(), reader.take<bool>()});
   });
 }
 
@@ -37,7 +39,10 @@ Future<void> Engine::agree(const Status& outcome) try {
                                 ? cluster_.callers().next_agreement(everyone.process_hash)
                                 : NumberedCall{};
   Vote own{.status = outcome};
-  WireWriter(own.payload).put(call.progress);
+  WireWriter writer(own.payload);
+  writer.put(call.progress.history);
+  writer.put(call.progress.local_throws);
+  writer.put(call.progress.has_thrown);
   return cluster_.confer(call, "Runtime::agree", own)
       .then([weak = weak_from_this(), call](const std::vector<Vote>& votes) {
         if (const auto self = weak.lock(); self && !are_in_step(call.progress, votes))
