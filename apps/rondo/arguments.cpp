@@ -213,10 +213,11 @@ CLI::App* add_generate(CLI::App& app, Arguments& arguments) {
   verb->add_flag("--chat", asked.is_chat, "Put each prompt in the model's chat template");
   add_value(verb, "--system", "TEXT", "With --chat, the system message",
             [&](const auto& text) { asked.system = text; });
-  add_value(verb, "--max-tokens", "N", "The most new tokens (256)", [&](const auto& text) {
-    asked.generation.max_tokens =
-        static_cast<std::int64_t>(parse_count("--max-tokens", text, INT32_MAX));
-  });
+  add_value(verb, "--max-tokens,--max-new-tokens", "N", "The most new tokens (256)",
+            [&](const auto& text) {
+              asked.generation.max_tokens =
+                  static_cast<std::int64_t>(parse_count("--max-tokens", text, INT32_MAX));
+            });
   add_sampling(verb, asked);
   add_repeated("--stop", "TEXT", "End before this text");
   add_repeated("--stop-id", "ID", "End at this token");

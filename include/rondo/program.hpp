@@ -116,7 +116,8 @@ struct ProgramResult {
   /// each as one component with a row for each row of its data set.
   std::vector<NamedOutput> outputs;
   std::vector<Metric> metrics;
-  /// For each prediction that has `classes`, the names that its values stand for.
+  /// For a prediction that is `as` a table's field: the names that its integers stand for, or those
+  /// of its columns of floats.
   std::map<std::string, std::vector<std::string>> class_names{};
 };
 

@@ -16,9 +16,11 @@ std::filesystem::path folder_of_files(const std::filesystem::path& path) {
   std::error_code error;
   if (!is_directory(path, error)) {
     refuse_wrong_kind(path, FileRole::model_folder, '"' + path.string() + '"');
-    generation::fail(Code::not_found,
-                     "\"{}\" is not a folder; give the one that has the model's config.json",
-                     path.string());
+    generation::fail(
+        Code::not_found,
+        "\"{}\" is not a folder; give the one that has the model's config.json. To get "
+        "a model from Hugging Face, run: hf download NAME --local-dir FOLDER",
+        path.string());
   }
   std::string revision;
   if (is_regular_file(path / "refs/main", error)) std::ifstream(path / "refs/main") >> revision;

@@ -101,9 +101,20 @@ struct Prediction {
   std::string subject;
   /// Among the graph's outputs.
   std::size_t output = 0;
-  /// The field whose class names its values stand for.
-  std::optional<std::size_t> classes{};
+  /// The field of a table whose class names or units its values have.
+  std::optional<std::size_t> field{};
 };
+
+/// A place where an expression takes a table's label to have certain classes, which are known only
+/// once the table has been read.
+struct LabelUse {
+  std::string origin;
+  std::size_t field = 0;
+  /// None if the numbers of the classes are used as amounts.
+  std::optional<std::int64_t> most_classes{};
+};
+
+using MetricFunction = double (*)(double);
 
 struct ProgramGraph {
   std::string name;
@@ -129,6 +140,9 @@ struct ProgramGraph {
   LazyContents contents{};
   /// Whether a partitioner has spread it over the program's mesh.
   bool is_sharded = false;
+  std::vector<LabelUse> label_uses{};
+  /// By metric: null, or what is applied to its mean over the epoch.
+  std::vector<MetricFunction> metric_functions{};
 };
 
 struct Condition {
@@ -207,6 +221,8 @@ struct ProgramDefinition {
   /// holds the best epoch's value. Once the variable has gone back to that, the copy holds the last
   /// epoch's, from which a job goes on that is resumed with more epochs.
   std::map<std::string, std::string> best_copies{};
+  /// What process 0 logs as the program starts.
+  std::vector<std::string> warnings{};
 };
 
 }  // namespace rondo

@@ -7,7 +7,6 @@
 #include "core/hash.hpp"
 #include "core/text.hpp"
 #include "graph/drawing.hpp"
-#include "graph/inference.hpp"
 #include "graph/schedule.hpp"
 #include "program/checks/replication_proof.hpp"
 #include "program/checks/row_scaling.hpp"
@@ -144,14 +143,7 @@ void check_metric_names(const ProgramGraph& graph, const YamlValue& place,
 
 // The rows of a batch are an unknown extent, since the last may be short. A full one shows more.
 void check_full_batch(const ProgramGraph& graph, const Dataset& dataset) try {
-  const GraphData& data = *GraphData::of(graph.graph);
-  std::vector<TensorType> types;
-  for (const Feed& feed : graph.feeds) {
-    TensorType& type = types.emplace_back(data.types[data.feeds[types.size()]].of(0)[0]);
-    if (feed.kind == Feed::Kind::field || feed.kind == Feed::Kind::rows)
-      type.shape[0] = dataset.batch;
-  }
-  infer_graph(data, types);
+  types_for_batch(*GraphData::of(graph.graph), graph.feeds, dataset.batch);
 } catch (const Error& error) {
   // A batch that is too large to exist is a way to ask for all the rows.
   if (error.code() == Code::resource_exhausted) return;
@@ -240,7 +232,6 @@ struct Reading {
       readers.emplace_back(graph, declarations, registry, options.stop);
       constants.push_back(document.attachments().take_contents("node"));
     }
-    declarations.check_layers();
     if (root.find("labels") == nullptr) return;
     declarations.labels().check(Labels::Kind::graph, graph_names);
     check_node_labels(declarations.labels(), texts);
@@ -284,6 +275,7 @@ ProgramDefinition read_definition(Reading& reading) {
     if (!graph.dataset) continue;
     check_full_batch(graph, definition.datasets[*graph.dataset]);
   }
+  declarations.check_layers(definition, texts);
   follow_rows(definition);
   if (declarations.mesh()) shard_program(definition, declarations, registry);
   check_schedule(stages_of(definition));

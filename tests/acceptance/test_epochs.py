@@ -188,8 +188,7 @@ class Predictions(Epochs):
             (listed, "predictions: [w]", "must count the batch's rows"),
             (listed, "predictions: [y, y]", '"y"'),
             (listed, "predictions: [y@cpu:0]", "for a batch of 2 rows it is f32[1,2]"),
-            (listed, "predictions: [{value: y, classes: x}]", "whole numbers"),
-            ("whole, larger]", "{value: larger, classes: x}]", "no names of classes"),
+            ("whole, larger]", "{value: larger, as: x}]", "not of a table"),
             ("- later", "- {graph: later, repeat: 3}", 'give this entry "epochs"'),
             ("- later", "- {graph: later, epochs: 1, steps: 2}", "without their predictions"),
         ]:
@@ -211,7 +210,7 @@ datasets:
      fields: {id: {columns: [id]}, kind: {column: kind}}}
 dataset: valid
 nodes: [guess: kind + 0]
-predictions: [id, {value: guess, classes: kind}]
+predictions: [id, {value: guess, as: kind}]
 """
         self.rondo("run", self.write("p.yaml", program), "--processes=2", "--output=out.csv")
         header, *rows = csv.reader((self.folder / "out.csv").read_text().splitlines())

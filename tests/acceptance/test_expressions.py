@@ -93,6 +93,8 @@ class Expressions(CommandTest):
                 {"rows": "sum(a, axis=1)"},
                 {"turned": "transpose(reshape(a, [3, -1])) @ [1, 2, $n]"},
                 {"best": "arg_max(a)"},
+                {"half": "$n/2"},
+                {"less": "$n-1"},
                 {"either": "where(a >= 3 or not a != -2, a, 0)"},
             ],
             params={"n": 3},
@@ -100,6 +102,7 @@ class Expressions(CommandTest):
         assert_array_equal(got["rows"], A.sum(axis=1))
         assert_array_equal(got["turned"], A.reshape(3, -1).T @ [1, 2, 3])
         assert_array_equal(got["best"], [0, 0])
+        self.assertEqual((got["half"], got["less"]), (1.5, 2))
         assert_array_equal(got["either"], [[0, -2, 0], [4, 3, 0]])
 
     def test_a_name_means_its_latest_node_and_a_variable_its_latest_value(self):
@@ -164,6 +167,12 @@ class Expressions(CommandTest):
         assert_array_equal(self.outputs(path)["x"], (B * 10 + 2) * 2)
         assert_array_equal(self.outputs(path, "--set", "b=0")["x"], B * 20)
         self.assert_refused([path, "--metrics", "parts/double.yaml"], "invalid_argument", "double")
+
+    def test_a_misspelt_param_does_not_leave_the_included_one_in_force(self):
+        self.write("base.yaml", "params: {epochs: 1}\ndevices: {cpu: 1}\nnodes: [x: $epochs]")
+        start = "include: base.yaml\nparams: {epoch: 2}\n"
+        self.assertIn('did you mean "epochs"', self.message(start))
+        self.rondo("check", self.write("used.yaml", start + "nodes: [x: $epoch]"))
 
     def test_a_mistake_in_an_include_names_that_file(self):
         start = "devices: {cpu: 1}\nnodes: [include: part.yaml]"

@@ -1,6 +1,7 @@
 """Programs of layers with an optimiser's entry, on one rank, on several, and split over a mesh."""
 
 import itertools
+import json
 
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
@@ -46,20 +47,88 @@ class Models(CommandTest):
         outputs = self.outputs(self.program(*arguments, **keys), *options)
         return {name.removeprefix("last/"): value for name, value in outputs.items()}
 
-    def test_each_way_to_write_a_loss_steps_by_the_mean_over_the_batch(self):
-        names = ["z.weight", "z.bias"]
+    def test_a_loss_is_minimised_as_on_one_device(self):
         each = "cross_entropy(z, label)"
-        losses = [each, f"sum({each})", f"mean({each})", f"sum({each}) / batch_size(dtype=f32)"]
-        for loss, ranks in itertools.product(losses, [1, 3]):
-            nodes = [{"z": "dense(x, 3)"}, {"minimize": loss, "optimizer": "sgd", "rate": 0.5}]
-            w, b = self.trained(nodes, names, epochs=0).values()
+        losses = {
+            each: lambda z, ce, w: ce.mean(),
+            f"mean({each})": lambda z, ce, w: ce.mean(),
+            f"sum({each}) / 50": lambda z, ce, w: ce.sum() / 50,
+            f"{each} + sum(z.weight ** 2)": lambda z, ce, w: ce.mean() + (w**2).sum(),
+            f"sum({each}) / batch_size() + sum(z.weight ** 2)": (
+                lambda z, ce, w: ce.mean() + (w**2).sum()
+            ),
+            f"mean({each}) + 0.01 * sum(z * z)": lambda z, ce, w: ce.mean() + 0.01 * (z * z).sum(),
+            f"sum({each} * exp(sum(z, axis=1))) / sum(exp(sum(z, axis=1)))": (
+                lambda z, ce, w: np.average(ce, weights=np.exp(z.sum(axis=1)))
+            ),
+            f"sqrt(mean({each}))": lambda z, ce, w: np.sqrt(ce.mean()),
+            "max(z)": lambda z, ce, w: z.max(),
+            "(z - mean(z, axis=0)) ** 2": lambda z, ce, w: z.var(axis=0).mean(),
+            "reshape(z * z, [-1])": lambda z, ce, w: (z * z).mean(),
+            "cross_entropy(reshape(z, [-1, 1, 3]), reshape(label, [-1, 1]))": (
+                lambda z, ce, w: ce.mean()
+            ),
+        }
+
+        def slope(loss, w, rows):
+            def value(w):
+                z = self.x[rows] @ w
+                return loss(z, -log_softmax(z)[np.arange(len(z)), self.label[rows]], w)
+
+            steps = 1e-6 * np.eye(w.size).reshape(-1, *w.shape)
+            return np.reshape([(value(w + h) - value(w - h)) / 2e-6 for h in steps], w.shape)
+
+        for (text, loss), ranks in itertools.product(losses.items(), [1, 4]):
+            nodes = [{"z": "dense(x, 3, bias=false)"}]
+            nodes += [{"minimize": text, "optimizer": "sgd", "rate": 0.1}]
+            w = self.trained(nodes, ["z.weight"], epochs=0)["z.weight"].astype(float)
+            # The last batch leaves a rank no row.
             for start in range(0, ROWS, 10):
-                x, label = self.x[start : start + 10], self.label[start : start + 10]
-                back = (np.exp(log_softmax(x @ w + b)) - np.eye(3)[label]) / len(x)
-                w, b = w - 0.5 * x.T @ back, b - 0.5 * back.sum(axis=0)
-            got = self.trained(nodes, names, ranks=ranks, batch=10)
-            assert_allclose(got["z.weight"], w, atol=1e-5, err_msg=loss)
-            assert_allclose(got["z.bias"], b, atol=1e-5, err_msg=loss)
+                w = w - 0.1 * slope(loss, w, slice(start, start + 10))
+            got = self.trained(nodes, ["z.weight"], ranks=ranks, batch=10)
+            assert_allclose(got["z.weight"], w, atol=1e-5, err_msg=f"{text} on {ranks}")
+
+    def test_metrics_are_those_of_one_device(self):
+        x = self.x.astype(float)
+        metrics = {
+            "x*x": (x * x).mean(),
+            "sqrt(mean(x * x))": np.sqrt((x * x).mean()),
+            "exp(mean(x))": np.exp(x.mean()),
+            "sum(x) / sum(x * x)": np.average(
+                [part.sum() / (part * part).sum() for part in (x[:20], x[20:])], weights=[20, 3]
+            ),
+        }
+        program = json.loads(self.program([], [], ranks=4, batch=20).read_text())
+        program["graphs"]["train"]["metrics"] = {text: text for text in metrics}
+        got = self.result(self.write("model.json", program))["metrics"]
+        for text, expected in metrics.items():
+            assert_allclose(got[f"train_{text}"], expected, rtol=1e-5, err_msg=text)
+
+    def test_a_long_node_takes_the_gradient_by_a_layer_s_variable(self):
+        nodes = [
+            {"z": "dense(x, 1)"},
+            {"w": "z.weight"},
+            {"name": "slope", "op": "Gradient", "of": "z", "by": ["z.weight", "w"]},
+        ]
+        got = self.trained([], ["slope:0", "slope:1"], ranks=1, test=nodes)
+        for slope in got.values():
+            assert_allclose(slope[:, 0], self.x.sum(axis=0), atol=1e-5)
+
+    def test_saved_weights_must_cover_the_layers_that_nothing_trains(self):
+        step = {"minimize": "cross_entropy(z, label)"}
+        model = [{"h": "dense(x, 5)"}, {"z": "dense(h, 3)"}]
+        self.trained([*model, step], [], options=["--save-weights", "w.safetensors"])
+        renamed = [{"g": "dense(x, 5)"}, {"z": "dense(g, 3)"}]
+        keys = {"weights": "w.safetensors"}
+        for entry, more in [({"frozen": ["g"]}, {}), ({}, {"test": renamed, "run": ["last"]})]:
+            path = self.program([*renamed, step | entry], [], **keys, **more)
+            self.assert_refused([path], "not_found", 'has no tensor "g.weight"')
+        alone = self.program([*model, step], [], test=model, run=["last"])
+        self.assert_refused([alone], "invalid_argument", "keep its random first values")
+        other = self.program([{"y": "dense(x, 3)"}, {"minimize": "y * y"}], [], **keys)
+        self.assert_refused([other], "invalid_argument", "no tensor of")
+        tuned = self.rondo("run", self.program([*renamed, step], [], **keys))
+        self.assertIn("start afresh: g.weight, g.bias", tuned.stderr)
 
     def test_layers_compute_their_definitions(self):
         nodes = [
@@ -151,6 +220,9 @@ class Models(CommandTest):
             ([{"z": "dense(x, 3)"}, step], [{"y": "dense(x, 3)"}], "keep its random first values"),
             ([{"z": "dense(x, 3)"}, step], [{"z": "dense(x, 4)"}], "layers of one name share"),
             ([{"z": "(dense(x, 1) - label) ** 2"}], None, "pair each row with every other"),
+            ([{"z": "dense(x, 3)"}, {"minimize": "reduce_sum(z)"}], None, "each rank's own rows"),
+            ([{"z": "all_reduce(sum(x) / 2)"}], None, "once for each rank"),
+            ([{"z": "dense(x, 3)"}, step | {"lr": 1}], None, 'write "rate"'),
             ([{"z": "x * 2"}, step], None, "depends on no variable"),
             ([{"z": "dense(x, 3)"}, step | {"momentum": 0.9}], None, "only for optimizer: sgd"),
         ]:

@@ -211,25 +211,27 @@ Json dataset_schema() {
   const Json columns = either({defined("name"), defined("names")});
   const Json classes = either({defined("integer"), defined("names")});
   const Json missing = described("error, drop, mean or a number.", defined("name"));
-  const Json field =
-      record({{"file", described("A .npy, .npz, safetensors or IDX file.", defined("name"))},
-              {"tensor", defined("name")},
-              {"dtype", defined("dtype")},
-              {"shape", described("That of one row.", defined("integers"))},
-              {"classes", classes},
-              {"column", described("The column of a class label.", defined("name"))},
-              {"columns", described("Columns that make a row of f32.", columns)},
-              {"except", described("All the columns but these.", columns)},
-              {"one_hot", described("Those of its columns that hold categories.",
-                                    either({columns, map_of(classes)}))},
-              {"standardize", defined("flag")},
-              {"missing", missing}});
+  const Json field = record(
+      {{"file", described("A .npy, .npz, safetensors or IDX file.", defined("name"))},
+       {"tensor", defined("name")},
+       {"dtype", defined("dtype")},
+       {"shape", described("That of one row.", defined("integers"))},
+       {"classes", classes},
+       {"column", described("The column of a class label.", defined("name"))},
+       {"text", described("A column to copy into predictions, such as an id.", defined("name"))},
+       {"columns", described("Columns that make a row of f32.", columns)},
+       {"except", described("All the columns but these.", columns)},
+       {"one_hot", described("Those of its columns that hold categories.",
+                             either({columns, map_of(classes)}))},
+       {"standardize", defined("flag")},
+       {"missing", missing}});
   const Json validation = record({{"share", defined("number")},
                                   {"name", defined("name")},
                                   {"seed", defined("integer")},
                                   {"batch", defined("integer")}},
                                  {"share"});
   const Json keys{
+      {"unknown", one_of({"error", "zeros"})},
       {"folder", defined("name")},
       {"file", described("A CSV table, or the tensors of all the fields.", defined("name"))},
       {"like", described("The data set whose fields and statistics it takes.", defined("name"))},
@@ -273,10 +275,9 @@ std::string program_schema(const OpRegistry& registry) {
   definitions["nodes"] = list_of(item_of_nodes_schema());
   definitions["body"] =
       record({{"nodes", defined("nodes")}, {"outputs", defined("names")}}, {"nodes"});
-  const Json named_classes =
-      record({{"value", defined("name")}, {"classes", defined("name")}}, {"value"});
+  const Json as_field = record({{"value", defined("name")}, {"as", defined("name")}}, {"value"});
   const Json graph{{"nodes", defined("nodes")},
-                   {"predictions", list_of(either({defined("name"), named_classes}))},
+                   {"predictions", list_of(either({defined("name"), as_field}))},
                    {"outputs", defined("names")},
                    {"dataset", defined("name")},
                    {"metrics", map_of(defined("name"))}};

@@ -47,18 +47,16 @@ void NumberReader::check_decimal_marks() const {
   check(point_, (point_.is_decimal || separator_ != ';') && !comma_.is_decimal, "point");
 }
 
-ClassReader::ClassReader(std::span<const std::string> known, std::string advice)
-    : is_open_(known.empty()), advice_(std::move(advice)) {
+ClassReader::ClassReader(std::span<const std::string> known) : is_open_(known.empty()) {
   for (const std::string& name : known) numbers_.emplace(name, numbers_.size());
 }
 
 double ClassReader::read(std::string_view cell) {
-  std::string name = class_name_of(cell);
+  const std::string name = class_name_of(cell);
   if (const auto found = numbers_.find(name); found != numbers_.end())
     return static_cast<double>(found->second);
   if (is_missing_cell(cell)) return std::nan("");
-  if (!is_open_) refuse("{} is not one of {}", quote_cell(cell), advice_);
-  return static_cast<double>(numbers_.emplace(std::move(name), numbers_.size()).first->second);
+  return is_open_ ? read_text(name) : -1;
 }
 
 std::vector<std::string> ClassReader::sorted_names() const {

@@ -39,11 +39,15 @@ class NumberReader {
 /// Numbers the classes of one column, in the order in which they are known or met.
 class ClassReader {
  public:
-  /// Without `known` classes, each new name is a class. `advice` is for a name that is unknown.
-  ClassReader(std::span<const std::string> known, std::string advice);
+  /// Without `known` classes, each new name is a class.
+  explicit ClassReader(std::span<const std::string> known = {});
 
-  /// NaN for a missing value.
+  /// NaN for a missing value, and -1 for one that is not among the known classes.
   [[nodiscard]] double read(std::string_view cell);
+  /// Takes any cell for a class, as it is written.
+  [[nodiscard]] double read_text(std::string_view cell) {
+    return static_cast<double>(numbers_.emplace(cell, numbers_.size()).first->second);
+  }
   /// By size if all are whole numbers, and otherwise by their bytes.
   [[nodiscard]] std::vector<std::string> sorted_names() const;
   /// For a name that has been read.
@@ -52,7 +56,6 @@ class ClassReader {
  private:
   std::unordered_map<std::string, std::size_t> numbers_;
   bool is_open_;
-  std::string advice_;
 };
 
 }  // namespace rondo

@@ -73,13 +73,15 @@ bool is_called_total(std::string_view cell) noexcept {
 void check_are_classes(const TableColumn& column, std::size_t rows, bool is_label) {
   constexpr std::size_t few = 20;
   const std::string remedy =
-      is_label ? fmt::format("for numbers write \"columns: [{}]\", or else list the \"classes\"",
-                             column.name)
+      is_label ? fmt::format(
+                     "for numbers write \"columns: [{0}]\", for an id \"text: {0}\", or else "
+                     "list the \"classes\"",
+                     column.name)
                : "take it out of \"one_hot\"";
   if (column.classes.empty()) refuse("column {} has no values", quote_cell(column.name));
   if (column.classes.size() > std::max(few, rows / 2)) {
-    refuse("column {} has {} different values in {} rows, too many for classes; {}",
-           quote_cell(column.name), column.classes.size(), rows, remedy);
+    refuse("column {} has {} different values, too many for classes; {}", quote_cell(column.name),
+           column.classes.size(), remedy);
   }
   for (const std::string& name : column.classes) {
     const std::optional<CellNumber> number = parse_cell_number(name, std::nullopt);
@@ -94,15 +96,12 @@ void check_are_classes(const TableColumn& column, std::size_t rows, bool is_labe
 // would lose the differences between large numbers, such as times, before they are standardised.
 class FieldRows {
  public:
-  FieldRows(TableField field, bool is_fitted) : field_(std::move(field)), is_fitted_(is_fitted) {}
+  explicit FieldRows(TableField field) : field_(std::move(field)) {}
 
   void find_columns(const CsvLayout& layout) {
     for (const TableColumn& column : field_.columns) {
       places_.push_back(layout.find(column.name));
-      classes_.emplace_back(
-          column.classes,
-          fmt::format("the {} classes {}", column.classes.size(),
-                      is_fitted_ ? "of the data set that this one is like" : "of the field"));
+      classes_.emplace_back(column.classes);
     }
   }
 
@@ -112,7 +111,7 @@ class FieldRows {
     for (std::size_t column = 0; column < places_.size(); ++column) {
       const std::string_view cell = reader.cells()[places_[column]];
       try {
-        const double value = field_.columns[column].has_classes ? classes_[column].read(cell)
+        const double value = field_.columns[column].has_classes ? read_class(column, cell)
                                                                 : numbers.read(cell, reader.line());
         if (std::isnan(value)) is_kept = keeps_row_without(cell) && is_kept;
         values_.push_back(value);
@@ -133,6 +132,7 @@ class FieldRows {
   }
 
   void fit(std::span<const std::int64_t> training_rows) {
+    if (field_.is_fitted) return;
     if (field_.is_label) return sort_classes();
     for (std::size_t column = 0; column < places_.size(); ++column) {
       if (!field_.columns[column].has_classes) fit_column(column, training_rows);
@@ -140,6 +140,7 @@ class FieldRows {
   }
 
   [[nodiscard]] TableTensor finish(std::int64_t rows) && {
+    if (field_.is_text) sort_classes();
     Tensor tensor = field_.is_label ? make_labels(rows) : make_features(rows);
     values_ = {};
     return {std::move(field_), std::move(tensor)};
@@ -148,10 +149,30 @@ class FieldRows {
   Status problem;
 
  private:
+  [[nodiscard]] double read_class(std::size_t column, std::string_view cell) {
+    if (field_.is_text) return classes_[column].read_text(cell);
+    const double number = classes_[column].read(cell);
+    if (number != -1 || (field_.takes_unknown_values && !field_.is_label)) return number;
+    const std::vector<std::string>& known = field_.columns[column].classes;
+    NearestName nearest(cell);
+    for (const std::string& name : known) nearest.offer(name);
+    refuse("{} is not one of the {} classes {}{}{}", quote_cell(cell), known.size(),
+           field_.is_fitted ? "of the training rows" : "of the field",
+           field_.is_label ? ""
+                           : " (to read it as none of them, give the data set \"unknown: zeros\")",
+           nearest.suggestion());
+  }
+
   [[nodiscard]] bool keeps_row_without(std::string_view cell) const {
     if (field_.missing == MissingValues::drop) return false;
     if (field_.missing != MissingValues::refuse && !field_.is_label) return true;
     const std::string found = cell.empty() ? "it is empty" : "it is " + quote_cell(cell);
+    if (field_.may_be_target) {
+      refuse(
+          "the value is missing ({}); give this field its own \"missing: drop\" if it is a target, "
+          "or else \"missing: mean\"",
+          found);
+    }
     if (!field_.is_label) {
       refuse(
           "the value is missing ({}); give the data set \"missing: drop\" to leave such rows out, "
@@ -166,7 +187,7 @@ class FieldRows {
     TableColumn& column = field_.columns[0];
     if (!column.classes.empty()) return;
     column.classes = classes_[0].sorted_names();
-    check_are_classes(column, values_.size(), true);
+    if (!field_.is_text) check_are_classes(column, values_.size(), true);
     std::vector<double> sorted(column.classes.size());
     for (std::size_t place = 0; place < sorted.size(); ++place)
       sorted[classes_[0].number_of(column.classes[place])] = static_cast<double>(place);
@@ -232,7 +253,6 @@ class FieldRows {
   }
 
   TableField field_;
-  bool is_fitted_;
   /// By column.
   std::vector<std::size_t> places_;
   std::vector<ClassReader> classes_;
@@ -248,7 +268,7 @@ class TableReading {
     std::vector<std::string> wanted;
     for (TableField& field : fields) {
       for (const TableColumn& column : field.columns) wanted.push_back(column.name);
-      fields_.emplace_back(std::move(field), is_fitted);
+      fields_.emplace_back(std::move(field));
     }
     const CsvLayout layout = find_csv_layout(file, wanted, stop);
     for_each_field([&](FieldRows& field) { field.find_columns(layout); });
@@ -341,7 +361,7 @@ void find_one_hot_classes(const CsvFile& file, const CsvLayout& layout, TableFie
     std::vector<std::tuple<TableColumn*, std::size_t, ClassReader>> columns;
     for (TableColumn& column : field.columns) {
       if (column.has_classes && column.classes.empty())
-        columns.emplace_back(&column, layout.find(column.name), ClassReader({}, {}));
+        columns.emplace_back(&column, layout.find(column.name), ClassReader());
     }
     if (columns.empty()) return;
     CsvReader reader(file.path, file.encoding, layout.separator, stop);

@@ -33,7 +33,16 @@ struct TableField {
   std::vector<TableColumn> columns{};
   /// A label has one column, and is the number of its class as i64.
   bool is_label = false;
+  /// A label whose every cell is a class, as it is written, such as an id. Its classes are those of
+  /// its own file.
+  bool is_text = false;
+  /// Whether its columns have their classes and statistics before the table is read.
+  bool is_fitted = false;
   bool is_standardized = false;
+  /// Whether the data set's way to fill in missing values passes it by.
+  bool may_be_target = false;
+  /// Whether a one-hot value that is not among the classes gives all zeros.
+  bool takes_unknown_values = false;
   MissingValues missing = MissingValues::refuse;
   double fill = 0;
 };

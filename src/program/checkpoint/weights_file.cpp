@@ -41,11 +41,12 @@ Tensor join_shares(const Copies& copies, const VariableShares& shares) {
 class WeightsSave {
  public:
   WeightsSave(const ProgramDefinition& program, Runtime& runtime, std::uint64_t scope,
-              std::filesystem::path path)
+              std::filesystem::path path, SavedTables tables)
       : program_(program),
         services_(runtime),
         scope_(scope),
         path_(std::move(path)),
+        tables_(std::move(tables)),
         exchange_(services_.cluster(), scope),
         set_(runtime) {}
 
@@ -124,6 +125,7 @@ class WeightsSave {
     // Variables that no graph writes to may lie in mapped files.
     program_.mapped_files->check_unchanged();
     TensorFile contents;
+    if (!tables_.empty()) contents.metadata[saved_tables_key] = saved_tables_text(tables_);
     for (const auto& [name, variable] : model_variables(program_)) {
       Copies copies = std::move(state_.variables.at(escape_tensor_name(name)).copies);
       if (std::ranges::all_of(copies, std::logical_not{})) continue;
@@ -152,6 +154,7 @@ class WeightsSave {
   JobServices services_;
   std::uint64_t scope_;
   std::filesystem::path path_;
+  SavedTables tables_;
   VoteExchange exchange_;
   VariableSet set_;
   Checkpoint state_;
@@ -169,9 +172,9 @@ void check_weights_file(const ProgramDefinition& program, const std::filesystem:
 }
 
 Future<void> save_weights(const ProgramDefinition& program, Runtime& runtime, std::uint64_t scope,
-                          const std::filesystem::path& path) {
+                          const std::filesystem::path& path, SavedTables tables) {
   return detached(WeightsSave::run(std::make_unique<WeightsSave>(
-                      program, runtime, mix(scope, hash_text("weights")), path)),
+                      program, runtime, mix(scope, hash_text("weights")), path, std::move(tables))),
                   JobServices(runtime).waiter());
 }
 

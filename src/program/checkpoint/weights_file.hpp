@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 
+#include "files/table/saved_tables.hpp"
 #include "program/definition.hpp"
 #include "rondo/runtime.hpp"
 
@@ -15,6 +16,7 @@ void check_weights_file(const ProgramDefinition& program, const std::filesystem:
 /// Every process calls it once no run is in flight, with one `scope`. Process 0 gathers the
 /// variables and writes them, and all get its outcome. The first two arguments must outlive that.
 [[nodiscard]] Future<void> save_weights(const ProgramDefinition& program, Runtime& runtime,
-                                        std::uint64_t scope, const std::filesystem::path& path);
+                                        std::uint64_t scope, const std::filesystem::path& path,
+                                        SavedTables tables);
 
 }  // namespace rondo

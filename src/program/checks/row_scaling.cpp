@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "core/fail.hpp"
+#include "graph/inference.hpp"
 #include "program/element_sum.hpp"
 
 namespace rondo {
@@ -71,8 +72,9 @@ const Node* RowScaling::mean_of_share(std::size_t outputs) const {
     const Node& node = graph_.nodes[index];
     const Scaling& scaling = scalings_[index];
     if (!is_used[index] || !scaling.is_own || scaling.has_row_axis) continue;
-    if (node.op->name == "Div" ? read(node.inputs[1]).own_power > 0
-                               : node.op->name == "ReduceMean" && reduces_rows(node))
+    if (node.op->name == "Div"
+            ? read(node.inputs[1]).own_power > 0
+            : node.op->name == "ReduceMean" && reduces_rows(node.inputs[0], node.attributes))
       return &node;
   }
   return nullptr;
@@ -158,7 +160,8 @@ RowScaling::Scaling RowScaling::of_op(std::size_t index) const {
   } else if (node.op->name == "Shard") {
     scaling.is_own = true;
   } else if (is_one_of(node, {"ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin"})) {
-    if (reduces_rows(node)) drop_row_axis(node.op->name == "ReduceSum" ? 1 : 0);
+    if (reduces_rows(node.inputs[0], node.attributes))
+      drop_row_axis(node.op->name == "ReduceSum" ? 1 : 0);
   } else if (is_one_of(node, {"MatMul", "Gemm"}) && scaling.has_row_axis) {
     const auto lacks_extent = [&](const ValueRef& input) { return !shape_of(input).is_known(); };
     if (shape_of({index}).is_known() && std::ranges::any_of(node.inputs, lacks_extent))
@@ -191,20 +194,31 @@ bool RowScaling::divides_by_usual_rows(const Node& node) const {
 }
 
 // The rows are the first extent that is not known, or else the first.
-bool RowScaling::reduces_rows(const Node& node) const {
-  if (!read(node.inputs[0]).has_row_axis) return false;
-  const auto& axes = node.attributes.get<Integers>("axes");
-  if (axes.empty()) {
-    const bool* const is_noop = node.attributes.find<bool>("noop_with_empty_axes");
+bool RowScaling::reduces_rows(const ValueRef& input, const Attributes& attributes) const {
+  if (!read(input).has_row_axis) return false;
+  const Integers* const given = attributes.find<Integers>("axes");
+  if (given == nullptr || given->empty()) {
+    const bool* const is_noop = attributes.find<bool>("noop_with_empty_axes");
     return is_noop == nullptr || !*is_noop;
   }
-  const Shape& shape = shape_of(node.inputs[0]);
+  const Shape& shape = shape_of(input);
   const auto* const unknown = std::ranges::find(shape, unknown_extent);
   const std::int64_t rows = unknown != shape.end() ? unknown - shape.begin() : 0;
-  return std::ranges::any_of(axes, [&](std::int64_t axis) {
+  return std::ranges::any_of(*given, [&](std::int64_t axis) {
     return axis == rows ||
            (shape.has_rank() && axis + static_cast<std::int64_t>(shape.rank()) == rows);
   });
+}
+
+std::vector<NodeTypes> types_for_batch(const GraphData& graph, std::span<const Feed> feeds,
+                                       std::int64_t rows) {
+  std::vector<TensorType> types;
+  for (const Feed& feed : feeds) {
+    TensorType& type = types.emplace_back(graph.types[graph.feeds[types.size()]].of(0)[0]);
+    if (feed.kind == Feed::Kind::field || feed.kind == Feed::Kind::rows) type.shape[0] = rows;
+  }
+  std::vector<NodeTypes> inferred = infer_graph(graph, types);
+  return inferred.empty() ? graph.types : inferred;
 }
 
 }  // namespace rondo

@@ -41,6 +41,10 @@ class RowScaling {
   /// The object adds to `sent`, and takes what it receives from there.
   RowScaling(const GraphData& graph, std::span<const Feed> feeds, std::int64_t batch, Sent& sent);
 
+  [[nodiscard]] Scaling read(const ValueRef& value) const;
+  /// Whether a reduction with those attributes would take the input's rows together.
+  [[nodiscard]] bool reduces_rows(const ValueRef& input, const Attributes& attributes) const;
+
   /// Throws `invalid_argument` for a sum that a constant may or may not have made a mean.
   [[nodiscard]] MetricKind kind_of(const ValueRef& value) const;
 
@@ -50,12 +54,10 @@ class RowScaling {
 
  private:
   [[nodiscard]] const Shape& shape_of(const ValueRef& value) const;
-  [[nodiscard]] Scaling read(const ValueRef& value) const;
   [[nodiscard]] Scaling of_inputs(const Node& node) const;
   [[nodiscard]] Scaling of_collective(std::size_t index, Sent& sent) const;
   [[nodiscard]] Scaling of_op(std::size_t index) const;
   [[nodiscard]] std::optional<double> constant_of(const ValueRef& value) const;
-  [[nodiscard]] bool reduces_rows(const Node& node) const;
   [[nodiscard]] bool divides_by_usual_rows(const Node& node) const;
 
   const GraphData& graph_;
@@ -63,5 +65,9 @@ class RowScaling {
   /// By node.
   std::vector<Scaling> scalings_;
 };
+
+/// The types of the graph's nodes for a batch of that many rows. Throws as `infer_graph` does.
+std::vector<NodeTypes> types_for_batch(const GraphData& graph, std::span<const Feed> feeds,
+                                       std::int64_t rows);
 
 }  // namespace rondo

@@ -101,6 +101,7 @@ ValueRef ExpressionReader::add(const YamlValue& place, std::string_view op, Node
 
 ValueRef ExpressionReader::cast(const YamlValue& place, const ValueRef& value, DType dtype) {
   if (type(value).dtype == dtype) return value;
+  if (is_float(dtype)) note_label_use(place, value, std::nullopt);
   return add(place, "Cast", {.inputs = {value}, .attributes = {{"to", dtype}}});
 }
 
@@ -114,7 +115,7 @@ ValueRef ExpressionReader::constant(const Expression& literal, std::optional<Val
 
 Variable ExpressionReader::declare(const YamlValue& name, const TensorType& type,
                                    const Initializer& initializer, const Sharding& sharding) {
-  return declarations_.layer_variable(name, type, initializer, sharding, is_training_);
+  return declarations_.layer_variable(name, type, initializer, sharding);
 }
 
 TensorType ExpressionReader::type(const ValueRef& value) const {

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "program/checks/row_scaling.hpp"
 #include "program/expressions/expression.hpp"
 #include "program/reader/declarations.hpp"
 
@@ -31,8 +32,21 @@ class ExpressionReader {
   /// Call it when the graph has been given a node that may change a variable.
   void forget_reads() noexcept { reads_.clear(); }
 
+  [[nodiscard]] const std::vector<LabelUse>& label_uses() const noexcept { return label_uses_; }
+  /// Throws for an `AllReduce` of what `sum` or `mean` has taken over all the ranks.
+  void check_is_not_summed_twice(const YamlValue& place, const NodeOptions& all_reduce) const;
+
   // For functions and layers.
 
+  /// For the nodes so far, of a graph that has a data set.
+  [[nodiscard]] RowScaling row_scaling() const;
+  /// An `AllReduce`, if the value is on a group.
+  ValueRef over_all_ranks(const YamlValue& place, const ValueRef& own,
+                          std::string_view reduce = "sum");
+  ValueRef mean_of_each_row(const YamlValue& place, const ValueRef& value);
+  /// Does nothing unless the value is a table's label. See `LabelUse`.
+  void note_label_use(const YamlValue& place, const ValueRef& value,
+                      std::optional<std::int64_t> most_classes);
   ValueRef add(const YamlValue& place, std::string_view op, NodeOptions options);
   ValueRef cast(const YamlValue& place, const ValueRef& value, DType dtype);
   ValueRef constant(const Expression& literal, std::optional<ValueRef> beside, DType dtype);
@@ -59,6 +73,8 @@ class ExpressionReader {
                             std::pair<ValueRef, ValueRef> operands) const;
   ValueRef call(const Expression& expression);
   [[nodiscard]] const OpDefinition& find_op(const Expression& call) const;
+  /// A reduction that covers the rows of all the ranks, if it covers any.
+  ValueRef reduce(const YamlValue& place, std::string_view op, NodeOptions options);
   ValueRef call_op(const Expression& call, const OpDefinition& op);
   [[nodiscard]] std::vector<ValueRef> inputs_of(const OpDefinition& op,
                                                 const std::vector<const Expression*>& written,
@@ -78,6 +94,8 @@ class ExpressionReader {
   std::map<std::string_view, ValueRef> fields_;
   std::map<const VariableOptions*, ValueRef> reads_;
   std::uint64_t fingerprint_ = 0;
+  std::vector<LabelUse> label_uses_;
+  bool has_reduced_batch_ = false;
 };
 
 }  // namespace rondo

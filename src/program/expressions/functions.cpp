@@ -35,10 +35,13 @@ ValueRef add_squeeze(FunctionCall& call) {
 }
 
 // A column and a row of the same numbers would otherwise broadcast to a square.
-std::pair<ValueRef, ValueRef> guess_and_target(FunctionCall& call) {
+std::pair<ValueRef, ValueRef> guess_and_target(FunctionCall& call,
+                                               std::optional<std::int64_t> most_classes = {}) {
   call.expect({"x", "target"}, 2);
   ValueRef x = call.floats("x");
-  ValueRef target = call.reader().cast(call.place(), call.value("target"), call.type(x).dtype);
+  ValueRef target = call.value("target");
+  call.reader().note_label_use(call.place(), target, most_classes);
+  target = call.reader().cast(call.place(), target, call.type(x).dtype);
   for (const auto& [one, other] : {std::pair(&x, &target), std::pair(&target, &x)}) {
     if (call.type(*one).shape.rank() == call.type(*other).shape.rank() + 1 &&
         call.extent(*one, -1) == 1)
@@ -50,9 +53,30 @@ std::pair<ValueRef, ValueRef> guess_and_target(FunctionCall& call) {
 }
 
 ValueRef mean_of_each_row(const FunctionCall& call, const ValueRef& x) {
-  Integers axes;
-  while (axes.size() + 1 < call.type(x).shape.rank()) axes.push_back(std::ssize(axes) + 1);
-  return axes.empty() ? x : call.op("ReduceMean", {x}, {{"axes", axes}, {"keepdims", false}});
+  return call.reader().mean_of_each_row(call.place(), x);
+}
+
+// The classes are the last axis. There is a loss for each label, as for each token of a sequence.
+ValueRef add_cross_entropy(FunctionCall& call) {
+  call.expect({"logits", "label"}, 2);
+  const ValueRef logits = call.value("logits");
+  const Expression& written = *call.find("label");
+  const ValueRef label = written.is_literal() ? call.reader().constant(written, logits, DType::i64)
+                                              : call.value("label");
+  const Shape shape = call.type(logits).shape;
+  if (shape.rank() > 0 && shape[shape.rank() - 1] != unknown_extent)
+    call.reader().note_label_use(call.place(), label, call.extent(logits, -1));
+  if (shape.rank() <= 2) return call.op("SoftmaxCrossEntropy", {logits, label});
+  if (!compatible(Shape(std::span(shape.begin(), shape.end() - 1)), call.type(label).shape)) {
+    call.place().refuse(
+        "cross_entropy needs a label for each last axis of {}, but the labels are {}",
+        to_string(call.type(logits)), to_string(call.type(label)));
+  }
+  const ValueRef each =
+      call.op("SoftmaxCrossEntropy",
+              {call.op("Reshape", {logits}, {{"shape", Integers{-1, call.extent(logits, -1)}}}),
+               call.op("Reshape", {label}, {{"shape", Integers{-1}}})});
+  return call.op("ReshapeLike", {each, label});
 }
 
 ValueRef add_mse(FunctionCall& call) {
@@ -62,7 +86,7 @@ ValueRef add_mse(FunctionCall& call) {
 }
 
 ValueRef add_sigmoid_cross_entropy(FunctionCall& call) {
-  const auto [x, target] = guess_and_target(call);
+  const auto [x, target] = guess_and_target(call, 2);
   return mean_of_each_row(call,
                           call.op("Sub", {call.op("Softplus", {x}), call.op("Mul", {x, target})}));
 }
@@ -75,10 +99,11 @@ ValueRef add_pool(FunctionCall& call, std::string_view op) {
   return call.op(op, {x}, {{"kernel_shape", size}, {"strides", call.counts("stride", axes, size)}});
 }
 
-constexpr std::array<ExpressionFunction, 7> plain_function_table{{
+constexpr std::array<ExpressionFunction, 8> plain_function_table{{
     {"float", add_float},
     {"flatten", add_flatten},
     {"squeeze", add_squeeze},
+    {"cross_entropy", add_cross_entropy},
     {"mse", add_mse},
     {"sigmoid_cross_entropy", add_sigmoid_cross_entropy},
     {"max_pool", [](FunctionCall& call) { return add_pool(call, "MaxPool"); }, true},

@@ -163,7 +163,7 @@ ValueRef add_batch_norm(FunctionCall& call) {
     beside_x.push_back(1);
   }
   const auto of_all = [&](const ValueRef& own) {
-    return call.reader().placement(own).group() != nullptr ? call.op("AllReduce", {own}) : own;
+    return call.reader().over_all_ranks(call.place(), own);
   };
   const auto sum = [&](const ValueRef& terms) {
     return of_all(call.op("ReduceSum", {terms}, {{"axes", others}, {"keepdims", false}}));

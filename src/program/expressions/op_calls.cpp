@@ -11,12 +11,8 @@
 namespace rondo {
 namespace {
 
-constexpr std::array<std::pair<std::string_view, std::string_view>, 5> op_aliases{
-    {{"sum", "ReduceSum"},
-     {"mean", "ReduceMean"},
-     {"max", "ReduceMax"},
-     {"min", "ReduceMin"},
-     {"cross_entropy", "SoftmaxCrossEntropy"}}};
+constexpr std::array<std::pair<std::string_view, std::string_view>, 4> op_aliases{
+    {{"sum", "ReduceSum"}, {"mean", "ReduceMean"}, {"max", "ReduceMax"}, {"min", "ReduceMin"}}};
 
 bool has_keyword(const Expression& argument) { return !argument.keyword.is(YamlValue::Kind::null); }
 
@@ -121,7 +117,9 @@ ValueRef ExpressionReader::call_op(const Expression& call, const OpDefinition& o
     if (op.name == "ReduceSum" && !is_float(given) && size_of(given) < size_of(DType::i32))
       input = cast(call.token, input, DType::i64);
   }
-  return add(call.token, op.name, std::move(options));
+  const bool is_alias = op.name.starts_with("Reduce") && !is_spelt_as(call.token.text(), op.name);
+  return is_alias ? reduce(call.token, op.name, std::move(options))
+                  : add(call.token, op.name, std::move(options));
 }
 
 std::vector<ValueRef> ExpressionReader::inputs_of(const OpDefinition& op,

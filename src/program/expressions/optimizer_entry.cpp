@@ -19,6 +19,9 @@ class OptimizerEntry {
       : entry_(entry), graph_(graph), expressions_(expressions), declarations_(declarations) {}
 
   void add() {
+    for (const std::string_view key : {"lr", "learning_rate"}) {
+      if (entry_.find(key) != nullptr) entry_.at(key).refuse("write \"rate\" for \"{}\"", key);
+    }
     entry_.allow_keys({"minimize",     "minimise",     "optimizer",   "optimiser", "rate",
                        "momentum",     "nesterov",     "beta1",       "beta2",     "epsilon",
                        "weight_decay", "clip_norm",    "clip_value",  "schedule",  "warmup_steps",
@@ -32,7 +35,7 @@ class OptimizerEntry {
       loss.refuse("a loss must be of floats, not {}", to_string(expressions_.type(step.loss)));
     std::vector<Variable> variables;
     step.reads = find_reads(step.loss, variables);
-    step.weight = weight_of(step.loss);
+    step.weight = weight_of(loss, step.loss);
     if (entry_.find("rate") != nullptr) {
       const Expression rate = expressions_.begin(options.name, entry_.at("rate"));
       if (rate.is(Expression::Kind::number)) {
@@ -136,29 +139,48 @@ class OptimizerEntry {
     return reads;
   }
 
-  // What makes the sum over the members into the mean over the batch's rows, however those are
-  // shared.
-  [[nodiscard]] std::optional<ValueRef> weight_of(const ValueRef& loss) const {
+  // The elements of the loss for each row of the batch, if that is known before the run.
+  [[nodiscard]] std::optional<std::int64_t> elements_a_row(const ValueRef& loss) const try {
+    if (std::ranges::count(expressions_.type(loss).shape, unknown_extent) != 1) return std::nullopt;
+    const std::vector<NodeTypes> types =
+        types_for_batch(GraphData::of(graph_.builder()), graph_.feeds(), graph_.batch());
+    std::int64_t count = 0;
+    for (std::size_t rank = 0; rank < expressions_.placement(loss).size(); ++rank) {
+      const Shape& shape = types[loss.node].of(rank)[loss.result].shape;
+      if (!shape.is_known()) return std::nullopt;
+      count += shape.count();
+    }
+    return count % graph_.batch() == 0 ? std::optional(count / graph_.batch()) : std::nullopt;
+  } catch (const Error&) {
+    // A batch that does not fit the model is reported once the graph is whole.
+    return std::nullopt;
+  }
+
+  // What makes the sum of the loss's elements, over all its members, into their mean.
+  [[nodiscard]] ValueRef weight_of(const YamlValue& written, const ValueRef& loss) const {
     const Expression place{Expression::Kind::call, entry_};
     const FunctionCall call(expressions_, place);
-    const DType dtype = call.type(loss).dtype;
-    const auto members = static_cast<double>(expressions_.placement(loss).size());
-    if (!graph_.batch_rows())
-      return members > 1 ? std::optional(call.number(1 / members, loss)) : std::nullopt;
-    RowScaling::Sent sent;
-    const MetricKind kind =
-        RowScaling(GraphData::of(graph_.builder()), graph_.feeds(), graph_.batch(), sent)
-            .kind_of(loss);
-    if (kind == MetricKind::part_of_mean) return std::nullopt;
-    if (kind == MetricKind::batch_mean) return call.number(1 / members, loss);
-    const ValueRef share =
-        kind == MetricKind::own_mean
-            ? expressions_.cast(entry_, call.op("Size", {*graph_.batch_rows()}), dtype)
-            : call.number(kind == MetricKind::batch_sum ? 1 / members : 1, loss);
-    const ValueRef rows = expressions_.add(
-        entry_, "BatchSize",
-        {.attributes = {{"dtype", dtype}}, .placement = expressions_.placement(loss)});
-    return call.op("Div", {share, rows});
+    const TensorType type = call.type(loss);
+    const Placement placement = expressions_.placement(loss);
+    const RowScaling::Scaling scaling =
+        graph_.has_dataset() ? expressions_.row_scaling().read(loss) : RowScaling::Scaling();
+    if (scaling.is_own && !scaling.has_row_axis) {
+      written.refuse(
+          "this loss is of each rank's own rows, so it would change with the number of ranks; give "
+          "a loss for each row, or take the rows together with the function sum or mean");
+    }
+    if (type.shape.is_known())
+      return call.number(
+          1 / static_cast<double>(type.shape.count() * static_cast<std::int64_t>(placement.size())),
+          loss);
+    // The size of the batch is at hand, which spares the ranks an exchange.
+    if (const auto each = scaling.is_own ? elements_a_row(loss) : std::nullopt) {
+      const ValueRef rows = expressions_.add(
+          entry_, "BatchSize", {.attributes = {{"dtype", type.dtype}}, .placement = placement});
+      return call.op("Div", {call.number(1 / static_cast<double>(*each), loss), rows});
+    }
+    const ValueRef count = expressions_.over_all_ranks(entry_, call.op("Size", {loss}));
+    return call.op("Div", {call.number(1, loss), expressions_.cast(entry_, count, type.dtype)});
   }
 
   const YamlValue& entry_;

@@ -55,15 +55,17 @@ void read_tensor_field(Field& field, const YamlValue& declared, const std::stop_
 
 }  // namespace
 
-DatasetReader::DatasetReader(const YamlValue& root, const std::filesystem::path& folder)
-    : folder_(folder), stop_(root.source->attachments->stop()) {
+DatasetReader::DatasetReader(const YamlValue& root, const std::filesystem::path& folder,
+                             SavedTables saved)
+    : folder_(folder), saved_(std::move(saved)), stop_(root.source->attachments->stop()) {
   for (const KeyedValue& entry : root.mapping_at("datasets"))
     entry.value.about("data set", entry.key.text(), [&] { add(entry.key, entry.value); });
 }
 
 void DatasetReader::add(const YamlValue& name, const YamlValue& declared) {
   declared.allow_keys({"folder", "file", "fields", "like", "batch", "shuffle_seed", "drop_last",
-                       "validation", "missing", "separator", "decimal", "header", "encoding"});
+                       "validation", "missing", "unknown", "separator", "decimal", "header",
+                       "encoding"});
   Dataset dataset{.name = std::string(name.text())};
   Text text{&declared, folder_};
   if (declared.find("like") != nullptr) {
@@ -109,7 +111,7 @@ void DatasetReader::read_fields(Dataset& dataset, Text& text) const {
     });
   }
   if (dataset.fields.empty()) declared.refuse("it has no fields");
-  if (has_table) read_table_fields(dataset, declared, text.folder, stop_);
+  if (has_table) read_table_fields(dataset, declared, text.folder, saved_, stop_);
 }
 
 void DatasetReader::copy_fields(Dataset& dataset, Text& text) const {

@@ -5,6 +5,7 @@
 #include <stop_token>
 #include <vector>
 
+#include "files/table/saved_tables.hpp"
 #include "program/definition.hpp"
 #include "program/yaml/names.hpp"
 
@@ -16,8 +17,8 @@ namespace rondo {
 class DatasetReader {
  public:
   DatasetReader() = default;
-  /// Relative paths start at `folder`.
-  DatasetReader(const YamlValue& root, const std::filesystem::path& folder);
+  /// Relative paths start at `folder`. A table's field that is among `saved` keeps those columns.
+  DatasetReader(const YamlValue& root, const std::filesystem::path& folder, SavedTables saved);
 
   /// A validation set follows the data set that it is held out of.
   [[nodiscard]] const std::vector<Dataset>& all() const noexcept { return datasets_; }
@@ -40,6 +41,7 @@ class DatasetReader {
   void add_validation(const YamlValue& declared);
 
   std::filesystem::path folder_;
+  SavedTables saved_;
   std::stop_token stop_;
   std::vector<Dataset> datasets_;
   std::vector<Text> texts_;

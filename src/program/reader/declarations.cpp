@@ -60,7 +60,11 @@ Declarations::Declarations(Document& document, const YamlValue& root,
   if (root.find("seed") != nullptr) seed_ = read_key(root, "seed", read_integer);
   read_mesh();
   for (const YamlValue& variable : root.list_at("variables")) add_variable(variable, reshapable);
-  datasets_ = DatasetReader(root, folder);
+  datasets_ = DatasetReader(root, folder, [&] {
+    const std::optional<std::filesystem::path> weights = weights_path();
+    return weights ? root.at("weights").here([&] { return read_saved_tables(*weights); })
+                   : SavedTables();
+  }());
   labels_.check(Labels::Kind::group, group_names_);
   labels_.check(Labels::Kind::variable, variable_names_);
 }

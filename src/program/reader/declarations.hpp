@@ -9,6 +9,7 @@
 
 #include "program/definition.hpp"
 #include "program/reader/dataset_reader.hpp"
+#include "program/reader/graph_text.hpp"
 #include "program/reader/initializer.hpp"
 #include "program/reader/labels.hpp"
 #include "program/yaml/document.hpp"
@@ -58,8 +59,7 @@ class Declarations {
 
   /// Declares the variable, unless there is one of that name, which must then have that type.
   [[nodiscard]] Variable layer_variable(const YamlValue& name, const TensorType& type,
-                                        const Initializer& initializer, const Sharding& sharding,
-                                        bool is_training);
+                                        const Initializer& initializer, const Sharding& sharding);
   /// Whether it is a running mean or variance, which no optimiser trains.
   [[nodiscard]] static bool is_statistic(const Variable& variable);
   [[nodiscard]] std::string next_optimizer_name() const;
@@ -68,9 +68,9 @@ class Declarations {
 
   // These are for when all the graphs have been read.
 
-  /// Throws for a layer that would keep its random first values, though the program trains or loads
-  /// the others.
-  void check_layers() const;
+  /// Throws if the program trains or loads layers, and yet its `run` list would use one with its
+  /// random first values. It adds to the program's warnings. There is a text for each graph.
+  void check_layers(ProgramDefinition& program, std::span<const GraphText> texts) const;
   [[nodiscard]] const std::set<std::string>& optimizer_state() const noexcept {
     return optimizer_state_;
   }
@@ -83,12 +83,13 @@ class Declarations {
   struct Origin {
     YamlValue place;
     Sharding sharding{};
-    /// Whether a layer has drawn its first value, and no graph with an optimiser has that layer.
-    bool is_untrained = false;
+    /// Whether a layer has drawn its first value.
+    bool is_drawn = false;
   };
 
   void add(const YamlValue& name, VariableOptions options, Origin origin);
   [[nodiscard]] std::optional<Tensor> saved_weights(const YamlValue& name, const TensorType& type);
+  [[nodiscard]] std::optional<std::filesystem::path> weights_path() const;
   void read_mesh();
   [[nodiscard]] static Sharding read_sharding(const YamlValue& marks);
   void add_group(const YamlValue& name, const YamlValue& members);

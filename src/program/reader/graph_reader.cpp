@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <cmath>
 
 #include "core/hash.hpp"
 #include "core/text.hpp"
@@ -87,6 +88,33 @@ std::string read_text(const YamlValue& value, const AttributeSchema& schema) {
   return std::string(value.text());
 }
 
+// The root of each batch's mean would not average to the root of the epoch's mean.
+MetricFunction function_of_mean(const Expression& metric) {
+  const auto calls = [](const Expression& call, std::string_view name) {
+    return call.is(Expression::Kind::call) && call.token.text() == name &&
+           call.arguments.size() == 1;
+  };
+  if (metric.arguments.empty() || !calls(metric.arguments[0], "mean")) return nullptr;
+  if (calls(metric, "sqrt")) return [](double mean) { return std::sqrt(mean); };
+  if (calls(metric, "exp")) return [](double mean) { return std::exp(mean); };
+  return nullptr;
+}
+
+void check_fits_field(const TensorType& prediction, const Field& field) {
+  if (!field.table)
+    refuse("field \"{}\" is not of a table, so it has no names or units", field.name);
+  if (field.table->is_label) return;
+  const std::vector<TableColumn>& columns = field.table->columns;
+  const Shape rows{unknown_extent, std::ssize(columns)};
+  const bool fits =
+      prediction.shape == rows || (columns.size() == 1 && prediction.shape.rank() == 1);
+  if (fits && is_float(prediction.dtype) &&
+      std::ranges::none_of(columns, &TableColumn::has_classes))
+    return;
+  refuse("it is {}, and not a float for each column of numbers of field \"{}\"",
+         to_string(prediction), field.name);
+}
+
 }  // namespace
 
 // The reader turns each into other nodes.
@@ -138,7 +166,7 @@ GraphReader::GraphReader(const GraphText& text, Declarations& declarations,
   for (const KeyedValue& metric : body.mapping_at("metrics")) {
     metric.value.about("metric", metric.key.text(), [&] {
       if (!dataset_) metric.key.refuse("it is a mean over rows, so its graph needs a \"dataset\"");
-      if (builder_.placement(add_output(metric.value, true)).size() > 1 && batch_rows_ &&
+      if (builder_.placement(add_output(read_metric(metric.value))).size() > 1 && has_batch_ &&
           !shares_rows_) {
         metric.value.refuse(
             "each member would count every row, since no Batch is on a group; give the Batch "
@@ -149,6 +177,7 @@ GraphReader::GraphReader(const GraphText& text, Declarations& declarations,
   }
   for (const YamlValue& item : body.list_at("predictions")) add_prediction(item, listed);
   short_fingerprint_ = expressions_->fingerprint();
+  label_uses_ = expressions_->label_uses();
   expressions_.reset();
 }
 
@@ -199,7 +228,8 @@ Condition GraphReader::add_condition(const YamlValue& name) {
 }
 
 ProgramGraph GraphReader::finish() && {
-  // It leaves out attributes and devices, so that a rate or the number of ranks may change.
+  // The fingerprint leaves out attributes and devices, so that a rate or the number of ranks may
+  // change.
   std::uint64_t fingerprint = short_fingerprint_;
   for (const YamlValue* node : text_.long_nodes()) {
     fingerprint = mix(fingerprint, hash_text(node->at("name").text()));
@@ -215,7 +245,9 @@ ProgramGraph GraphReader::finish() && {
           .predictions = std::move(predictions_),
           .dataset = dataset_,
           .changes_variables = changes_variables_,
-          .fingerprint = fingerprint};
+          .fingerprint = fingerprint,
+          .label_uses = std::move(label_uses_),
+          .metric_functions = std::move(metric_functions_)};
 }
 
 void GraphReader::add_long_node(const YamlValue& node) {
@@ -238,10 +270,9 @@ void GraphReader::add_short_node(const YamlValue& node, const KeyedValue& writte
   if (text.is(Kind::null)) name.refuse("the node {} has no expression", name.describe());
   std::optional<Placement> device;
   if (node.find("device") != nullptr) device = declarations_.placement(node.at("device"));
-  const std::size_t first_new = builder_.size();
   ValueRef value = expressions_->value(expressions_->begin(name.text(), text, device));
   const bool is_elsewhere = device && builder_.placement(value) != *device;
-  if (value.node < first_new || value.result != 0 || value.component || is_elsewhere)
+  if (value.result != 0 || value.component || is_elsewhere)
     value = expressions_->add(name, "Identity", {.inputs = {value}, .placement = device});
   if (short_names_.insert(name.text()).second) {
     node_names_.add(name);
@@ -253,6 +284,7 @@ void GraphReader::add_short_node(const YamlValue& node, const KeyedValue& writte
 ValueRef GraphReader::add_node(const OpDefinition& op, NodeOptions options,
                                const YamlValue& place) {
   if (is_body_) place.about(op.name, options.name, [&] { check_in_body(place, op); });
+  if (op.name == "AllReduce") expressions_->check_is_not_summed_twice(place, options);
   const auto* fed = std::ranges::find(fed_ops, op.name, &FedOp::name);
   if (fed != fed_ops.end()) {
     place.about(op.name, options.name,
@@ -280,7 +312,7 @@ void GraphReader::add_gradients(const YamlValue& node, const YamlValue& name) {
   node.about(gradient_op, name.text(), [&] {
     node.allow_keys({"name", "op", "of", "by", "weight"});
     options.of = read_reference(node.at("of"));
-    for (const YamlValue& value : node.at("by").list()) options.by.push_back(read_reference(value));
+    for (const YamlValue& value : node.at("by").list()) options.by.push_back(find_value(value));
     if (options.by.empty()) refuse("\"by\" is empty; list the values whose gradients are wanted");
     if (node.find("weight") != nullptr) options.weight = read_reference(node.at("weight"));
   });
@@ -296,15 +328,14 @@ const OpDefinition& GraphReader::read_op(const YamlValue& node, std::string_view
   });
 }
 
-NodeOptions GraphReader::read_node(const YamlValue& node, const OpDefinition& op) const {
+NodeOptions GraphReader::read_node(const YamlValue& node, const OpDefinition& op) {
   NodeOptions options{.name = declarations_.labels().of(Labels::Kind::node, node.at("name").text()),
                       .op = op.name,
                       .origin = node.where()};
   read_attributes(node, op, options.attributes);
   if (node.find("device") != nullptr)
     options.placement = declarations_.placement(node.at("device"));
-  for (const YamlValue& input : node.list_at("inputs"))
-    options.inputs.push_back(read_reference(input));
+  for (const YamlValue& input : node.list_at("inputs")) options.inputs.push_back(find_value(input));
   for (const YamlValue& other : node.list_at("after")) read_awaited(other, options.after);
   return options;
 }
@@ -466,7 +497,7 @@ ValueRef GraphReader::add_batch(const YamlValue& node, const NodeOptions& option
     rows = add("Shard", {rows});
     shares_rows_ = shares_rows_ || options.placement->size() > 1;
   }
-  batch_rows_ = rows;
+  has_batch_ = true;
   return add("Gather", {field, rows});
 }
 
@@ -480,26 +511,41 @@ ValueRef GraphReader::add_feed(const NodeOptions& options, const Feed& feed, Int
   return added;
 }
 
-// Besides a node, it may be a variable or a field.
-ValueRef GraphReader::find_output(const YamlValue& written, bool may_be_expression) {
-  const std::string_view text = written.text();
-  if (!expressions_ || has_node(text.substr(0, text.find_first_of(":@"))))
-    return read_reference(written);
-  if (may_be_expression && text.find_first_of("( ") != std::string_view::npos)
-    return expressions_->value(expressions_->begin("metric", written));
+ValueRef GraphReader::find_value(const YamlValue& written) {
+  const std::string_view name = written.text().substr(0, written.text().find_first_of(":@"));
+  if (!expressions_ || is_body_ || has_node(name)) return read_reference(written);
+  check_is_not_below(written, name);
   const std::optional<ValueRef> declared = expressions_->find_declared(written);
   return declared ? *declared : read_reference(written);
 }
 
-ValueRef GraphReader::add_output(const YamlValue& written, bool may_be_expression) {
-  const ValueRef reference = find_output(written, may_be_expression);
-  builder_.output(reference);
+ValueRef GraphReader::read_metric(const YamlValue& written) {
+  const std::string_view text = written.text();
+  const std::string_view name = text.substr(0, text.find_first_of(":@"));
+  MetricFunction& function = metric_functions_.emplace_back();
+  const bool is_name = text.find_first_of("( +-*/<>=%") == std::string_view::npos ||
+                       (has_node(name) && text.find(' ', name.size()) == std::string_view::npos);
+  if (is_name && !short_names_.contains(name)) return find_value(written);
+  ValueRef value;
+  if (is_name) {
+    value = find_value(written);
+  } else {
+    const Expression whole = expressions_->begin("metric", written);
+    function = function_of_mean(whole);
+    value = expressions_->value(function != nullptr ? whole.arguments[0] : whole);
+  }
+  const bool has_rows = expressions_->row_scaling().read(value).has_row_axis;
+  return has_rows ? expressions_->mean_of_each_row(written, value) : value;
+}
+
+ValueRef GraphReader::add_output(const ValueRef& value) {
+  builder_.output(value);
   ++output_count_;
-  return reference;
+  return value;
 }
 
 void GraphReader::add_prediction(const YamlValue& item, Names& listed) {
-  if (item.is(Kind::mapping)) item.allow_keys({"value", "classes"});
+  if (item.is(Kind::mapping)) item.allow_keys({"value", "as"});
   const YamlValue& value = item.is(Kind::mapping) ? item.at("value") : item;
   listed.add(value);
   Prediction& prediction = predictions_.emplace_back(
@@ -514,20 +560,21 @@ void GraphReader::add_prediction(const YamlValue& item, Names& listed) {
           "that is \"like\" it",
           dataset.name);
     }
-    if (item.is(Kind::mapping) && item.find("classes") != nullptr)
-      prediction.classes = declarations_.field(*dataset_, item.at("classes"));
+    const bool has_field = item.is(Kind::mapping) && item.find("as") != nullptr;
+    const auto own = std::ranges::find(fields(), value.text(), &Field::name);
+    if (has_field) {
+      prediction.field = declarations_.field(*dataset_, item.at("as"));
+    } else if (!has_node(value.text()) && own != fields().end() && own->table &&
+               own->table->is_label) {
+      prediction.field = static_cast<std::size_t>(own - fields().begin());
+    }
     for (const TensorType& type : builder_.types(add_output(value))) {
       if (type.shape.has_rank() && (type.shape.rank() == 0 || type.shape[0] != unknown_extent)) {
         refuse("its first axis must count the batch's rows, but it is {}; list it in \"outputs\"",
                to_string(type));
       }
-      if (prediction.classes && !is_integer(type.dtype))
-        refuse("\"classes\" names whole numbers, such as an ArgMax's, not {}", to_string(type));
+      if (has_field) check_fits_field(type, fields()[*prediction.field]);
     }
-    if (!prediction.classes) return;
-    const Field& field = declarations_.datasets()[*dataset_].fields[*prediction.classes];
-    if (!field.table || !field.table->is_label)
-      refuse("field \"{}\" has no names of classes, as only a table's \"column\" has", field.name);
   });
 }
 

@@ -49,8 +49,6 @@ class GraphReader {
     return declarations_.datasets()[dataset_.value()].batch;
   }
   [[nodiscard]] std::span<const Feed> feeds() const noexcept { return feeds_; }
-  /// The numbers of each member's rows, once a node has read a field.
-  [[nodiscard]] const std::optional<ValueRef>& batch_rows() const noexcept { return batch_rows_; }
 
  private:
   /// For a body of one of `outer`'s nodes.
@@ -59,10 +57,12 @@ class GraphReader {
   void add_nodes();
   void add_long_node(const YamlValue& node);
   void add_short_node(const YamlValue& node, const KeyedValue& written);
-  [[nodiscard]] ValueRef find_output(const YamlValue& written, bool may_be_expression);
+  /// Besides a node, it may be a variable or a field.
+  [[nodiscard]] ValueRef find_value(const YamlValue& written);
+  [[nodiscard]] ValueRef read_metric(const YamlValue& written);
   void add_gradients(const YamlValue& node, const YamlValue& name);
   const OpDefinition& read_op(const YamlValue& node, std::string_view name) const;
-  NodeOptions read_node(const YamlValue& node, const OpDefinition& op) const;
+  NodeOptions read_node(const YamlValue& node, const OpDefinition& op);
   Attribute read_attribute(const YamlValue& node, const YamlValue& value,
                            const AttributeSchema& schema) const;
   [[nodiscard]] Graph read_body(const YamlValue& node, const YamlValue& value) const;
@@ -71,7 +71,8 @@ class GraphReader {
   ValueRef add_fed_node(const YamlValue& node, const NodeOptions& options, Feed::Kind kind);
   ValueRef add_batch(const YamlValue& node, const NodeOptions& options);
   ValueRef add_feed(const NodeOptions& options, const Feed& feed, Integers shape);
-  ValueRef add_output(const YamlValue& written, bool may_be_expression = false);
+  ValueRef add_output(const YamlValue& written) { return add_output(find_value(written)); }
+  ValueRef add_output(const ValueRef& value);
   void add_prediction(const YamlValue& item, Names& listed);
 
   const GraphText& text_;
@@ -95,11 +96,13 @@ class GraphReader {
   std::vector<Feed> feeds_;
   std::vector<std::string> outputs_;
   std::vector<std::string> metrics_;
+  std::vector<MetricFunction> metric_functions_;
   std::vector<Prediction> predictions_;
+  std::vector<LabelUse> label_uses_;
   std::size_t output_count_ = 0;
   std::optional<std::size_t> dataset_;
   bool changes_variables_ = false;
-  std::optional<ValueRef> batch_rows_;
+  bool has_batch_ = false;
   /// Whether some Batch gives each member of a group its own rows.
   bool shares_rows_ = false;
 };

@@ -15,8 +15,11 @@ void splice(std::span<const YamlValue> list, std::vector<const YamlValue*>& node
     } else if (item.is(YamlValue::Kind::mapping)) {
       nodes.push_back(&item);
     } else {
-      item.refuse("expected a node, as name: expression or {{name: ..., op: ...}}, not {}",
-                  item.describe());
+      item.refuse("expected a node, as name: expression or {{name: ..., op: ...}}, not {}{}",
+                  item.describe(),
+                  item.is(YamlValue::Kind::scalar) && item.text().ends_with(')')
+                      ? "; within [...], put quotes around an expression that has commas"
+                      : "");
     }
   }
 }

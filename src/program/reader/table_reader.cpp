@@ -46,7 +46,7 @@ void read_csv_keys(const YamlValue& declared, CsvFile& file) {
 }
 
 void read_missing(const YamlValue& owner, TableField& field) {
-  if (owner.find("missing") == nullptr) return;
+  if (owner.find("missing") == nullptr || field.is_text) return;
   const YamlValue& value = owner.at("missing");
   if (equal_in_any_case(value.text(), "error")) {
     field.missing = MissingValues::refuse;
@@ -61,6 +61,38 @@ void read_missing(const YamlValue& owner, TableField& field) {
     field.missing = MissingValues::fill;
     field.fill = number->value;
   }
+}
+
+// A target that was filled in would be trained on, and tested on, as if it had been measured.
+void read_missing_of_dataset(const YamlValue& declared, TableField& field) {
+  read_missing(declared, field);
+  if (field.may_be_target && field.missing != MissingValues::drop)
+    field.missing = MissingValues::refuse;
+}
+
+void read_unknown(const YamlValue& declared, TableField& field) {
+  if (declared.find("unknown") != nullptr)
+    field.takes_unknown_values = read_choice(declared.at("unknown"), {"error", "zeros"}) == 1;
+}
+
+void adopt_saved_columns(TableField& field, const TableField& saved) {
+  const auto is_saved = [&](const TableColumn& column) {
+    const auto same = std::ranges::find(saved.columns, column.name, &TableColumn::name);
+    return same != saved.columns.end() && same->has_classes == column.has_classes &&
+           (column.classes.empty() || column.classes == same->classes);
+  };
+  const auto other = std::ranges::find_if_not(field.columns, is_saved);
+  if (other != field.columns.end() || field.columns.size() != saved.columns.size() ||
+      field.is_label != saved.is_label || field.is_standardized != saved.is_standardized) {
+    refuse(
+        "the \"weights\" were trained with {}; declare the field as it was, or to number and scale "
+        "its columns afresh, give it another name",
+        other != field.columns.end()
+            ? fmt::format("other classes for {}, or without that column", quote_cell(other->name))
+            : "further columns in this field, or another \"standardize\"");
+  }
+  field.columns = saved.columns;
+  field.is_fitted = true;
 }
 
 std::vector<std::string> read_classes(const YamlValue& value) {
@@ -88,7 +120,7 @@ class TableFieldReader {
       : declared_(declared), file_(file), stop_(stop) {
     std::vector<std::string> wanted;
     for (const KeyedValue& entry : declared.at("fields").mapping()) {
-      for (const std::string_view key : {"column", "columns", "except", "one_hot"}) {
+      for (const std::string_view key : {"column", "text", "columns", "except", "one_hot"}) {
         for (const YamlValue& name : column_list(entry.value, key))
           wanted.emplace_back(name.text());
       }
@@ -98,10 +130,16 @@ class TableFieldReader {
 
   [[nodiscard]] bool has_header() const noexcept { return layout_.has_header; }
 
-  [[nodiscard]] TableField read(const YamlValue& written) const {
+  /// `saved` may be null.
+  [[nodiscard]] TableField read(const YamlValue& written, const TableField* saved) const {
+    if (written.find("text") != nullptr) {
+      written.allow_keys({"text"});
+      return {{{layout_.names[place_of(written.at("text"))], true}}, true, true};
+    }
     TableField field = written.find("column") != nullptr ? read_label(written) : read_row(written);
-    read_missing(declared_, field);
-    read_missing(written, field);
+    if (saved != nullptr) written.here([&] { adopt_saved_columns(field, *saved); });
+    if (!field.is_label) find_one_hot_classes(file_, layout_, field, stop_);
+    read_unknown(declared_, field);
     return field;
   }
 
@@ -143,7 +181,6 @@ class TableFieldReader {
       if (all.is(YamlValue::Kind::mapping) && !all.find(name.text())->is(YamlValue::Kind::null))
         column.classes = read_classes(all.at(name.text()));
     }
-    find_one_hot_classes(file_, layout_, field, stop_);
     return field;
   }
 
@@ -158,7 +195,7 @@ class TableFieldReader {
     for (const YamlValue& name : column_list(written, "except")) left_out.insert(place_of(name));
     // A model that is given its target among its inputs trains well, and learns nothing.
     for (const KeyedValue& other : declared_.at("fields").mapping()) {
-      for (const std::string_view key : {"column", "columns"}) {
+      for (const std::string_view key : {"column", "text", "columns"}) {
         for (const YamlValue& name : column_list(other.value, key)) {
           if (left_out.contains(place_of(name))) continue;
           written.refuse(
@@ -187,11 +224,12 @@ class TableFieldReader {
 
 bool is_table_field(const YamlValue& field) {
   return field.find("column") != nullptr || field.find("columns") != nullptr ||
-         field.find("except") != nullptr;
+         field.find("except") != nullptr || field.find("text") != nullptr;
 }
 
 void read_table_fields(Dataset& dataset, const YamlValue& declared,
-                       const std::filesystem::path& folder, const std::stop_token& stop) {
+                       const std::filesystem::path& folder, const SavedTables& saved,
+                       const std::stop_token& stop) {
   if (declared.find("file") == nullptr)
     declared.refuse("its fields take columns, so the data set needs the table as its \"file\"");
   CsvFile file{read_path(declared, "file", folder)};
@@ -200,10 +238,24 @@ void read_table_fields(Dataset& dataset, const YamlValue& declared,
   for (Field& field : dataset.fields) {
     const YamlValue& written = *declared.at("fields").find(field.name);
     if (!is_table_field(written)) continue;
-    field.table = written.about("field", field.name, [&] { return reader.read(written); });
+    const auto known = saved.find({dataset.name, field.name});
+    field.table = written.about("field", field.name, [&] {
+      return reader.read(written, known != saved.end() ? &known->second : nullptr);
+    });
     field.source.file = file.path;
     field.row = field.table->is_label ? TensorType{DType::i64, {}}
                                       : TensorType{DType::f32, {field.table->width()}};
+  }
+  const auto numbers_in = [](const Field& field) {
+    return field.table && !field.table->is_label ? field.table->columns.size() : 0;
+  };
+  const auto widest = std::ranges::max_element(dataset.fields, {}, numbers_in);
+  for (Field& field : dataset.fields) {
+    if (!field.table) continue;
+    const YamlValue& written = *declared.at("fields").find(field.name);
+    field.table->may_be_target = numbers_in(field) > 0 && &field != &*widest;
+    read_missing_of_dataset(declared, *field.table);
+    written.about("field", field.name, [&] { read_missing(written, *field.table); });
   }
   // The rows are read by other names than the header was found by, if fields have "except".
   file.has_header = reader.has_header();
@@ -221,12 +273,14 @@ void copy_table(Dataset& dataset, CsvFile model, const YamlValue& declared,
     if (field.table->missing == MissingValues::drop) field.table->missing = MissingValues::refuse;
     const YamlValue& written = *models_text.at("fields").find(field.name);
     if (written.find("missing") == nullptr || field.table->missing == MissingValues::refuse)
-      read_missing(declared, *field.table);
+      read_missing_of_dataset(declared, *field.table);
+    read_unknown(declared, *field.table);
   }
 }
 
 void refuse_table_keys(const YamlValue& declared) {
-  for (const std::string_view key : {"missing", "separator", "decimal", "header", "encoding"}) {
+  for (const std::string_view key :
+       {"missing", "unknown", "separator", "decimal", "header", "encoding"}) {
     if (const YamlValue* value = declared.find(key))
       value->refuse("\"{}\" is for a table, but no field has \"column\" or \"columns\"", key);
   }

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <stop_token>
 
+#include "files/table/saved_tables.hpp"
 #include "program/definition.hpp"
 #include "program/yaml/value.hpp"
 
@@ -15,7 +16,8 @@ bool is_table_field(const YamlValue& field);
 /// Completes the data set's fields that are of its table, from the file's header. `declared` is the
 /// data set's text.
 void read_table_fields(Dataset& dataset, const YamlValue& declared,
-                       const std::filesystem::path& folder, const std::stop_token& stop);
+                       const std::filesystem::path& folder, const SavedTables& saved,
+                       const std::stop_token& stop);
 
 /// For a data set that has been given the fields of another, with their new file. It opens no file.
 void copy_table(Dataset& dataset, CsvFile model, const YamlValue& declared,

@@ -1,9 +1,12 @@
 // The variables of a program: those that it lists, and those that its layers and optimisers add.
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "core/buffer.hpp"
 #include "core/text.hpp"
+#include "graph/graph_data.hpp"
 #include "graph/replication.hpp"
 #include "program/reader/declarations.hpp"
 #include "program/reader/literal.hpp"
@@ -57,6 +60,31 @@ Initializer initializer_for(const YamlValue& written, const Shape& shape) {
   return {initializer.kind, count / first, count / std::max<std::int64_t>(shape[1], 1)};
 }
 
+// By the graphs that the `run` list names, even for no rounds.
+struct VariableUses {
+  std::set<const VariableOptions*> read;
+  std::set<const VariableOptions*> read_in_training;
+  std::set<const VariableOptions*> written;
+};
+
+VariableUses uses_of_variables(const ProgramDefinition& program, std::span<const GraphText> texts) {
+  std::set<std::size_t> listed;
+  for (const RunEntry& entry : program.schedule) {
+    for (const ScheduleStrand& strand : entry.strands)
+      listed.insert(strand.graphs.begin(), strand.graphs.end());
+  }
+  VariableUses uses;
+  for (const std::size_t graph : listed) {
+    const bool is_training = texts[graph].has_optimizer();
+    for (const Node& node : GraphData::of(program.graphs[graph].graph)->nodes) {
+      if (!node.variable) continue;
+      (node.writes_variable() ? uses.written : uses.read).insert(&node.variable->options());
+      if (is_training) uses.read_in_training.insert(&node.variable->options());
+    }
+  }
+  return uses;
+}
+
 }  // namespace
 
 void Declarations::add_variable(const YamlValue& variable,
@@ -108,13 +136,17 @@ void Declarations::add(const YamlValue& name, VariableOptions options, Origin or
   origins_.push_back(std::move(origin));
 }
 
-std::optional<Tensor> Declarations::saved_weights(const YamlValue& name, const TensorType& type) {
+std::optional<std::filesystem::path> Declarations::weights_path() const {
   const YamlValue* const file = root_.find("weights");
   if (file == nullptr || file->is(YamlValue::Kind::null)) return std::nullopt;
-  if (!saved_names_) {
-    saved_names_ = file->here(
-        [&] { return tensor_names(read_path(*file, document_.attachments().folder())); });
-  }
+  return read_path(*file, document_.attachments().folder());
+}
+
+std::optional<Tensor> Declarations::saved_weights(const YamlValue& name, const TensorType& type) {
+  const std::optional<std::filesystem::path> path = weights_path();
+  if (!path) return std::nullopt;
+  const YamlValue* const file = root_.find("weights");
+  if (!saved_names_) saved_names_ = file->here([&] { return tensor_names(*path); });
   if (std::ranges::count(*saved_names_, name.text()) == 0) return std::nullopt;
   if (may_train_) document_.attachments().note_written(name.text());
   const auto mapping_of = [&](std::initializer_list<std::pair<std::string_view, YamlValue>> pairs) {
@@ -134,8 +166,7 @@ std::optional<Tensor> Declarations::saved_weights(const YamlValue& name, const T
 }
 
 Variable Declarations::layer_variable(const YamlValue& name, const TensorType& type,
-                                      const Initializer& initializer, const Sharding& sharding,
-                                      bool is_training) {
+                                      const Initializer& initializer, const Sharding& sharding) {
   if (!sharding.empty() && !mesh_)
     name.refuse("to split a layer, give the program a mesh, as in mesh: {{model: {}}}",
                 devices().size());
@@ -159,7 +190,6 @@ Variable Declarations::layer_variable(const YamlValue& name, const TensorType& t
         "variables, so give another layer another name",
         name.describe(), to_string(type), to_string(had), origins_[index].place.where());
   }
-  if (is_training) origins_[index].is_untrained = false;
   return variable;
 }
 
@@ -202,21 +232,37 @@ void Declarations::add_optimizer(const YamlValue& entry, const std::string& name
   }
 }
 
-void Declarations::check_layers() const {
-  const auto untrained = std::ranges::find_if(origins_, &Origin::is_untrained);
-  if (untrained == origins_.end()) return;
-  const YamlValue& name = untrained->place;
-  if (saved_names_) {
-    NearestName nearest(name.text());
-    for (const std::string& saved : *saved_names_) nearest.offer(saved);
-    name.fail(Code::not_found, "{} has no tensor {}, and nothing trains that layer{}",
-              root_.at("weights").describe(), name.describe(), nearest.suggestion());
+void Declarations::check_layers(ProgramDefinition& program,
+                                std::span<const GraphText> texts) const {
+  if (!saved_names_ && optimizers_ == 0) return;
+  const VariableUses uses = uses_of_variables(program, texts);
+  std::vector<std::string_view> fresh;
+  for (std::size_t index = 0; index < origins_.size(); ++index) {
+    const VariableOptions* const variable = &variables_[index].options();
+    if (!origins_[index].is_drawn || !uses.read.contains(variable)) continue;
+    const YamlValue& name = origins_[index].place;
+    fresh.push_back(name.text());
+    if (uses.written.contains(variable)) continue;
+    if (saved_names_) {
+      NearestName nearest(name.text());
+      for (const std::string& saved : *saved_names_) nearest.offer(saved);
+      name.fail(Code::not_found, "{} has no tensor {}, and nothing trains that layer{}",
+                root_.at("weights").describe(), name.describe(), nearest.suggestion());
+    }
+    // A layer that is frozen at random in the training itself is meant.
+    if (uses.read_in_training.contains(variable)) continue;
+    name.refuse(
+        "variable {} would keep its random first values, since no graph that runs trains it; give "
+        "the layer the name that it has in training, or give the program saved \"weights\"",
+        name.describe());
   }
-  if (optimizers_ == 0) return;
-  name.refuse(
-      "variable {} would keep its random first values, since no graph with an optimiser has "
-      "this layer; give the layer the name that it has in training",
-      name.describe());
+  if (!saved_names_ || fresh.empty()) return;
+  const YamlValue& file = root_.at("weights");
+  if (std::ranges::none_of(*saved_names_, [&](auto& name) { return has_variable(name); }))
+    file.refuse("no tensor of {} has the name of a variable, such as \"{}\"", file.describe(),
+                fresh[0]);
+  program.warnings.push_back(fmt::format("{}: {} lacks these, so they start afresh: {}",
+                                         file.where(), file.describe(), fmt::join(fresh, ", ")));
 }
 
 std::vector<std::pair<std::string, Variable>> Declarations::named_variables() const {

@@ -56,6 +56,22 @@ std::shared_ptr<LoadedDataset> LoadedDatasets::load(const ProgramDefinition& pro
                                                    program.datasets[whole].validation);
 }
 
+SavedTables LoadedDatasets::tables(const ProgramDefinition& program) const {
+  SavedTables all;
+  for (std::size_t index = 0; index < program.datasets.size(); ++index) {
+    const Dataset& dataset = program.datasets[index];
+    if (dataset.like || dataset.held_out_of) continue;
+    const auto loaded = fields_.find(index);
+    const bool is_loaded = loaded != fields_.end() && loaded->second;
+    for (std::size_t place = 0; place < dataset.fields.size(); ++place) {
+      const Field& field = dataset.fields[place];
+      if (!field.table || field.table->is_text || (!is_loaded && !field.table->is_fitted)) continue;
+      all[{dataset.name, field.name}] = is_loaded ? loaded->second->table(place) : *field.table;
+    }
+  }
+  return all;
+}
+
 std::shared_ptr<LoadedFields> LoadedDatasets::load_fields(const ProgramDefinition& program,
                                                           std::size_t index,
                                                           const std::stop_token& stop,
@@ -63,9 +79,13 @@ std::shared_ptr<LoadedFields> LoadedDatasets::load_fields(const ProgramDefinitio
   std::shared_ptr<LoadedFields>& fields = fields_[index];
   if (fields && (!with_elements || fields->has_elements())) return fields;
   const Dataset& declared = program.datasets[index];
+  const auto needs_fitting = [](const Field& field) {
+    return field.table && !field.table->is_fitted && !field.table->is_text;
+  };
   const std::shared_ptr<LoadedFields> model =
-      declared.like && declared.table ? load_fields(program, *declared.like, stop, with_elements)
-                                      : nullptr;
+      declared.like && std::ranges::any_of(declared.fields, needs_fitting)
+          ? load_fields(program, *declared.like, stop, with_elements)
+          : nullptr;
   return fields = std::make_shared<LoadedFields>(declared, model.get(), stop, with_elements);
 }
 

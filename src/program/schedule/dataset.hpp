@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/split.hpp"
+#include "files/table/saved_tables.hpp"
 #include "program/definition.hpp"
 #include "program/schedule/loaded_fields.hpp"
 
@@ -24,10 +25,8 @@ class LoadedDataset {
   [[nodiscard]] const Dataset& declared() const noexcept { return declared_; }
   /// All the rows of the field's file, held out or not. See `LoadedFields::tensor`.
   [[nodiscard]] const Tensor& field(std::size_t index) const { return fields_->tensor(index); }
-  /// Empty unless the field is a table's label.
-  [[nodiscard]] const std::vector<std::string>& class_names(std::size_t field) const noexcept {
-    return fields_->class_names(field);
-  }
+  /// See `LoadedFields::table`.
+  [[nodiscard]] const TableField& table(std::size_t field) const { return fields_->table(field); }
   /// How many one epoch visits.
   [[nodiscard]] std::int64_t rows() const noexcept {
     return declared_.drop_last ? own_rows() - own_rows() % declared_.batch : own_rows();
@@ -67,6 +66,10 @@ class LoadedDatasets {
   /// Reads what has not been read yet. It throws as `LoadedFields` and `LoadedDataset` do.
   std::shared_ptr<LoadedDataset> load(const ProgramDefinition& program, std::size_t index,
                                       const std::stop_token& stop, bool with_elements);
+
+  /// The fields of the tables that have been read, or that the program has taken from saved
+  /// weights.
+  [[nodiscard]] SavedTables tables(const ProgramDefinition& program) const;
 
  private:
   std::shared_ptr<LoadedFields> load_fields(const ProgramDefinition& program, std::size_t index,

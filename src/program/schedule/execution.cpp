@@ -483,7 +483,7 @@ class Execution : public std::enable_shared_from_this<Execution> {
   void save_weights_if_asked(const Future<ProgramResult>& agreed) noexcept try {
     if (!options_.weights_file) return publish_result(agreed, {});
     const Future<void> saved =
-        save_weights(*program_, runtime_, sync_.scope(), *options_.weights_file);
+        save_weights(*program_, runtime_, sync_.scope(), *options_.weights_file, graphs_.tables());
     saved.on_ready(
         [self = shared_from_this(), agreed, saved] { self->publish_result(agreed, saved.wait()); });
   } catch (...) {

@@ -9,6 +9,7 @@
 #include "files/safetensors.hpp"
 #include "graph/placement.hpp"
 #include "program/element_sum.hpp"
+#include "program/schedule/table_values.hpp"
 
 namespace rondo {
 namespace {
@@ -111,6 +112,7 @@ double Throughput::samples_per_second() const noexcept {
 }
 
 void GraphRunner::prepare(Runtime& runtime) const {
+  if (data_ != nullptr) check_label_uses(graph_, *data_);
   runtime.prepare(graph_.graph, feed_types(0));
   if (runs_an_epoch() > 1) runtime.prepare(graph_.graph, feed_types(runs_an_epoch() - 1));
   if (data_ == nullptr) return;
@@ -213,8 +215,10 @@ GraphRunner::Results GraphRunner::reported_results() const {
 void GraphRunner::append_metrics(const Results& results, std::vector<Metric>& metrics) const {
   if (results.samples == 0) return;
   for (std::size_t index = 0; index < results.sums.size(); ++index) {
-    metrics.push_back(
-        {graph_.metrics[index], results.sums[index] / static_cast<double>(results.samples)});
+    const double mean = results.sums[index] / static_cast<double>(results.samples);
+    const MetricFunction function =
+        index < graph_.metric_functions.size() ? graph_.metric_functions[index] : nullptr;
+    metrics.push_back({graph_.metrics[index], function != nullptr ? function(mean) : mean});
   }
 }
 
@@ -238,9 +242,12 @@ void GraphRunner::report_predictions(ProgramResult& result) const {
   for (std::size_t index = 0; index < reported.size(); ++index) {
     const Prediction& prediction = graph_.predictions[index];
     const Device device = placement_of(graph, graph.outputs[prediction.output]).devices()[0];
-    result.outputs.push_back({prediction.name, {{device, reported[index]}}});
-    if (prediction.classes && data_ != nullptr && !data_->class_names(*prediction.classes).empty())
-      result.class_names[prediction.name] = data_->class_names(*prediction.classes);
+    Tensor rows = reported[index];
+    if (prediction.field && data_ != nullptr) {
+      rows = in_units_of(data_->table(*prediction.field), rows);
+      result.class_names[prediction.name] = names_in_table(data_->table(*prediction.field));
+    }
+    result.outputs.push_back({prediction.name, {{device, rows}}});
   }
 }
 

@@ -116,9 +116,9 @@ GraphSet::GraphSet(const ProgramDefinition& program, Runtime& runtime,
       inputs_ += fmt::format("input {} #{:x}, ", name, digest_of(tensor));
   }
   LoadedDatasets own_datasets;
+  LoadedDatasets& loaded = memory != nullptr ? memory->datasets : own_datasets;
   const auto load = [&](std::size_t index) -> LoadedDataset& {
     const bool is_read = runtime.processes() == 1 || is_read_here(program, index, runtime);
-    LoadedDatasets& loaded = memory != nullptr ? memory->datasets : own_datasets;
     return *(datasets_[index] = loaded.load(program, index, stop, is_read));
   };
   const std::vector<bool> runs = graphs_that_run(program);
@@ -141,6 +141,10 @@ GraphSet::GraphSet(const ProgramDefinition& program, Runtime& runtime,
     running.push_back(&runners_.back());
   }
   place_fields(program, running, services);
+  tables_ = loaded.tables(program);
+  if (runtime.process() != 0 || (memory != nullptr && memory->has_begun)) return;
+  for (const std::string& warning : program.warnings)
+    services.logger().write(LogLevel::warning, "{}", warning);
 }
 
 void GraphSet::preload(const ProgramDefinition& program, RunMemory& memory,

@@ -34,6 +34,7 @@ class GraphSet {
   [[nodiscard]] ProgramResult result() const;
   /// Every process has all of those, so they are added once the processes have pooled the rest.
   [[nodiscard]] ProgramResult with_predictions(ProgramResult result) const;
+  [[nodiscard]] const SavedTables& tables() const noexcept { return tables_; }
 
  private:
   const ProgramDefinition& program_;
@@ -41,6 +42,7 @@ class GraphSet {
   std::vector<GraphRunner> runners_;
   /// For processes to compare.
   std::string inputs_;
+  SavedTables tables_;
 };
 
 }  // namespace rondo

@@ -95,7 +95,10 @@ void LoadedFields::load_table(const LoadedFields* model, const std::stop_token& 
     if (!table) continue;
     indices.push_back(index);
     wanted.push_back(*table);
-    if (model != nullptr) wanted.back().columns = model->fields_[index].table.columns;
+    if (model != nullptr && !table->is_text) {
+      wanted.back().columns = model->fields_[index].table.columns;
+      wanted.back().is_fitted = true;
+    }
     fields_[index].table = wanted.back();
   }
   const auto training_rows = [&](std::int64_t rows) {
@@ -105,8 +108,8 @@ void LoadedFields::load_table(const LoadedFields* model, const std::stop_token& 
     return all;
   };
   std::vector<TableTensor> read =
-      model != nullptr ? read_table_like(*declared_.table, std::move(wanted), stop)
-                       : read_table(*declared_.table, std::move(wanted), training_rows, stop);
+      declared_.like ? read_table_like(*declared_.table, std::move(wanted), stop)
+                     : read_table(*declared_.table, std::move(wanted), training_rows, stop);
   for (std::size_t place = 0; place < read.size(); ++place) {
     Loaded& field = fields_[indices[place]];
     if (read[place].tensor) {
@@ -142,12 +145,6 @@ void LoadedFields::check_rows() {
 const Tensor& LoadedFields::tensor(std::size_t field) const {
   if (!fields_[field].tensor) throw Error(fields_[field].problem);
   return fields_[field].tensor;
-}
-
-const std::vector<std::string>& LoadedFields::class_names(std::size_t field) const noexcept {
-  static const std::vector<std::string> none;
-  const TableField& table = fields_[field].table;
-  return table.is_label ? table.columns[0].classes : none;
 }
 
 std::optional<std::uint64_t> LoadedFields::digest(std::size_t field) {

@@ -17,7 +17,7 @@ class LoadedFields {
  public:
   /// Throws an Error that names the field and the file if one is not as declared. Without elements,
   /// only the headers of tensor files are read, and the fields must not be. `model` has the classes
-  /// and statistics for a table that is like another, and is null otherwise.
+  /// and statistics for a table that is like another, unless all its fields are fitted.
   LoadedFields(const Dataset& declared, const LoadedFields* model, const std::stop_token& stop,
                bool with_elements);
 
@@ -27,8 +27,8 @@ class LoadedFields {
   /// A data set that is like another may lack a field, and this then throws why. The elements of a
   /// mapped field may be misaligned.
   [[nodiscard]] const Tensor& tensor(std::size_t field) const;
-  /// Empty unless the field is a table's label.
-  [[nodiscard]] const std::vector<std::string>& class_names(std::size_t field) const noexcept;
+  /// With its classes and statistics. It has no columns unless the field is a table's.
+  [[nodiscard]] const TableField& table(std::size_t field) const { return fields_[field].table; }
   /// None without the elements. The first call for a field reads all of them.
   [[nodiscard]] std::optional<std::uint64_t> digest(std::size_t field);
 

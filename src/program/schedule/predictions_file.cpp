@@ -25,6 +25,8 @@ class CsvColumns {
     if (!values_ || values_.shape().rank() == 0 || rows() == 0)
       refuse("\"{}\" is not one tensor with rows, as a prediction is", name);
     if (const auto found = result.class_names.find(name); found != result.class_names.end()) {
+      if (is_float(values_.dtype()) && std::ssize(found->second) == width())
+        columns_ = found->second;
       // A line with one empty cell would be blank, and readers skip those.
       for (const std::string& each : found->second)
         classes_.push_back(each.empty() ? "\"\"" : csv_quoted(each));
@@ -36,7 +38,8 @@ class CsvColumns {
   // These two end each cell with a comma.
   void append_header(std::string& line) const {
     const std::string node = name_.substr(name_.find('/') + 1);
-    for (std::int64_t column = 0; column < width(); ++column)
+    for (const std::string& column : columns_) line += csv_quoted(node + '_' + column) + ',';
+    for (std::int64_t column = 0; columns_.empty() && column < width(); ++column)
       line += csv_quoted(width() == 1 ? node : fmt::format("{}_{}", node, column)) + ',';
   }
 
@@ -72,6 +75,7 @@ class CsvColumns {
 
   std::string name_;
   Tensor values_;
+  std::vector<std::string> columns_;
   /// As cells.
   std::vector<std::string> classes_;
 };

@@ -5,6 +5,7 @@
 #include <unordered_set>
 #include <vector>
 
+#include "core/text.hpp"
 #include "program/yaml/document.hpp"
 #include "program/yaml/includes.hpp"
 #include "program/yaml/loop.hpp"
@@ -44,6 +45,7 @@ class Expander {
           path.refuse("{} is not a program; a list of nodes is included among nodes",
                       path.describe());
         include_programs(other);
+        check_overrides(root, other);
         add_missing(root, other, true);
       });
     }
@@ -106,6 +108,32 @@ class Expander {
     const Source* source = nullptr;
     bool is_expanding = false;
   };
+
+  static bool mentions(const YamlValue& value, std::string_view text, std::size_t& budget) {
+    // Aliases can make a tree of any size, which the walk refuses later.
+    if (budget == 0) return true;
+    --budget;
+    if (value.is(Kind::scalar)) return value.text().find(text) != std::string_view::npos;
+    if (value.is(Kind::list))
+      return std::ranges::any_of(value.list(),
+                                 [&](auto& item) { return mentions(item, text, budget); });
+    return std::ranges::any_of(value.mapping(),
+                               [&](auto& entry) { return mentions(entry.value, text, budget); });
+  }
+
+  // A misspelt param would leave the included file's in force.
+  static void check_overrides(const YamlValue& own, const YamlValue& other) {
+    for (const KeyedValue& param : own.mapping_at("params")) {
+      NearestName nearest(param.key.text());
+      for (const KeyedValue& theirs : other.mapping_at("params")) nearest.offer(theirs.key.text());
+      const std::string use = fmt::format("${}", param.key.text());
+      std::size_t budget = 4096;
+      if (!nearest.suggestion().ends_with('?') ||
+          other.at("params").find(param.key.text()) != nullptr || mentions(own, use, budget))
+        continue;
+      param.key.refuse("nothing uses the param {}{}", param.key.describe(), nearest.suggestion());
+    }
+  }
 
   // Of the top level's keys, those that hold things by name are joined, and so are the variables.
   void add_missing(YamlValue& own, const YamlValue& other, bool is_top) {
@@ -212,9 +240,11 @@ class Expander {
 
   // As `$rate * 2`, whose params the reader of expressions puts in. `$folder/file` is none.
   [[nodiscard]] bool starts_expression(std::string_view text) const {
-    const std::size_t end = text.find_first_of(" *+(@");
-    return end != std::string_view::npos && !names_.contains(text.substr(1)) &&
-           names_.contains(text.substr(1, end - 1));
+    const std::size_t end = text.find_first_of(" *+(@<>=%/-");
+    if (end == std::string_view::npos || names_.contains(text.substr(1))) return false;
+    const bool may_be_path = (text[end] == '/' || text[end] == '-') &&
+                             text.find_first_of("0123456789$( ", end) != end + 1;
+    return !may_be_path && names_.contains(text.substr(1, end - 1));
   }
 
   void substitute(YamlValue& use, std::size_t depth) {
