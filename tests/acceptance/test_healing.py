@@ -177,7 +177,7 @@ class OwnLauncher(Healing):
         os.kill(children[3], signal.SIGKILL)
         out, errors = self.finish(launcher)
         self.assertEqual(without_speed(out), expected)
-        self.assertNotIn(b"since", errors)
+        self.assertNotIn(b"not replicated", errors)
 
     def test_metrics_in_the_file_of_standard_output_leave_the_result_there(self):
         with (self.folder / "log").open("ab") as log:

@@ -54,12 +54,16 @@ class TableModels(CommandTest):
     def test_predictions_have_the_table_s_ids_classes_and_units(self):
         header, *rows = self.predict("job.yaml", "--processes", 2)
         self.assertEqual(header, ["id", "guess", "p_ash", "p_fir", "p_oak", "cost"])
-        self.assertEqual([row[:2] for row in rows], [["007", "ash"], ["b, c", "fir"], ["007", "oak"]])
+        self.assertEqual(
+            [row[:2] for row in rows], [["007", "ash"], ["b, c", "fir"], ["007", "oak"]]
+        )
         assert_allclose(np.float64([row[5] for row in rows]), [52000, 81000, 108000], rtol=0.01)
 
     def test_saved_weights_keep_the_classes_and_statistics_of_their_training(self):
         first = self.predict("job.yaml", "--save-weights", "w.safetensors")
-        later = self.write("later.yaml", "include: job.yaml\nweights: w.safetensors\nrun: [predict]")
+        later = self.write(
+            "later.yaml", "include: job.yaml\nweights: w.safetensors\nrun: [predict]"
+        )
         self.write("t.csv", "soil,id,size,kind,price\npeat,a,1000,yew,1\n")
         self.assertEqual(self.predict(later, "--save-weights", "again.safetensors"), first)
         self.write("later.yaml", later.read_text().replace("w.safe", "again.safe"))
@@ -77,7 +81,9 @@ class TableModels(CommandTest):
     def test_a_target_is_not_filled_in_unasked(self):
         self.write("t.csv", self.table.replace(",51000", ","))
         self.assert_refused(["job.yaml"], "invalid_argument", "if it is a target")
-        self.rondo("run", self.write("job.yaml", PROGRAM.replace("[price],", "[price], missing: drop,")))
+        self.rondo(
+            "run", self.write("job.yaml", PROGRAM.replace("[price],", "[price], missing: drop,"))
+        )
 
     def test_a_loss_that_does_not_fit_the_classes_is_refused(self):
         for old, new, cause in [

@@ -82,7 +82,8 @@ std::vector<fs::path> shards_of(const std::string& checkpoint) {
   std::vector<fs::path> files;
   if (!fs::exists(checkpoint + ".shards")) return files;
   for (const auto& entry : fs::recursive_directory_iterator(checkpoint + ".shards")) {
-    if (entry.is_regular_file()) files.push_back(entry.path());
+    if (entry.is_regular_file() && entry.path().filename() != "complete")
+      files.push_back(entry.path());
   }
   std::ranges::sort(files);
   return files;

@@ -60,13 +60,15 @@ TEST_CASE("survivors are told the lost ranks, and shrink as often as processes e
 
 TEST_CASE("a process that does not come to shrink is left out, and is told so when it does") {
   const Scratch scratch;
+  std::latch all_have_met(3);
   std::latch others_have_shrunk(2);
   const std::vector<Status> outcomes = in_threads(3, [&](std::size_t own) {
     Runtime runtime({.cpus = 3,
                      .threads = 1,
                      .membership = Membership{folder_store(scratch.path()), own, 3},
                      .peer_timeout = std::chrono::seconds(3)});
-    runtime.agree({}).get();
+    // A shrink fails the calls that other processes still have pending.
+    all_have_met.arrive_and_wait();
     if (own == 1) others_have_shrunk.wait();
     const Status shrunk = status_of([&] {
       std::atomic<int> sum = 0;

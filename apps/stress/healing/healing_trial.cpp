@@ -80,6 +80,10 @@ class HealingTrial {
       if (simulated.has_started()) check_start(inheritance, simulated.handed_runs());
       const std::optional<JobView> next = job_.record.view(view_.number + 1);
       if (!next) throw Violation("needless ending", "all the processes have stopped");
+      // A process that is gone holds no lock.
+      for (const ProcessId id : view_.members) {
+        if (!next->place_of(id)) job_.processes[id].memory->lock.reset();
+      }
       if (next->ending) return check_ending(inheritance, next->ending->status);
       has_lost_one_ = has_lost_one_ || !next->losses.empty();
       view_ = *next;

@@ -89,8 +89,8 @@ Checkpointer::Checkpointer(const ProgramDefinition& program, std::span<GraphRunn
   if (const double grace = options_->grace.count(); !(grace >= 0))
     refuse("a checkpoint's grace cannot be {} s", grace);
   if (!exchange_.is_first()) return;
-  lock_ = std::make_shared<const CheckpointLock>(options_->path, services_.job_name());
-  if (memory_ != nullptr) memory_->lock = lock_;
+  if (memory_ != nullptr) lock_ = std::move(memory_->lock);
+  if (!lock_) lock_ = std::make_shared<const CheckpointLock>(options_->path, services_.job_name());
   // Hours of training must not end at a path that was never writable.
   const AtomicFile trial(options_->path);
 }
@@ -322,7 +322,8 @@ Status Checkpointer::stopped() const {
                   options_->path.string())};
 }
 
-void Checkpointer::close() {
+void Checkpointer::close(const Status& outcome) {
+  if (memory_ != nullptr && !outcome.ok()) memory_->lock = lock_;
   lock_.reset();
   const std::shared_ptr<const Checkpoint> kept = snapshot_.get();
   snapshot_.drop();

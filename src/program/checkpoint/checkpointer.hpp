@@ -54,8 +54,8 @@ class Checkpointer {
   /// Why the program has ended, after a stop.
   [[nodiscard]] Status stopped() const;
 
-  /// Leaves the path to the next job, and what it has of the state to the memory.
-  void close();
+  /// Leaves what it has of the state to the memory, and after a failure the lock too.
+  void close(const Status& outcome);
 
  private:
   [[nodiscard]] std::string find_own_start(HandedState& handover);
@@ -73,7 +73,7 @@ class Checkpointer {
   std::uint64_t scope_;
   RunMemory* memory_;
   MetricsFile* metrics_;
-  std::shared_ptr<const CheckpointLock> lock_;
+  std::shared_ptr<const void> lock_;
   VoteExchange exchange_;
   ProgramState state_;
   ProgramPauses pauses_;

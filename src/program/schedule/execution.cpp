@@ -509,7 +509,7 @@ class Execution : public std::enable_shared_from_this<Execution> {
   }
 
   void publish_result(const Future<ProgramResult>& agreed, const Status& outcome) noexcept try {
-    if (checkpointer_) checkpointer_->close();
+    if (checkpointer_) checkpointer_->close(outcome);
     if (outcome.ok()) services_.warn_of_unreceived(balance_of(graphs_.runners()).backlogs());
     reset_keys();
     outcome.ok() ? promise_.set_value(graphs_.with_predictions(agreed.get()))

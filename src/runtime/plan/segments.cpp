@@ -29,10 +29,14 @@ class SegmentCutter {
   }
 
   void cut() && {
-    // A segment waits only for those begun before it, so the jobs that need none go first.
-    for (const bool is_root : {true, false}) {
+    // A segment waits only for those begun before it, so the jobs that need none go first. Of
+    // those, the reads of variables lead, so that the cuts do not depend on where a graph has them.
+    const auto round_of = [](const Place& place) {
+      return !place.earlier.empty() ? 2 : place.turns == 0 ? 1 : 0;
+    };
+    for (const int round : {0, 1, 2}) {
       for (Index job = 0; job < places_.size(); ++job) {
-        if (places_[job].earlier.empty() == is_root && plan_.jobs[job].device->is_local()) add(job);
+        if (round_of(places_[job]) == round && plan_.jobs[job].device->is_local()) add(job);
       }
     }
     write_out();
