@@ -110,6 +110,8 @@ Future<void> Checkpointer::find_start() {
       handover = co_await handed;
     }
     WireWriter(own.payload).put_text(find_own_start(handover));
+    WireWriter(own.payload)
+        .put(!options_ || exchange_.is_first() || CheckpointLock::is_visible(options_->path));
     if (metrics_ != nullptr && memory_ != nullptr && exchange_.is_first())
       own.payload += metrics_->text();
   } catch (...) {
@@ -117,8 +119,15 @@ Future<void> Checkpointer::find_start() {
   }
   const Future<std::vector<Vote>> gathered = exchange_.confer(own);
   const std::vector<Vote> votes = co_await gathered;
-  const std::vector<WireReader> rests =
+  std::vector<WireReader> rests =
       check_same_texts(votes, {"process {0} has another checkpoint ({2}) than process 0 ({1})"});
+  for (std::size_t process = 0; process < rests.size(); ++process) {
+    if (rests[process].take<bool>()) continue;
+    fail(Code::failed_precondition,
+         "process {} does not see the checkpoint where process 0 does; give all the processes one "
+         "path, on a shared file system",
+         process);
+  }
   if (memory_ == nullptr) co_return;
   if (metrics_ != nullptr) metrics_->follow(rests[0].rest());
   memory_->begin(services_.cluster().spread(), std::move(handover.holdings));
@@ -128,13 +137,6 @@ Future<void> Checkpointer::find_start() {
 
 // Gives what the processes must agree on.
 std::string Checkpointer::find_own_start(HandedState& handover) {
-  if (options_ && !exchange_.is_first() && !CheckpointLock::is_visible(options_->path)) {
-    fail(Code::failed_precondition,
-         "process {} does not see the checkpoint \"{}\" where process 0 does; give all the "
-         "processes "
-         "one path, on a shared file system",
-         runtime_.process(), options_->path.string());
-  }
   if (handover.state) {
     state_.adopt(*handover.state);
     if (memory_->was_resumed) state_.add_constants(*handover.state, options_->path, stop_);
