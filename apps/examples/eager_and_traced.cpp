@@ -1,4 +1,4 @@
-// The same code, called op by op and replayed as one planned graph, on the parallel device.
+// One piece of code, called op by op and replayed as one planned graph, on the parallel device.
 #include <iostream>
 #include <rondo/rondo.hpp>
 

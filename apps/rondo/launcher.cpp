@@ -52,7 +52,7 @@ class StrictSupervisor final : public Supervisor {
     if (ending->signal != 0) Console().print_line("rondo: " + ending->account());
     if (ending->status == 0 && ending->signal == 0) return;
     end_within(time_to_follow);
-    // Those that have only noticed a death may be waited for before the one that has died.
+    // Processes that have only noticed a death may be waited for before the one that has died.
     if (!cause_ || (cause_->signal == 0 && ending->signal != 0)) cause_ = ending;
   }
 

@@ -70,15 +70,15 @@ struct MinimizeOptions {
   std::string origin{};
 };
 
-/// It has variables of its own, such as Adam's means, which its copies share. Immutable, and safe
-/// to share among threads.
+/// An optimiser has variables of its own, such as Adam's means, which its copies share. Immutable,
+/// and safe to share among threads.
 class RONDO_API Optimizer {
  public:
   /// Throws `invalid_argument` for an option that cannot be, or that its kind or schedule does not
   /// use, and for a variable that is not of floats.
   explicit Optimizer(std::vector<Variable> variables, OptimizerOptions options = {});
 
-  /// Its own variables. Give these to a checkpoint too.
+  /// The optimiser's own variables. Give these to a checkpoint too.
   [[nodiscard]] const std::vector<Variable>& state() const noexcept;
 
   /// Adds the nodes of one step: the gradients, their sums over the members of each variable's

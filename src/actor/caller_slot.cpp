@@ -25,7 +25,7 @@ bool CallerSlot::take_unless_ready(detail::FutureCore& future) {
   --sleeping_;
   sleepers_.erase(sleepers_.iterator_to(self));
   const bool has_slot = !self.is_ready;
-  // It may have been woken for a slot that it no longer needs.
+  // This thread may have been woken for a slot that it no longer needs.
   if (!is_taken_ && !sleepers_.empty()) sleepers_.front().woken.notify_one();
   lock.unlock();
   future.unwatch(self);

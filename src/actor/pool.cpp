@@ -251,7 +251,7 @@ class Pool final : public Scheduler {
   }
 
   tbb::task_arena arena_;
-  // It never has a task. It has a slot for each thread of the pool, and one for `finish`.
+  // This arena never has a task. It has a slot for each thread of the pool, and one for `finish`.
   tbb::task_arena outside_;
   // Isolated, so that a host that cancels its own TBB work cancels none of this.
   tbb::task_group_context context_{tbb::task_group_context::isolated};

@@ -41,7 +41,7 @@ rondo_error* rondo_value_get_in_place(const rondo_value* value, size_t rank,
   return guarded([&] {
     auto& output = given(tensor, "tensor");
     const Value& held = given(value, "value").content;
-    // It throws for a rank that the value lacks.
+    // `type` throws for a rank that the value lacks.
     std::ignore = held.type(rank);
     output = make<rondo_tensor>(held.future_on_gpu().get()[rank]).release();
   });

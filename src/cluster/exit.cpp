@@ -34,7 +34,7 @@ void close_open_assemblies(int status, void* argument) {
 }  // namespace
 
 void close_at_exit(std::weak_ptr<Assembly> assembly) {
-  // It is never freed, since other threads go on during an exit.
+  // The list is never freed, since other threads go on during an exit.
   static OpenAssemblies* const open = [] {
     auto* const made = std::make_unique<OpenAssemblies>().release();
     on_exit(close_open_assemblies, made);

@@ -191,7 +191,8 @@ bool Link::arm() noexcept {
       is_polling_.exchange(true, std::memory_order_acquire)) {
     return false;
   }
-  // It is set first, so that either a flow that is resumed is seen here, or `carry` sees the flag.
+  // The flag is set first, so that either a flow that is resumed is seen here, or `carry` sees the
+  // flag.
   const bool was_armed = is_armed_.exchange(true);
   bool is_idle = false;
   try {

@@ -24,7 +24,7 @@ class Network {
     virtual void on_message(std::size_t from, std::string_view message) noexcept = 0;
     /// A send or a receive of data has ended.
     virtual void on_carried(void* owner) noexcept = 0;
-    /// That process has died, or cannot be reached, as in "has exited". All that it had sent and
+    /// `process` has died, or cannot be reached, as in "has exited". All that it had sent and
     /// that will ever arrive has been told of.
     virtual void on_lost(std::size_t process, std::string_view how) noexcept = 0;
 
@@ -63,7 +63,7 @@ class Network {
                            void* /*owner*/) {}
   virtual void return_data(std::size_t /*from*/, const std::byte* /*place*/) noexcept {}
 
-  /// That process's *window*: `window_bytes` that start a page, are zero at first, and which this
+  /// A process's *window*: `window_bytes` that start a page, are zero at first, and which this
   /// process may read and write too for as long as the network lives. It is null unless all the
   /// processes of this host have each other's. The network itself never touches it.
   [[nodiscard]] virtual std::byte* window_of(std::size_t /*process*/) { return nullptr; }

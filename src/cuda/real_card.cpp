@@ -32,7 +32,8 @@ cudaStream_t new_stream() {
 void refuse_if_capturing(cudaStream_t stream) {
   cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
   const cudaError_t result = cudaStreamIsCapturing(stream, &status);
-  // That error is the legacy default stream's, while a stream that it would wait for is captured.
+  // cudaErrorStreamCaptureImplicit is the legacy default stream's, while a stream that it would
+  // wait for is captured.
   if (result != cudaErrorStreamCaptureImplicit) check(result, "cudaStreamIsCapturing");
   if (result == cudaSuccess && status == cudaStreamCaptureStatusNone) return;
   cudaGetLastError();

@@ -18,7 +18,7 @@ struct ArrayLayout {
   bool is_column_major = false;
 };
 
-/// Its errors do not name the file.
+/// An array stream's errors do not name the file.
 class ArrayStream {
  public:
   /// `path` is the file that holds the bytes.
@@ -44,7 +44,8 @@ class ArrayStream {
   std::size_t header_bytes_ = 0;
 };
 
-// These go on from the file's first four bytes, and give nothing if those are another format's.
+// Both header readers go on from the file's first four bytes, and give nothing if those are another
+// format's.
 std::optional<ArrayLayout> read_npy_header(ArrayStream& stream, std::string_view magic);
 std::optional<ArrayLayout> read_idx_header(ArrayStream& stream, std::string_view magic);
 

@@ -10,7 +10,7 @@
 
 namespace rondo {
 
-/// Its errors do not name the file.
+/// A byte stream's errors do not name the file.
 class ByteStream {
  public:
   /// Where the bytes lie in their file.

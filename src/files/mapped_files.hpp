@@ -34,7 +34,7 @@ class MappedFiles {
  private:
   struct File {
     std::filesystem::path path;
-    /// It follows the file that was mapped, whatever takes its name.
+    /// The descriptor follows the file that was mapped, whatever takes its name.
     Descriptor descriptor;
     struct stat status;
   };

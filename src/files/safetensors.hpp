@@ -52,7 +52,7 @@ class SafetensorsReader {
   /// In alphabetical order.
   [[nodiscard]] const std::vector<std::string>& names() const { return names_; }
   [[nodiscard]] const std::map<std::string, std::string>& metadata() const { return metadata_; }
-  /// These two are for one of those names. Only they refuse a tensor that Rondo cannot hold.
+  /// `type` and `read` take one of `names()`. Only they refuse a tensor that Rondo cannot hold.
   [[nodiscard]] TensorType type(const std::string& name) const;
   /// `rows`, if given, lie within the tensor's first axis.
   [[nodiscard]] Tensor read(const std::string& name, MappedFiles* mapped = nullptr,
@@ -92,7 +92,7 @@ TensorFile read_safetensors(const std::filesystem::path& path, const std::stop_t
 /// Replaces the file as an AtomicFile does. All text must be UTF-8, and no tensor may be called
 /// `__metadata__`.
 void write_safetensors(const std::filesystem::path& path, const TensorFile& contents);
-/// The same, but the caller commits the file.
+/// Writes as the overload with a path does, but the caller commits the file.
 void write_safetensors(AtomicFile& file, const TensorFile& contents, TensorBytes bytes_of);
 
 /// Any bytes as a name that the format allows and that has no `@`. Different names stay different,

@@ -32,8 +32,8 @@ struct HeaderEntry {
   std::optional<std::vector<std::int64_t>> offsets;
 };
 
-// It passes over the keys of a tensor that it does not know, stops at anything else that is out of
-// place, and builds no tree, which could take many times the header's size.
+// The parser passes over the keys of a tensor that it does not know, stops at anything else that is
+// out of place, and builds no tree, which could take many times the header's size.
 class HeaderParser final : public nlohmann::json_sax<nlohmann::json> {
  public:
   std::vector<HeaderEntry> entries;

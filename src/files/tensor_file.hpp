@@ -37,7 +37,7 @@ class TensorReader {
   [[nodiscard]] const std::stop_token& stop() const noexcept { return stop_; }
 
  private:
-  /// These give null for a file of another format.
+  /// `safetensors_in` and `npz_in` give null for a file of another format.
   const SafetensorsReader* safetensors_in(const std::filesystem::path& file);
   const NpzArchive* npz_in(const std::filesystem::path& file);
 

@@ -48,7 +48,7 @@ void Gpus::open(const Group& devices, FunctionRef<bool(Device)> is_local,
   allows_tf32_ = options.allows_tf32;
   allows_relu_epilogue_ = options.allows_relu_epilogue;
   std::map<Device, int> cards = cards_of(devices, options);
-  // Those of other processes count too, since they may be on this machine.
+  // The devices of other processes count too, since they may be on this machine.
   std::map<int, std::size_t> sharers;
   for (const auto& [device, card] : cards) ++sharers[card];
   std::erase_if(cards, [&](const auto& entry) { return !is_local(entry.first); });

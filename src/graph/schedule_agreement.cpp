@@ -146,7 +146,8 @@ void check_agreements(std::span<const Stage> stages, const ChannelIndex& index) 
         continue;
       }
       for (const GraphData* const& graph : sequence.graphs) {
-        // Its own later graphs lose count at once; the other sequences keep it to the stage's end.
+        // This sequence's later graphs lose count at once; the other sequences keep it to the
+        // stage's end.
         if (sequence.graphs.size() > 1) {
           for (const std::size_t channel : std::exchange(lost, {}))
             channels[channel].has_lost_count = true;

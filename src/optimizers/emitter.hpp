@@ -51,7 +51,7 @@ class Emitter {
   std::vector<Number> numbers_;
 };
 
-/// These run where `x` is. A plain number takes the dtype of `x`.
+/// The ops that `emit` adds run where `x` is. A plain number takes the dtype of `x`.
 Term emit(std::string_view op, const Term& x, Attributes attributes = {});
 Term emit(std::string_view op, const Term& x, const Term& y);
 Term emit(std::string_view op, const Term& x, double y);

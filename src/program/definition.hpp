@@ -118,8 +118,8 @@ using MetricFunction = double (*)(double);
 
 struct ProgramGraph {
   std::string name;
-  /// Its outputs are those of `outputs`, `metrics` and `predictions`, then the conditions of
-  /// `until`.
+  /// The graph's outputs are those of `outputs`, `metrics` and `predictions`, then the conditions
+  /// of `until`.
   Graph graph;
   std::vector<Feed> feeds;
   /// The names by which results are reported.
@@ -186,7 +186,7 @@ struct ScheduleStrand {
   [[nodiscard]] bool is_skipped() const noexcept { return rounds == 0 || steps == 0; }
 };
 
-/// Its strands run side by side, and no graph is in two of them.
+/// An entry's strands run side by side, and no graph is in two of them.
 struct RunEntry {
   std::string origin;
   std::vector<ScheduleStrand> strands;
@@ -212,7 +212,7 @@ struct ProgramDefinition {
   std::string settings{};
   /// Of the first values that variables take from files.
   LazyContents contents{};
-  /// Its own, and every one that it names.
+  /// The program's own file, and every file that it names.
   std::vector<std::filesystem::path> files{};
   std::shared_ptr<const MappedFiles> mapped_files{};
   /// The names of the variables that optimisers have added, which are no part of the model.

@@ -60,7 +60,8 @@ Tensor take_share(const Tensor& whole, const Share& share) {
   const Shape& shape = whole.shape();
   const std::int64_t count = share.shape.count();
   if (count == 0) return {whole.dtype(), share.shape};
-  // It is contiguous if it has one index of each axis before the last that it has only a part of.
+  // The share is contiguous if it has one index of each axis before the last that it has only a
+  // part of.
   std::int64_t run = 1;
   std::int64_t offset = 0;
   std::int64_t stride = 1;

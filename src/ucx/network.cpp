@@ -133,8 +133,8 @@ class UcxNetwork final : public Network {
     });
   }
 
-  // It ends only once it has met its receive. Otherwise UCX would buffer, for a receiver that is
-  // behind, all that the sender has.
+  // A send ends only once it has met its receive. Otherwise UCX would buffer, for a receiver that
+  // is behind, all that the sender has.
   void send_data(std::size_t to, std::uint32_t tag, std::span<const std::byte> data,
                  void* owner) override {
     post(to, owner, [&](Peer& peer, Request& /*request*/, ucp_request_param_t& parameters) {

@@ -71,7 +71,7 @@ constexpr auto input_names =
                                {"SumLike", {"x", "like"}},
                                {"Where", {"condition", "a", "b"}}});
 
-// These ops need operands of one shape or of bool, which a plain number is not.
+// The ops that need operands of one shape or of bool, which a plain number is not.
 constexpr auto without_plain_numbers =
     std::to_array<std::string_view>({"And", "Or", "ParAdd", "ReluGrad"});
 

@@ -12,7 +12,7 @@
 
 namespace rondo::stress {
 
-/// It is removed with all that it holds.
+/// A folder that is removed with all that it holds.
 class TemporaryFolder {
  public:
   TemporaryFolder();
@@ -30,7 +30,7 @@ struct HealingProgram {
   /// A literal.
   std::string_view name;
   Program program;
-  /// Those that have the only copy of a variable, or of a part of one.
+  /// The devices that have the only copy of a variable, or of a part of one.
   std::vector<Device> sole_holders{};
   ProgramResult result{};
   /// As `timeless_metrics` gives them. Empty if it has no data set.

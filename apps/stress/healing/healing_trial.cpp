@@ -32,7 +32,7 @@ class MapStore final : public Store {
 struct Inheritance {
   /// The runs of a state that they are sure to have whole.
   std::int64_t sure_runs = 0;
-  /// Those of the latest state that one of them has besides a later one.
+  /// The runs of the latest state that one of them has besides a later one.
   std::optional<std::int64_t> snapshot_runs;
   bool lacks_variable = false;
   bool has_file = false;

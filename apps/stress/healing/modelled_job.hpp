@@ -50,7 +50,7 @@ class ModelledJob {
     /// Of the last two votes, since no member is further ahead of another.
     std::array<std::uint64_t, 2> shares{};
     std::array<bool, 2> asks_to_regroup{};
-    /// Those that its last vote never reaches, since it has died.
+    /// The members that this member's last vote never reaches, since it has died.
     Mask missed = 0;
     bool has_given_up = false;
     bool has_closed = false;
@@ -78,7 +78,7 @@ class ModelledJob {
     Attempt* attempt = nullptr;
     std::size_t place = 0;
     Mask devices = 0;
-    /// Those whose notice of a loss has come.
+    /// The members whose notice of a loss has come.
     Mask answered = 0;
     bool has_link = false;
     bool has_started_here = false;
@@ -166,7 +166,7 @@ class ModelledJob {
   std::size_t replacements_left_;
   std::size_t faults_left_;
   std::size_t moments_to_fault_;
-  /// It seldom gets a turn while others want one.
+  /// The process, or the launcher, that seldom gets a turn while others want one.
   std::size_t laggard_;
 
   JobRecord record_;
@@ -177,7 +177,7 @@ class ModelledJob {
   /// Whose call of the store is under way. Null for the launcher's and the checks'.
   Process* caller_ = nullptr;
   bool is_preempting_ = false;
-  /// Those that may have something to do, and those that are in the middle of a turn.
+  /// The processes that may have something to do, and those that are in the middle of a turn.
   Mask stirred_ = ~Mask{0};
   Mask busy_ = 0;
   std::optional<std::int64_t> saved_step_;

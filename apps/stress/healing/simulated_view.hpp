@@ -38,7 +38,7 @@ struct SimulatedJob {
   /// By id.
   std::deque<SimulatedProcess> processes{};
   std::size_t faults_left = 0;
-  /// That of all the views so far, each of which has a clock of its own.
+  /// The time of all the views so far, each of which has a clock of its own.
   Duration time_passed{};
   std::string story{};
 };

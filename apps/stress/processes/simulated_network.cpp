@@ -70,7 +70,7 @@ class SimulatedNetwork::End final : public Network {
       sent.data = sent.copy;
       return;
     }
-    // It no longer polls, but a network card needs no help to write.
+    // A receiver that has abandoned no longer polls, but a network card needs no help to write.
     if (receiver.has_abandoned && !match_queue.receives.empty())
       whole_->deliver(match_queue, own_, to);
   }
@@ -90,7 +90,7 @@ class SimulatedNetwork::End final : public Network {
     whole_->processes_[own_].match_queues[{from, tag}].receives.push_back(
         {.due = whole_->ring(own_, false), .owner = owner, .place = &place});
   }
-  // It is spoilt, so that a later read gives a wrong result.
+  // The returned chunk is spoilt, so that a later read gives a wrong result.
   void return_data(std::size_t /*from*/, const std::byte* place) noexcept override {
     const std::lock_guard lock(whole_->mutex_);
     auto chunk = whole_->processes_[own_].borrowed.extract(place);

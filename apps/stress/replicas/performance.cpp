@@ -91,7 +91,7 @@ void Performance::make(const Move& move) {
       const auto over = std::make_shared<Promise<void>>(nullptr, theatre_.scheduler);
       const Future<void> future = over->future();
       scheduler.call_at(scheduler.now() + move.time, [over] { over->set_value(); });
-      // It is broken off if the team stops.
+      // The pause is broken off if the team stops.
       return static_cast<void>(future.wait());
     }
     case Move::Kind::yield:

@@ -98,7 +98,7 @@ class Handshake {
     while (connect(socket.number(), reinterpret_cast<const sockaddr*>(&address.socket),
                    address.length) != 0) {
       if (errno == ECONNREFUSED) fail_as_gone(process);
-      // Its list of callers is full, and nothing tells when it has room.
+      // The peer's list of callers is full, and nothing tells when it has room.
       if (errno != EAGAIN) check_system_call(-1, connecting);
       wait_for_any({}, place);
     }

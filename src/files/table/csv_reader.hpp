@@ -11,7 +11,7 @@
 
 namespace rondo {
 
-/// Its errors do not name the file.
+/// A CSV reader's errors do not name the file.
 class CsvReader {
  public:
   CsvReader(const std::filesystem::path& path, const std::string& encoding, char separator,

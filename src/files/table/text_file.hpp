@@ -13,7 +13,7 @@
 
 namespace rondo {
 
-/// Its errors do not name the file.
+/// A text file's errors do not name the file.
 class TextFile {
  public:
   /// `encoding` is a name that iconv knows. A byte order mark overrules it.
@@ -26,7 +26,7 @@ class TextFile {
   [[nodiscard]] double share_read() const { return file_.share_read(); }
 
  private:
-  /// These two append a block, and give false at the end of the file.
+  /// `read_block` and `decode_block` append a block, and give false at the end of the file.
   bool read_block();
   bool decode_block();
 

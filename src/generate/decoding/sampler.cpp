@@ -96,7 +96,8 @@ std::int64_t Sampler::draw(std::span<const float> logits, float greatest) {
 }
 
 double Sampler::keep_top_p(double total) {
-  // Those below this weigh less together than what top-p drops, so only the others need sorting.
+  // Candidates below `least` weigh less together than what top-p drops, so only the others need
+  // sorting.
   const double least = (1 - sampling_.top_p) * total / static_cast<double>(candidates_.size());
   std::erase_if(candidates_, [&](const Candidate& each) { return each.weight < least; });
   std::ranges::sort(candidates_, is_likelier);

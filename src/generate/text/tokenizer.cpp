@@ -46,7 +46,7 @@ Surround read_template(const JsonPart& step) {
 Surround read_post_processor(const JsonPart& stage) {
   std::optional<Surround> surround;
   for (const JsonPart& step : steps_of(stage, "processors")) {
-    // That one changes only the tokens' offsets.
+    // ByteLevel changes only the tokens' offsets.
     if (step["type"].text() == "ByteLevel") continue;
     if (step["type"].text() != "TemplateProcessing" || surround)
       step["type"].reject_as_unsupported("ByteLevel and one TemplateProcessing");

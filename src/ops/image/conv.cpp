@@ -42,7 +42,7 @@ struct ConvKind {
 };
 
 struct ConvLayout {
-  /// It has a meaning only if all the extents are known.
+  /// The convolution has a meaning only if all the extents are known.
   Convolution convolution;
   Shape y;
 };

@@ -36,7 +36,7 @@ struct ConvolutionExtras {
 
 void convolve_on_cpu(KernelContext& context, const Convolution& convolution, const Tensor& pictures,
                      const Tensor& filters, const ConvolutionExtras& extras, Tensor& maps);
-/// It takes only the bias of the extras.
+/// Of the extras, only the bias is used.
 void convolve_back_on_cpu(KernelContext& context, const Convolution& convolution,
                           const Tensor& maps, const Tensor& filters,
                           const ConvolutionExtras& extras, Tensor& pictures);

@@ -36,7 +36,7 @@ HWY_INLINE Vector<T> load_spaced(std::int64_t count, const T* from) {
   return load_first(count, from);
 }
 
-// It may write up to a vector past the run, where later runs then write over that.
+// The copy may write up to a vector past the run, where later runs then write over that.
 template <int Step, class T>
 HWY_INLINE void copy_by_vectors(const Unfolding::Run& run, const T* from, std::int64_t ahead,
                                 Vector<T> padding, T* to) {

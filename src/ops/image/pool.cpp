@@ -118,8 +118,8 @@ Kernel pool_grad_kernel(const Attributes& attributes) {
   };
 }
 
-// It picks from the gradient where the maxima of x are. A window that has none has the index -1,
-// which picks a zero.
+// This op's gradient picks from the gradient where the maxima of x are. A window that has none has
+// the index -1, which picks a zero.
 void max_pool_grad_gradient(GradientContext& node) {
   Attributes attributes = node.attributes();
   attributes.set("indices", true);

@@ -11,7 +11,7 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/image/stencil_loops.cpp"
 #include <hwy/foreach_target.h>
-// It must follow foreach_target.h, which includes this file once for each instruction set.
+// This header must follow foreach_target.h, which includes this file once for each instruction set.
 #include <hwy/highway.h>
 
 #include "op/vector/partial.hpp"

@@ -14,7 +14,7 @@
 namespace rondo::ops {
 
 struct ConvolutionTile {
-  /// It counts the groups of all the pictures.
+  /// The group's index, among the groups of all the pictures.
   std::int64_t group = 0;
   /// Which of a picture's parts.
   std::size_t part = 0;

@@ -67,7 +67,7 @@ Tensor transformed_filters(KernelContext& context, const Convolution& convolutio
 
 Tensor winograd_weights(KernelContext& context, const Convolution& convolution,
                         const Tensor& filters, bool packs) {
-  // It tells this copy from those that matrix products make.
+  // The layout's number tells this copy from those that matrix products make.
   constexpr int layout = 3 * 3;
   if (Tensor packed = packs ? find_packed(filters, layout) : Tensor()) return packed;
   Tensor weights = transformed_filters(context, convolution, filters);

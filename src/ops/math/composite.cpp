@@ -58,7 +58,7 @@ DTypes bit_shift_dtype(const Inference& node) {
 
 Results decompose_bit_shift(Decomposition& node) {
   const ValueRef x = node.inputs[0];
-  // It wraps to 0 for a shift of the dtype's whole width, or more.
+  // The factor wraps to 0 for a shift of the dtype's whole width, or more.
   const ValueRef factor = node.add("Pow", {node.constant(2, x), node.inputs[1]});
   if (node.attributes.get<std::string>("direction") == "LEFT")
     return {node.add("Mul", {x, factor})};

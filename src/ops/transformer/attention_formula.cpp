@@ -66,7 +66,7 @@ class AttentionFormula {
   ValueRef narrowed(const ValueRef& value, std::size_t like_input) {
     return node_.add("Cast", {value}, {{"to", dtype_of(like_input)}});
   }
-  // It is its own inverse.
+  // This transposition is its own inverse.
   ValueRef heads_first(const ValueRef& value) {
     return node_.add("Transpose", {value}, {{"perm", Integers{0, 2, 1, 3}}});
   }

@@ -84,7 +84,7 @@ struct SavedGraph {
   std::vector<SavedPrediction> predictions{};
   std::optional<SavedBestResults> best{};
 
-  /// Those of its latest run, and those of its best epoch.
+  /// The outputs of the graph's latest run, and those of its best epoch.
   [[nodiscard]] std::vector<SavedOutput*> all_outputs();
 };
 

@@ -117,7 +117,7 @@ void ShardFolder::remove_unless_current(const std::string& save) const noexcept 
     return;
   }
   remove_all(folder_ / save);
-  // It stays if it has anything else.
+  // The folder stays if it has anything else.
   rmdir(folder_.c_str());
 } catch (...) {
   // The failure is ignored: the next start tries again.

@@ -42,7 +42,7 @@ Json graph_to_json(const SavedGraph& graph) {
             {"sums", sums_to_json(graph.sums)},
             {"outputs", outputs_to_json(graph.outputs)},
             {"contents", contents_to_json(graph.contents)}};
-  // Its absence tells a reader how the sums were made.
+  // The absence of "contents" tells a reader how the sums were made.
   if (graph.has_plain_sums) json.erase("contents");
   if (graph.data) {
     json["data"] = {{"rows", graph.data->rows}, {"batch", graph.data->batch}};

@@ -17,7 +17,7 @@ class FunctionCall {
   void expect(std::initializer_list<std::string_view> names, std::size_t needed);
   /// Null if the call leaves it out.
   [[nodiscard]] const Expression* find(std::string_view name) const;
-  /// These read an argument that is there.
+  /// `value`, `floats` and `setting` read an argument that is there.
   [[nodiscard]] ValueRef value(std::string_view name) const { return reader_.value(*find(name)); }
   /// Integers and bools become f32.
   [[nodiscard]] ValueRef floats(std::string_view name) const;

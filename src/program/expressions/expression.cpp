@@ -13,7 +13,7 @@ namespace {
 
 using Form = Expression::Kind;
 
-// It bounds the depth of the tree too.
+// The limit on tokens bounds the depth of the tree too.
 constexpr int most_tokens = 2048;
 
 // By precedence, as in Python. Each level's operators start with the longer ones.

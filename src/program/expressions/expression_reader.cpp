@@ -85,7 +85,7 @@ ValueRef ExpressionReader::add(const YamlValue& place, std::string_view op, Node
   const bool is_random = seed != definition.attributes.end();
   if (is_random && options.attributes.find(seed->name) == nullptr)
     options.attributes.set(seed->name, declarations_.seed());
-  // Its name picks a node's random numbers, and tells collectives apart in messages.
+  // A node's name picks its random numbers, and tells collectives apart in messages.
   if (options.name.empty())
     options.name = is_random || definition.is_collective() ? numbered(distinct_nodes_) : name_;
   if (!options.placement && options.inputs.empty() && !definition.is_stateful()) {

@@ -85,7 +85,7 @@ class ExpressionReader {
   GraphReader& graph_;
   Declarations& declarations_;
   bool is_training_;
-  /// Those of the node that is being read.
+  /// The name and the device of the node that is being read.
   std::string name_;
   std::optional<Placement> device_;
   /// By name.

@@ -152,7 +152,7 @@ std::vector<ValueRef> ExpressionReader::inputs_of(const OpDefinition& op,
 void ExpressionReader::read_attributes(const OpDefinition& op, const Expression& call,
                                        std::span<const Expression* const> written,
                                        NodeOptions& options) {
-  // Those without a keyword are taken in the schema's order, the needed ones first.
+  // Attributes without a keyword are taken in the schema's order, the needed ones first.
   std::vector<const AttributeSchema*> in_order;
   for (const AttributeSchema& schema : op.attributes) {
     if (options.attributes.find(schema.name) == nullptr) in_order.push_back(&schema);

@@ -11,9 +11,9 @@
 
 namespace rondo {
 
-/// It opens a data file only to learn a field's type: that of a table's field, or of one that
-/// declares none. A look-up throws `not_found`, with the nearest name. The Document must outlive
-/// it.
+/// The reader opens a data file only to learn a field's type: that of a table's field, or of one
+/// that declares none. A look-up throws `not_found`, with the nearest name. The Document must
+/// outlive it.
 class DatasetReader {
  public:
   DatasetReader() = default;

@@ -66,7 +66,7 @@ class Declarations {
   void add_optimizer(const YamlValue& entry, const std::string& name,
                      const std::vector<Variable>& trained, const std::vector<Variable>& state);
 
-  // These are for when all the graphs have been read.
+  // The functions below are for when all the graphs have been read.
 
   /// Throws if the program trains or loads layers, and yet its `run` list would use one with its
   /// random first values. It adds to the program's warnings. There is a text for each graph.

@@ -43,7 +43,7 @@ class GraphReader {
   [[nodiscard]] GraphBuilder& builder() noexcept { return builder_; }
   [[nodiscard]] const OpRegistry& registry() const noexcept { return registry_; }
   [[nodiscard]] bool is_body() const noexcept { return is_body_; }
-  /// Those of its data set, if it has one.
+  /// The fields of the graph's data set, if it has one.
   [[nodiscard]] std::span<const Field> fields() const;
   [[nodiscard]] std::int64_t batch() const {
     return declarations_.datasets()[dataset_.value()].batch;
@@ -82,7 +82,8 @@ class GraphReader {
   bool is_body_ = false;
   std::string name_;
   GraphBuilder builder_;
-  /// It is used only while the constructor runs, so the reader may be moved after that.
+  /// The expression reader is used only while the constructor runs, so the graph reader may be
+  /// moved after that.
   std::optional<ExpressionReader> expressions_;
   std::uint64_t short_fingerprint_ = 0;
   /// The place in the text of the node that is being read.

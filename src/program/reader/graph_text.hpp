@@ -13,7 +13,7 @@ const KeyedValue* short_form_of(const YamlValue& node);
 struct GraphText {
   GraphText(const YamlValue* graph_name, const YamlValue& graph_body);
 
-  /// Those of the long form, with those of the bodies within it.
+  /// The nodes of the long form, with those of the bodies within it.
   [[nodiscard]] std::vector<const YamlValue*> long_nodes() const;
   [[nodiscard]] bool has_optimizer() const;
   /// Whether an optimiser or an expression might change a variable.

@@ -12,8 +12,8 @@ namespace rondo {
 struct Initializer {
   enum class Kind : std::uint8_t { zeros, ones, glorot, he, normal };
 
-  /// It depends on `seed` and `name` alone. Zeros and ones are a scalar. Throws for a dtype that
-  /// cannot hold random numbers.
+  /// The result depends on `seed` and `name` alone. Zeros and ones are a scalar. Throws for a dtype
+  /// that cannot hold random numbers.
   [[nodiscard]] Tensor draw(const TensorType& type, std::int64_t seed, std::string_view name) const;
 
   Kind kind = Kind::zeros;

@@ -30,9 +30,9 @@ Shape read_shape(const YamlValue& value);
 /// A scalar, or lists within lists. Each float is rounded once, from its decimal text.
 Tensor read_tensor(const YamlValue& value, DType dtype);
 
-/// The same in the `dtype` of the node or variable `owner`, or else a long form that has its own:
-/// `{dtype, value}`, or `{dtype, shape, bits}` with each element's bits in hexadecimal. Or one
-/// that is in another file, `{file, tensor}`.
+/// Reads a scalar, or lists within lists, in the `dtype` of the node or variable `owner`, or else a
+/// long form that has its own: `{dtype, value}`, or `{dtype, shape, bits}` with each element's bits
+/// in hexadecimal. Or one that is in another file, `{file, tensor}`.
 Tensor read_tensor(const YamlValue& value, const YamlValue& owner);
 Tensors read_tensors(const YamlValue& value, const YamlValue& owner);
 

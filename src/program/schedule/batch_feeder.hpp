@@ -25,7 +25,7 @@ class BatchFeeder {
     Device device;
     /// The field, in the host's memory or on the reader's GPU.
     Tensor field;
-    /// That of its largest share of a batch.
+    /// The type of the reader's largest share of a batch.
     TensorType share;
     /// Set if the field is streamed.
     std::optional<DoubleBuffer> stream{};
@@ -45,7 +45,7 @@ class BatchFeeder {
   void prefetch(std::int64_t run) noexcept;
 
  private:
-  /// Its feeds are one for each reader, and then the numbers.
+  /// A Batch node's feeds are one for each reader, and then the numbers.
   struct BatchNode {
     std::size_t first_feed = 0;
     std::size_t field = 0;

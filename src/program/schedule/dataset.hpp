@@ -60,7 +60,7 @@ class LoadedDataset {
   std::vector<std::int64_t> part_;
 };
 
-/// Those of one program that have been read so far.
+/// The data sets of one program that have been read so far.
 class LoadedDatasets {
  public:
   /// Reads what has not been read yet. It throws as `LoadedFields` and `LoadedDataset` do.

@@ -147,7 +147,7 @@ class Execution : public std::enable_shared_from_this<Execution> {
     }
   }
 
-  // Those that have paused, or else the next entry's.
+  // Opens the strands that have paused, or else the next entry's.
   bool open_strands() noexcept try {
     const std::scoped_lock lock(mutex_);
     if (!failure_.ok() || std::ranges::none_of(strands_, &ActiveStrand::is_paused)) {

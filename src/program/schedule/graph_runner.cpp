@@ -304,7 +304,7 @@ bool GraphRunner::has_other_ranks(const SavedGraph& saved) const {
   return false;
 }
 
-// It is exact for full batches that are shared evenly.
+// The weighting is exact for full batches that are shared evenly.
 void GraphRunner::weigh_plain_sums(const DataOrder& order) {
   const GraphData& graph = *GraphData::of(graph_.graph);
   for (std::size_t metric = 0; metric < sums_.size(); ++metric) {

@@ -86,12 +86,12 @@ class GraphRunner {
   }
   /// Remembers what the epoch that has just ended gave.
   void keep_as_best() { best_ = latest_results(); }
-  /// It holds until the graph's next run.
+  /// The kept epoch holds until the graph's next run.
   void set_kept_epoch(KeptEpoch kept) noexcept { kept_ = kept; }
   [[nodiscard]] KeptEpoch kept_epoch() const noexcept { return kept_; }
 
-  /// These three are of the kept epoch if there is one, and else of the latest. They add nothing if
-  /// the graph has not run.
+  /// `report_metrics`, `report_outputs` and `report_predictions` report on the kept epoch if there
+  /// is one, and else on the latest. They add nothing if the graph has not run.
   void report_metrics(std::vector<Metric>& metrics) const;
   void report_outputs(std::vector<NamedOutput>& outputs) const;
   void report_predictions(ProgramResult& result) const;
@@ -108,8 +108,8 @@ class GraphRunner {
   void check(const SavedGraph& saved) const;
   /// Whether its outputs had another number of members there. It must have passed `check`.
   [[nodiscard]] bool has_other_ranks(const SavedGraph& saved) const;
-  /// These are for before the first run. `skip` moves on as if there had been that many, which must
-  /// end an epoch.
+  /// `restore` and `skip` are for before the first run. `skip` moves on as if there had been that
+  /// many, which must end an epoch.
   void restore(const SavedGraph& saved);
   void skip(const SavedGraph& saved, std::int64_t runs);
 
@@ -118,7 +118,7 @@ class GraphRunner {
   struct Results {
     std::vector<double> sums;
     std::int64_t samples = 0;
-    /// Those that the graph lists as outputs, from its last run.
+    /// The values that the graph lists as outputs, from its last run.
     Outputs outputs;
     Tensors predictions;
   };
@@ -130,7 +130,7 @@ class GraphRunner {
   void weigh_plain_sums(const DataOrder& order);
   void warn_of_empty_share();
   [[nodiscard]] std::optional<DataOrder> data_order() const;
-  /// Those of the Batch nodes are left empty.
+  /// The feeds of the Batch nodes are left empty.
   [[nodiscard]] std::vector<Tensor> feeds(std::int64_t rows, double progress) const;
 
   const ProgramGraph& graph_;

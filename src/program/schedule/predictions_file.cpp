@@ -35,7 +35,7 @@ class CsvColumns {
 
   [[nodiscard]] std::int64_t rows() const { return values_.shape()[0]; }
 
-  // These two end each cell with a comma.
+  // `append_header` and `append_row` end each cell with a comma.
   void append_header(std::string& line) const {
     const std::string node = name_.substr(name_.find('/') + 1);
     for (const std::string& column : columns_) line += csv_quoted(node + '_' + column) + ',';

@@ -81,7 +81,7 @@ Future<Contents> ProcessSync::begin(const ProgramDefinition& program, const Stat
 
 void ProcessSync::watch(std::function<void(const Status&)> on_stop) {
   if (cluster_.link() == nullptr) return;
-  // It cancels runs, which a handler must not.
+  // `on_stop` is deferred, since it cancels runs, which a handler must not.
   ending_ = Gathering::join(
       cluster_.assembly(), {scope_, 0}, cluster_.spread().everyone(),
       [&scheduler = *cluster_.assembly().scheduler(), on_stop = std::move(on_stop)](

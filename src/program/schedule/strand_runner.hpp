@@ -52,7 +52,7 @@ class StrandRunner {
 
   struct Member {
     GraphRunner* runner = nullptr;
-    /// Those of all the strand's rounds.
+    /// The member's runs in all the strand's rounds.
     std::int64_t planned_runs = 0;
   };
 

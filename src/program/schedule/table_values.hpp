@@ -11,7 +11,7 @@ void check_label_uses(const ProgramGraph& graph, const LoadedDataset& data);
 /// The rows of a prediction as that field's columns have them, if those were standardised.
 Tensor in_units_of(const TableField& field, const Tensor& rows);
 
-/// Those of a label's classes, or of the columns of any other field that has several.
+/// The names of a label's classes, or of the columns of any other field that has several.
 std::vector<std::string> names_in_table(const TableField& field);
 
 }  // namespace rondo

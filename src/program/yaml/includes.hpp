@@ -12,7 +12,7 @@
 
 namespace rondo {
 
-/// It stops once past `max_program_bytes`, since the file may be a pipe without end.
+/// Reading stops once past `max_program_bytes`, since the file may be a pipe without end.
 std::string read_program_text(const std::filesystem::path& path, const std::stop_token& stop);
 
 class Includes {
@@ -33,7 +33,7 @@ class Includes {
 
  private:
   Document& document_;
-  /// Those that are being read, outermost first.
+  /// The files that are being read, outermost first.
   std::vector<std::filesystem::path> open_;
   std::stop_token stop_;
   std::vector<std::filesystem::path> files_;

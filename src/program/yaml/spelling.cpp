@@ -104,7 +104,7 @@ std::string spell_text(std::string_view text) {
   const bool hides_brackets = text.size() > 1024 || std::ranges::count_if(text, opens) >
                                                         std::ranges::count_if(text, closes);
 
-  // It also takes a quoted # for a comment, which may not hold U+2028 and its like.
+  // The YAML reader also takes a quoted # for a comment, which may not hold U+2028 and its like.
   const bool hides_hashes = text.find("\xc2\x85") != std::string_view::npos ||
                             text.find("\xe2\x80") != std::string_view::npos;
 

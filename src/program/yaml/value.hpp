@@ -23,7 +23,7 @@ struct Source {
   std::string param;
   /// Whether the value was given in place of the file's, by an override.
   bool is_override = false;
-  /// Its Document's.
+  /// The attachments of the source's Document.
   Attachments* attachments = nullptr;
   /// For an included file: the folder at which its paths start.
   std::optional<std::filesystem::path> folder{};
@@ -39,7 +39,8 @@ struct YamlValue {
   [[nodiscard]] bool is(Kind wanted) const noexcept { return kind == wanted; }
 
   [[nodiscard]] std::string_view text() const;
-  /// These take null as empty, which is what remains when every line is commented out.
+  /// `list` and `mapping` take null as empty, which is what remains when every line is commented
+  /// out.
   [[nodiscard]] std::span<YamlValue> list() const;
   [[nodiscard]] std::span<KeyedValue> mapping() const;
 

@@ -111,7 +111,7 @@ bool Exchanges::join(const Job& job) noexcept {
   const auto inputs = job.inputs.of(run_.plan.input_slots);
   member.status = run_.cause();
   if (!inputs.empty()) member.input = run_.values[inputs[0]];
-  // It only tells another process that a node has ended.
+  // A send without an input only tells another process that a node has ended.
   if (inputs.empty() && member.expected == nullptr) member.input = Tensor(DType::u8, {0});
   if (inputs.size() > 1) member.lengths = run_.values[inputs[1]];
   run_.values.release(job);

@@ -48,7 +48,7 @@ Index Executor::take_ready() noexcept {
     unshared_nanoseconds_ += binding_.segments[index].nanoseconds;
     return index;
   }
-  // It keeps the one that was written first.
+  // This thread keeps the costly segment that was written first.
   Task** first = &costly_;
   for (Task** link = &costly_; *link != nullptr; link = &(*link)->next) {
     if (index_of(**link) < index_of(**first)) first = link;

@@ -110,7 +110,7 @@ Trace::Trace(Engine& engine, const std::string& name, const Function::Body& body
   calls.resize(recording.builder().size());
   planned.emplace(std::move(recording), results, earlier != nullptr ? &*earlier->planned : nullptr);
   written_ = written_by(planned->graph());
-  // Those that have ended by now were the body's own, or the recording's.
+  // Watches that have ended by now were the body's own, or the recording's.
   std::erase_if(watches, [](const auto& watch) { return watch.expired(); });
   const std::set<std::weak_ptr<const void>, std::owner_less<>> distinct(watches.begin(),
                                                                         watches.end());

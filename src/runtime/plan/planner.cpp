@@ -271,7 +271,7 @@ class Planner {
     const Index producer = producers_[slot];
     if (plan_.jobs[producer].device == actor) return slot;
     if (plan_.jobs[producer].device->process() != actor->process()) {
-      // It goes to each process once, and on from there.
+      // The value goes to each process once, and on from there.
       const auto [arrival, is_first] = arrivals_.try_emplace({slot, actor->process()});
       if (is_first) {
         const Index received = add_crossing({{slot}, {producer}}, *actor, plan_.slots[slot]);

@@ -72,7 +72,8 @@ class SegmentCutter {
   [[nodiscard]] bool adds_no_wait(Index job, const WaitSets::Set& needs, Index segment) const {
     const Draft& draft = drafts_[segment];
     const Place& place = places_[job];
-    // It would save nothing, and keep out the jobs after it that need more than the segment does.
+    // Adding the job would save nothing, and keep out the jobs after it that need more than the
+    // segment does.
     if (binding_.jobs[job].nanoseconds > grain_ && end_of(segment) - draft.begin < grain_ &&
         !WaitSets::is_within(plan_.waits.tolerates(job), draft.tolerates)) {
       return false;
@@ -103,7 +104,7 @@ class SegmentCutter {
                follower->first - places_[draft.jobs[0]].soonest + grain_;
   }
 
-  // It follows on from the latest segment that it needs, or else goes beside its siblings.
+  // A job follows on from the latest segment that it needs, or else goes beside its siblings.
   [[nodiscard]] std::optional<Index> segment_for(Index job, const WaitSets::Set& needs) const {
     if (grain_ == 0 || binding_.jobs[job].pauses) return std::nullopt;
     std::optional<Index> latest;

@@ -33,7 +33,7 @@ std::shared_ptr<Call> make_receive_from_any(const Request& request, const Group&
   for (const Device sender : group.devices())
     sources.push_back(
         request.team->channel(request.rank, request.key, nullptr, sender, group[participant]));
-  // It is private to the team only if all its sources are.
+  // The call is private to the team only if all its sources are.
   std::uint64_t team = sources[0]->meeting.team;
   for (const std::shared_ptr<Channel>& source : sources)
     team = std::min(team, source->meeting.team);
@@ -99,7 +99,8 @@ Future<void> submit(Request request, FunctionRef<void(Call&)> lend) {
   try {
     call = make_call(request);
   } catch (...) {
-    // It has spent no number, so this member's next call would meet its partners' present one.
+    // The failed call has spent no number, so this member's next call would meet its partners'
+    // present one.
     Status cause = with_context(fmt::format("key \"{}\"", request.key), caught_status());
     if (!request.options.site.empty()) cause = with_context(request.options.site, cause);
     team.abort(request.rank, cause);

@@ -159,7 +159,7 @@ bool Team::are_threads_blocked(
     if (thread.awaited == nullptr) return false;
     boost::unordered_flat_set<const detail::FutureCore*> sources;
     for (const auto& source : detail::FutureCore::sources_of({thread.awaited->unowned()})) {
-      // It is no replica's call, and what follows it may make one.
+      // A source that does not borrow is no replica's call, and what follows it may make one.
       if (!source->borrows()) return false;
       sources.insert(source.get());
     }
