@@ -8,7 +8,7 @@ namespace {
 using namespace std::chrono_literals;
 
 // Snapshots may take this part of the time.
-constexpr int work_per_snapshot = 64;
+constexpr int work_per_snapshot = 128;
 // A signal loses this much work without harm. A loss should cost less.
 constexpr Duration least_interval_for_signals = 200ms;
 constexpr Duration least_interval_for_losses = 5ms;
