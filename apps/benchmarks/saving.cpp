@@ -55,7 +55,7 @@ double time_copy() {
 void time_program(const std::filesystem::path& path) {
   std::vector<Clock::time_point> marks;
   LoadOptions loading;
-  const Kernel mark = [&](KernelContext& context) {
+  Kernel mark = [&](KernelContext& context) {
     marks.push_back(Clock::now());
     context.set_result(0, context.input(0));
   };

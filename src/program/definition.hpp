@@ -116,6 +116,14 @@ struct LabelUse {
 
 using MetricFunction = double (*)(double);
 
+/// What an expression says of its metric, beyond its nodes.
+struct MetricForm {
+  /// Whether it is a figure of the whole batch, to be averaged as it is however it was computed.
+  bool is_of_batch = false;
+  /// Null, or what is applied to its mean over the epoch.
+  MetricFunction function = nullptr;
+};
+
 struct ProgramGraph {
   std::string name;
   /// The graph's outputs are those of `outputs`, `metrics` and `predictions`, then the conditions
@@ -141,8 +149,8 @@ struct ProgramGraph {
   /// Whether a partitioner has spread it over the program's mesh.
   bool is_sharded = false;
   std::vector<LabelUse> label_uses{};
-  /// By metric: null, or what is applied to its mean over the epoch.
-  std::vector<MetricFunction> metric_functions{};
+  /// By metric.
+  std::vector<MetricForm> metric_forms{};
 };
 
 struct Condition {

@@ -152,8 +152,12 @@ void check_full_batch(const ProgramGraph& graph, const Dataset& dataset) try {
 
 void classify_means(ProgramGraph& graph, const RowScaling& scaling) {
   const GraphData& data = *GraphData::of(graph.graph);
-  for (std::size_t metric = 0; metric < graph.metrics.size(); ++metric)
-    graph.metric_kinds.push_back(scaling.kind_of(data.outputs[graph.outputs.size() + metric]));
+  for (std::size_t metric = 0; metric < graph.metrics.size(); ++metric) {
+    graph.metric_kinds.push_back(
+        graph.metric_forms[metric].is_of_batch
+            ? MetricKind::batch_mean
+            : scaling.kind_of(data.outputs[graph.outputs.size() + metric]));
+  }
   if (const Node* const mean = scaling.mean_of_share(graph.outputs.size())) {
     graph.mean_of_share = describe(*mean);
     graph.shares = mean->placement.size();

@@ -90,13 +90,19 @@ class Models(CommandTest):
 
     def test_metrics_are_those_of_one_device(self):
         x = self.x.astype(float)
+
+        def of_batches(figure):
+            return np.average([figure(x[:20]), figure(x[20:])], weights=[20, 3])
+
         metrics = {
             "x*x": (x * x).mean(),
             "sqrt(mean(x * x))": np.sqrt((x * x).mean()),
             "exp(mean(x))": np.exp(x.mean()),
-            "sum(x) / sum(x * x)": np.average(
-                [part.sum() / (part * part).sum() for part in (x[:20], x[20:])], weights=[20, 3]
-            ),
+            "transpose(x * x)": (x * x).mean(),
+            "mean(x * x, axis=0)": (x * x).mean(),
+            "mean(cast(x * 0 + 1000, f16))": 1000,
+            "sum(x) / sum(x * x)": of_batches(lambda part: part.sum() / (part * part).sum()),
+            "sqrt(sum(x * x))": of_batches(np.linalg.norm),
         }
         program = json.loads(self.program([], [], ranks=4, batch=20).read_text())
         program["graphs"]["train"]["metrics"] = {text: text for text in metrics}

@@ -68,8 +68,22 @@ class TableModels(CommandTest):
         self.assertEqual(self.predict(later, "--save-weights", "again.safetensors"), first)
         self.write("later.yaml", later.read_text().replace("w.safe", "again.safe"))
         self.assertEqual(self.predict(later), first)
+        renamed = PROGRAM.replace("  train:\n    file", "  old:\n    file").replace(
+            ": train", ": old"
+        )
+        renamed = (
+            renamed.replace("graph: old", "graph: train").replace("(x", "(v").replace(" x:", " v:")
+        )
+        self.write("job.yaml", renamed)
+        self.assertEqual(self.predict(later), first)
+        self.write("job.yaml", PROGRAM)
         self.write("t.csv", self.table.replace("size", "girth"))
-        self.assert_refused([later], "invalid_argument", '"weights" were trained with')
+        self.assert_refused([later], "invalid_argument", 'trained without the column "girth"')
+
+    def test_a_checkpoint_as_weights_is_said_to_lack_the_table_s_terms(self):
+        self.rondo("run", "job.yaml", "--checkpoint", "saved")
+        later = self.write("later.yaml", "include: job.yaml\nweights: saved\nrun: [predict]")
+        self.assertIn('no classes or statistics for field "x"', self.rondo("run", later).stderr)
 
     def test_an_unknown_category_is_refused_unless_it_is_to_be_zeros(self):
         self.write("new.csv", "id,size,soil\na,5,peat\nb,5,\n")
@@ -91,6 +105,8 @@ class TableModels(CommandTest):
             ("mse(cost, price)", "sigmoid_cross_entropy(cost, kind)", "has 3 classes"),
             ("mse(cost, price)", "mse(cost, kind)", "compute with the numbers of classes"),
             ("{value: p, as: kind}", "{value: p, as: price}", "a float for each column"),
+            ("{value: cost, as: price}", "{value: cost, as: kind}", "each of its 3 classes"),
+            ("dense(x, 1)", "embedding(id, 60, 1)", "is a text field"),
         ]:
             program = self.write("job.yaml", PROGRAM.replace(old, new))
             self.assert_refused([program], "invalid_argument", cause)

@@ -41,7 +41,7 @@ LaunchedJob mpi_launch(const char* sign, std::size_t least_processes) {
 }
 
 std::filesystem::path folder_of_job(std::string_view name) {
-  const std::filesystem::path store = text_in("RONDO_STORE");
+  std::filesystem::path store = text_in("RONDO_STORE");
   if (store.empty() || name.empty()) return store;
   return store / fmt::format("job-{:016x}", hash_text(name));
 }

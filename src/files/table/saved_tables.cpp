@@ -1,6 +1,7 @@
 #include "files/table/saved_tables.hpp"
 
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "files/safetensors.hpp"
 
@@ -23,7 +24,7 @@ std::string saved_tables_text(const SavedTables& tables) {
 }
 
 SavedTables read_saved_tables(const std::filesystem::path& weights) try {
-  if (weights.extension() != ".safetensors") return {};
+  if (weights.extension() == ".npz") return {};
   const SafetensorsReader reader(weights);
   const auto text = reader.metadata().find(saved_tables_key);
   if (text == reader.metadata().end()) return {};
@@ -42,6 +43,12 @@ SavedTables read_saved_tables(const std::filesystem::path& weights) try {
         each.at("mean").get_to(column.mean);
         each.at("subtract").get_to(column.center);
         each.at("divide_by").get_to(column.spread);
+        const std::set<std::string> distinct(column.classes.begin(), column.classes.end());
+        if (column.spread > 0 && distinct.size() == column.classes.size()) continue;
+        refuse(
+            "the {} of \"{}\" is malformed: column \"{}\" repeats a class, or has no positive "
+            "\"divide_by\"",
+            saved_tables_key, weights.string(), column.name);
       }
     }
   }

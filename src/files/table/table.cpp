@@ -170,7 +170,7 @@ class FieldRows {
     if (field_.may_be_target) {
       refuse(
           "the value is missing ({}); give this field its own \"missing: drop\" if it is a target, "
-          "or else \"missing: mean\"",
+          "or else its own \"missing: mean\"",
           found);
     }
     if (!field_.is_label) {

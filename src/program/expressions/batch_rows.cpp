@@ -1,6 +1,7 @@
 // In an expression, a batch is one tensor, though each rank holds only its own share of the rows.
 
 #include <algorithm>
+#include <utility>
 
 #include "graph/graph_data.hpp"
 #include "program/expressions/expression_reader.hpp"
@@ -32,6 +33,10 @@ ValueRef ExpressionReader::reduce(const YamlValue& place, std::string_view op,
   has_reduced_batch_ = true;
   const ValueRef rows = options.inputs[0];
   const bool is_mean = op == "ReduceMean";
+  // Neither the sum nor the count of a mean fits in 16 bits.
+  const DType dtype = type(rows).dtype;
+  if (is_mean && size_of(dtype) < size_of(DType::f32))
+    options.inputs[0] = cast(place, rows, DType::f32);
   const ValueRef whole =
       over_all_ranks(place, add(place, is_mean ? "ReduceSum" : op, std::move(options)),
                      op == "ReduceMax"   ? "max"
@@ -41,7 +46,8 @@ ValueRef ExpressionReader::reduce(const YamlValue& place, std::string_view op,
   ValueRef count = over_all_ranks(place, add(place, "Size", {.inputs = {rows}}));
   if (type(whole).shape.rank() > 0)
     count = add(place, "Div", {.inputs = {count, add(place, "Size", {.inputs = {whole}})}});
-  return add(place, "Div", {.inputs = {whole, cast(place, count, type(whole).dtype)}});
+  count = cast(place, count, type(whole).dtype);
+  return cast(place, add(place, "Div", {.inputs = {whole, count}}), dtype);
 }
 
 void ExpressionReader::check_is_not_summed_twice(const YamlValue& place,
@@ -57,8 +63,12 @@ void ExpressionReader::check_is_not_summed_twice(const YamlValue& place,
 
 ValueRef ExpressionReader::mean_of_each_row(const YamlValue& place, const ValueRef& value) {
   const TensorType own = type(value);
+  const auto* const unknown = std::ranges::find(own.shape, unknown_extent);
+  const std::int64_t row_axis = unknown != own.shape.end() ? unknown - own.shape.begin() : 0;
   Integers axes;
-  while (axes.size() + 1 < own.shape.rank()) axes.push_back(std::ssize(axes) + 1);
+  for (std::int64_t axis = 0; std::cmp_less(axis, own.shape.rank()); ++axis) {
+    if (axis != row_axis) axes.push_back(axis);
+  }
   if (axes.empty()) return value;
   return add(place, "ReduceMean",
              {.inputs = {is_float(own.dtype) ? value : cast(place, value, DType::f32)},

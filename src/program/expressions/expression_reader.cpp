@@ -34,6 +34,12 @@ ValueRef ExpressionReader::value(const Expression& expression, std::optional<Val
 ValueRef ExpressionReader::named_value(const YamlValue& name) {
   const std::string_view node = name.text().substr(0, name.text().find_first_of(":@"));
   if (graph_.has_node(node)) return graph_.read_reference(name);
+  const auto named = std::ranges::find(graph_.fields(), name.text(), &Field::name);
+  if (named != graph_.fields().end() && named->table && named->table->is_text) {
+    name.refuse(
+        "{} is a text field, which each file numbers afresh; for categories, use \"column\"",
+        name.describe());
+  }
   if (const std::optional<ValueRef> declared = find_declared(name)) return *declared;
   graph_.check_is_not_below(name, node);
   NearestName nearest(name.text());

@@ -247,7 +247,7 @@ ProgramGraph GraphReader::finish() && {
           .changes_variables = changes_variables_,
           .fingerprint = fingerprint,
           .label_uses = std::move(label_uses_),
-          .metric_functions = std::move(metric_functions_)};
+          .metric_forms = std::move(metric_forms_)};
 }
 
 void GraphReader::add_long_node(const YamlValue& node) {
@@ -522,7 +522,7 @@ ValueRef GraphReader::find_value(const YamlValue& written) {
 ValueRef GraphReader::read_metric(const YamlValue& written) {
   const std::string_view text = written.text();
   const std::string_view name = text.substr(0, text.find_first_of(":@"));
-  MetricFunction& function = metric_functions_.emplace_back();
+  auto& [is_of_batch, function] = metric_forms_.emplace_back();
   const bool is_name = text.find_first_of("( +-*/<>=%") == std::string_view::npos ||
                        (has_node(name) && text.find(' ', name.size()) == std::string_view::npos);
   if (is_name && !short_names_.contains(name)) return find_value(written);
@@ -534,8 +534,13 @@ ValueRef GraphReader::read_metric(const YamlValue& written) {
     function = function_of_mean(whole);
     value = expressions_->value(function != nullptr ? whole.arguments[0] : whole);
   }
-  const bool has_rows = expressions_->row_scaling().read(value).has_row_axis;
-  return has_rows ? expressions_->mean_of_each_row(written, value) : value;
+  const RowScaling::Scaling scaling = expressions_->row_scaling().read(value);
+  if (scaling.has_row_axis) return expressions_->mean_of_each_row(written, value);
+  is_of_batch = !scaling.is_own;
+  if (scaling.is_own || expressions_->type(value).shape.rank() == 0) return value;
+  return expressions_->add(written, "ReduceMean",
+                           {.inputs = {expressions_->cast(written, value, DType::f32)},
+                            .attributes = {{"keepdims", false}}});
 }
 
 ValueRef GraphReader::add_output(const ValueRef& value) {

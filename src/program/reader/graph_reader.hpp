@@ -97,7 +97,7 @@ class GraphReader {
   std::vector<Feed> feeds_;
   std::vector<std::string> outputs_;
   std::vector<std::string> metrics_;
-  std::vector<MetricFunction> metric_functions_;
+  std::vector<MetricForm> metric_forms_;
   std::vector<Prediction> predictions_;
   std::vector<LabelUse> label_uses_;
   std::size_t output_count_ = 0;

@@ -7,6 +7,7 @@
 #include "core/text.hpp"
 #include "files/table/cells.hpp"
 #include "files/table/table.hpp"
+#include "files/unicode.hpp"
 #include "program/reader/attachments.hpp"
 #include "program/reader/literal.hpp"
 
@@ -75,23 +76,52 @@ void read_unknown(const YamlValue& declared, TableField& field) {
     field.takes_unknown_values = read_choice(declared.at("unknown"), {"error", "zeros"}) == 1;
 }
 
-void adopt_saved_columns(TableField& field, const TableField& saved) {
-  const auto is_saved = [&](const TableColumn& column) {
-    const auto same = std::ranges::find(saved.columns, column.name, &TableColumn::name);
-    return same != saved.columns.end() && same->has_classes == column.has_classes &&
-           (column.classes.empty() || column.classes == same->classes);
-  };
-  const auto other = std::ranges::find_if_not(field.columns, is_saved);
-  if (other != field.columns.end() || field.columns.size() != saved.columns.size() ||
-      field.is_label != saved.is_label || field.is_standardized != saved.is_standardized) {
-    refuse(
-        "the \"weights\" were trained with {}; declare the field as it was, or to number and scale "
-        "its columns afresh, give it another name",
-        other != field.columns.end()
-            ? fmt::format("other classes for {}, or without that column", quote_cell(other->name))
-            : "further columns in this field, or another \"standardize\"");
+const TableColumn* saved_column(const TableField& saved, const TableColumn& column) {
+  const auto same =
+      std::ranges::find(saved.columns, folded_text(column.name),
+                        [](const TableColumn& each) { return folded_text(each.name); });
+  return same != saved.columns.end() ? &*same : nullptr;
+}
+
+// How a field differs from one that weights were trained with. Empty if it does not.
+std::string difference_from_saved(const TableField& field, const TableField& saved) {
+  for (const TableColumn& column : field.columns) {
+    const TableColumn* const same = saved_column(saved, column);
+    if (same == nullptr) return "without the column " + quote_cell(column.name);
+    if (same->has_classes != column.has_classes ||
+        (!column.classes.empty() && column.classes != same->classes))
+      return "with other classes for " + quote_cell(column.name);
   }
-  field.columns = saved.columns;
+  if (field.columns.size() != saved.columns.size()) return "with further columns in this field";
+  return field.is_label != saved.is_label || field.is_standardized != saved.is_standardized
+             ? "with another \"standardize\", or another kind of field"
+             : "";
+}
+
+// A field is known by its name, or else by its columns, whatever its data set is called.
+void adopt_saved_columns(TableField& field, const SavedTables::key_type& names,
+                         const SavedTables& tables) {
+  std::vector<const TableField*> found;
+  const auto look_for = [&](const auto& matches) {
+    if (!found.empty()) return;
+    for (const auto& [its_names, saved] : tables) {
+      if (matches(its_names, saved)) found.push_back(&saved);
+    }
+  };
+  look_for([&](auto& its_names, auto&) { return its_names == names; });
+  look_for([&](auto& its_names, auto&) { return its_names.second == names.second; });
+  look_for([&](auto&, auto& saved) { return difference_from_saved(field, saved).empty(); });
+  if (found.empty()) return;
+  if (found.size() > 1)
+    refuse(
+        "the \"weights\" have several such fields; name the data set and the field as in training");
+  if (const std::string how = difference_from_saved(field, *found[0]); !how.empty()) {
+    refuse(
+        "the \"weights\" were trained {}; declare the field as it was, or for a new layer, "
+        "give the field and the layer new names",
+        how);
+  }
+  field.columns = found[0]->columns;
   field.is_fitted = true;
 }
 
@@ -130,14 +160,14 @@ class TableFieldReader {
 
   [[nodiscard]] bool has_header() const noexcept { return layout_.has_header; }
 
-  /// `saved` may be null.
-  [[nodiscard]] TableField read(const YamlValue& written, const TableField* saved) const {
+  [[nodiscard]] TableField read(const YamlValue& written, const SavedTables::key_type& names,
+                                const SavedTables& saved) const {
     if (written.find("text") != nullptr) {
       written.allow_keys({"text"});
       return {{{layout_.names[place_of(written.at("text"))], true}}, true, true};
     }
     TableField field = written.find("column") != nullptr ? read_label(written) : read_row(written);
-    if (saved != nullptr) written.here([&] { adopt_saved_columns(field, *saved); });
+    written.here([&] { adopt_saved_columns(field, names, saved); });
     if (!field.is_label) find_one_hot_classes(file_, layout_, field, stop_);
     read_unknown(declared_, field);
     return field;
@@ -238,22 +268,19 @@ void read_table_fields(Dataset& dataset, const YamlValue& declared,
   for (Field& field : dataset.fields) {
     const YamlValue& written = *declared.at("fields").find(field.name);
     if (!is_table_field(written)) continue;
-    const auto known = saved.find({dataset.name, field.name});
     field.table = written.about("field", field.name, [&] {
-      return reader.read(written, known != saved.end() ? &known->second : nullptr);
+      return reader.read(written, {dataset.name, field.name}, saved);
     });
     field.source.file = file.path;
     field.row = field.table->is_label ? TensorType{DType::i64, {}}
                                       : TensorType{DType::f32, {field.table->width()}};
   }
-  const auto numbers_in = [](const Field& field) {
-    return field.table && !field.table->is_label ? field.table->columns.size() : 0;
-  };
-  const auto widest = std::ranges::max_element(dataset.fields, {}, numbers_in);
+  const auto has_numbers = [](const Field& field) { return field.table && !field.table->is_label; };
+  const bool has_several = std::ranges::count_if(dataset.fields, has_numbers) > 1;
   for (Field& field : dataset.fields) {
     if (!field.table) continue;
     const YamlValue& written = *declared.at("fields").find(field.name);
-    field.table->may_be_target = numbers_in(field) > 0 && &field != &*widest;
+    field.table->may_be_target = has_several && written.find("columns") != nullptr;
     read_missing_of_dataset(declared, *field.table);
     written.about("field", field.name, [&] { read_missing(written, *field.table); });
   }

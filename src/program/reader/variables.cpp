@@ -85,6 +85,23 @@ VariableUses uses_of_variables(const ProgramDefinition& program, std::span<const
   return uses;
 }
 
+void warn_of_fresh_fields(ProgramDefinition& program, const YamlValue& weights) {
+  for (const Dataset& dataset : program.datasets) {
+    for (const Field& field : dataset.fields) {
+      if (dataset.like || dataset.held_out_of || !field.table) continue;
+      const TableField& table = *field.table;
+      const bool depends_on_rows = table.is_standardized || table.missing == MissingValues::mean ||
+                                   std::ranges::any_of(table.columns, &TableColumn::has_classes);
+      if (table.is_fitted || table.is_text || !depends_on_rows) continue;
+      program.warnings.push_back(
+          fmt::format("{}: {} has no classes or statistics for field \"{}\", as --save-weights "
+                      "would give it, so "
+                      "they come from the table as it is now",
+                      weights.where(), weights.describe(), field.name));
+    }
+  }
+}
+
 }  // namespace
 
 void Declarations::add_variable(const YamlValue& variable,
@@ -235,6 +252,7 @@ void Declarations::add_optimizer(const YamlValue& entry, const std::string& name
 void Declarations::check_layers(ProgramDefinition& program,
                                 std::span<const GraphText> texts) const {
   if (!saved_names_ && optimizers_ == 0) return;
+  if (saved_names_) warn_of_fresh_fields(program, root_.at("weights"));
   const VariableUses uses = uses_of_variables(program, texts);
   std::vector<std::string_view> fresh;
   for (std::size_t index = 0; index < origins_.size(); ++index) {

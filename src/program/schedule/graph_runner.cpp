@@ -216,8 +216,7 @@ void GraphRunner::append_metrics(const Results& results, std::vector<Metric>& me
   if (results.samples == 0) return;
   for (std::size_t index = 0; index < results.sums.size(); ++index) {
     const double mean = results.sums[index] / static_cast<double>(results.samples);
-    const MetricFunction function =
-        index < graph_.metric_functions.size() ? graph_.metric_functions[index] : nullptr;
+    const MetricFunction function = graph_.metric_forms[index].function;
     metrics.push_back({graph_.metrics[index], function != nullptr ? function(mean) : mean});
   }
 }

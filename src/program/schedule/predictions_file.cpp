@@ -59,7 +59,9 @@ class CsvColumns {
 
   template <class T>
   void append_value(std::string& line, T value, std::int64_t row) const {
-    if constexpr (is_integer(dtype_of<T>)) {
+    if constexpr (std::is_same_v<T, bool>) {
+      if (!classes_.empty()) return append_value(line, std::int32_t{value}, row);
+    } else if constexpr (is_integer(dtype_of<T>)) {
       if (!classes_.empty()) {
         if (std::cmp_less(value, 0) || std::cmp_greater_equal(value, classes_.size())) {
           fail(Code::failed_precondition, "\"{}\" is {} in row {}, but its classes are 0 to {}",

@@ -2,10 +2,25 @@
 
 #include "core/fail.hpp"
 #include "files/table/cells.hpp"
+#include "graph/graph_data.hpp"
+#include "op/rules.hpp"
 
 namespace rondo {
 
 void check_label_uses(const ProgramGraph& graph, const LoadedDataset& data) {
+  const GraphData& nodes = *GraphData::of(graph.graph);
+  for (const Prediction& prediction : graph.predictions) {
+    if (!prediction.field || !data.table(*prediction.field).is_label) continue;
+    const ValueRef& value = nodes.outputs[prediction.output];
+    const TensorType& type = nodes.types[value.node].of(0)[value.result];
+    const TableColumn& column = data.table(*prediction.field).columns[0];
+    if (!is_float(type.dtype) ||
+        compatible(type.shape, {unknown_extent, std::ssize(column.classes)}))
+      continue;
+    refuse(
+        "{}: it is {}, and so neither a class of column {} nor a float for each of its {} classes",
+        prediction.subject, to_string(type), quote_cell(column.name), column.classes.size());
+  }
   for (const LabelUse& use : graph.label_uses) {
     const TableColumn& column = data.table(use.field).columns[0];
     const std::vector<std::string>& classes = column.classes;
