@@ -43,7 +43,7 @@ std::string_view zip_slice(std::string_view bytes, std::size_t offset, std::size
 template <class Number>
 Number zip_number(std::string_view bytes, std::size_t offset) {
   Number number = 0;
-  std::memcpy(&number, zip_slice(bytes, offset, sizeof number).data(), sizeof number);
+  zip_slice(bytes, offset, sizeof number).copy(reinterpret_cast<char*>(&number), sizeof number);
   return number;
 }
 

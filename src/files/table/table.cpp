@@ -282,6 +282,7 @@ class TableReading {
 
   [[nodiscard]] std::vector<TableTensor> finish() && {
     std::vector<TableTensor> tensors;
+    tensors.reserve(fields_.size());
     for (FieldRows& field : fields_) {
       tensors.push_back(field.problem.ok()
                             ? std::move(field).finish(static_cast<std::int64_t>(rows_))

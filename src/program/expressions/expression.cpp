@@ -118,8 +118,8 @@ class ExpressionParser {
 
   [[nodiscard]] bool is_next(std::string_view word) {
     const std::string_view rest = text_.substr(skip_spaces());
-    return !word.empty() && rest.starts_with(word) &&
-           !(is_in_name(word[0]) && rest.size() > word.size() && is_in_name(rest[word.size()]));
+    if (word.empty() || !rest.starts_with(word)) return false;
+    return !is_in_name(word[0]) || rest.size() == word.size() || !is_in_name(rest[word.size()]);
   }
 
   bool skip(std::string_view word) {

@@ -50,7 +50,7 @@ std::optional<JobMember> first_place(const HealingOptions& options) {
 }
 
 void watch_for_newcomers(const std::stop_token& closing, const JobMember& member,
-                         std::stop_source regroup) {
+                         const std::stop_source& regroup) {
   constexpr std::chrono::milliseconds time_between_looks{100};
   std::mutex mutex;
   std::unique_lock lock(mutex);

@@ -38,7 +38,8 @@ class CsvColumns {
   // `append_header` and `append_row` end each cell with a comma.
   void append_header(std::string& line) const {
     const std::string node = name_.substr(name_.find('/') + 1);
-    for (const std::string& column : columns_) line += csv_quoted(node + '_' + column) + ',';
+    for (const std::string& column : columns_)
+      line += csv_quoted(fmt::format("{}_{}", node, column)) + ',';
     for (std::int64_t column = 0; columns_.empty() && column < width(); ++column)
       line += csv_quoted(width() == 1 ? node : fmt::format("{}_{}", node, column)) + ',';
   }
