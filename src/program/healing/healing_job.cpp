@@ -61,7 +61,7 @@ void watch_for_newcomers(const std::stop_token& closing, const JobMember& member
     std::ignore = status_of([&] {
       has_one = std::ranges::any_of(member.record().applicants(member.view()), is_ready);
     });
-    if (has_one) regroup.request_stop();
+    if (has_one) std::stop_source(regroup).request_stop();
     never_notified.wait_for(lock, closing, time_between_looks, [&] { return has_one; });
   }
 }
