@@ -14,7 +14,8 @@ nb::object exception_of(const Status& failure) {
   // A message may quote a file that is not UTF-8.
   const nb::bytes message(failure.message().data(), failure.message().size());
   const nb::object error_of = nb::module_::import_("rondo._errors").attr("error_of");
-  nb::object exception = error_of(name_of(failure.code()), message);
+  nb::object exception =
+      call_without_unwinding(error_of, nb::make_tuple(name_of(failure.code()), message));
   if (failure.lost_ranks().empty()) return exception;
   nb::list ranks;
   for (const std::size_t rank : failure.lost_ranks()) ranks.append(rank);

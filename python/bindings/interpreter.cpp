@@ -17,8 +17,8 @@ struct StopIfUnwound {
   bool is_armed = true;
 };
 
-// `restore_thread` and `ensure_gil` must not be noexcept or inlined into what is, or the unwinding
-// would skip the guard.
+// A function with the guard must not be noexcept or inlined into what is, or the unwinding would
+// skip the guard.
 [[gnu::noinline]] void restore_thread(PyThreadState* state) {
   StopIfUnwound guard;
   PyEval_RestoreThread(state);
@@ -30,6 +30,13 @@ struct StopIfUnwound {
   const PyGILState_STATE state = PyGILState_Ensure();
   guard.is_armed = false;
   return state;
+}
+
+[[gnu::noinline]] PyObject* call_object(PyObject* function, PyObject* arguments) {
+  StopIfUnwound guard;
+  PyObject* const result = PyObject_CallObject(function, arguments);
+  guard.is_armed = false;
+  return result;
 }
 
 /// A list that takes no lock, since a forked child would find one held for ever.
@@ -53,6 +60,12 @@ int drop_what_was_put_off(void* /*unused*/) {
 WithoutGil::~WithoutGil() { restore_thread(state_); }
 
 WithGil::WithGil() noexcept : state_(ensure_gil()) {}
+
+nb::object call_without_unwinding(nb::handle function, const nb::tuple& arguments) {
+  PyObject* const result = call_object(function.ptr(), arguments.ptr());
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal(result);
+}
 
 Kept keep(nb::object object) {
   drop_what_was_put_off(nullptr);

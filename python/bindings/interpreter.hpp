@@ -33,6 +33,10 @@ class WithGil {
   PyGILState_STATE state_;
 };
 
+/// Calls Python code from where nothing may unwind, as in translating an exception. That code may
+/// let go of the GIL, and a daemon thread then stops as in `WithoutGil`. The caller holds the GIL.
+nb::object call_without_unwinding(nb::handle function, const nb::tuple& arguments);
+
 /// A reference that any thread may copy and drop. Without the GIL, the last drop is put off until
 /// Python's main thread runs again, or `keep` is next called.
 using Kept = std::shared_ptr<PyObject>;

@@ -101,6 +101,31 @@ def test_busy_threads_and_pending_work_do_not_spoil_the_exit(run_script, tiny_ll
     assert run_script(source, tiny_llama) == "1\n"
 
 
+def test_a_daemon_thread_may_be_making_an_error_at_the_exit(run_script):
+    source = """
+    import sys, threading, time
+    runtime = rondo.Runtime(1)
+    runtime.close()
+    error_of, is_inside = rondo._errors.error_of, threading.Event()
+
+    def slow_error_of(*arguments):
+        is_inside.set()
+        while threading.current_thread().daemon:
+            time.sleep(0.001)
+        return error_of(*arguments)
+
+    class SlowToEnd:
+        def __del__(self, sleep=time.sleep):
+            sleep(0.2)
+
+    rondo._errors.error_of = slow_error_of
+    threading.Thread(target=lambda: runtime.devices, daemon=True).start()
+    is_inside.wait()
+    sys.modules["slow_to_end"] = SlowToEnd()
+    """
+    assert run_script(source) == ""
+
+
 def test_a_forked_child_has_errors_from_its_parent_s_objects_and_a_runtime_of_its_own(
     run_script, tiny_llama
 ):
