@@ -143,9 +143,10 @@ class Expressions(CommandTest):
             self.assertIn(cause, message)
 
     def test_an_expression_past_the_limit_is_refused(self):
-        for text in ["(" * 10**5, "-" * 10**5 + "1", "1" + " + 1" * 10**5]:
+        for text in ["(" * 10**5, "-" * 10**5 + "1", "not " * 10**5, "1" + " + 1" * 10**5]:
             message = self.message(f'devices: {{cpu: 1}}\nnodes: [y: "{text}"]')
             self.assertIn("past the limit", message)
+        self.assertEqual(self.values([{"a": "1"}, {"y": "a" + " + a" * 1000}])["y"], 1001)
 
     def test_includes_are_found_beside_the_file_that_names_them(self):
         (self.folder / "parts").mkdir()

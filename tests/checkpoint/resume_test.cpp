@@ -399,6 +399,9 @@ TEST_CASE("a stop waits for the step if there is no room for a snapshot") {
   Job job = with_long_end().saved_in(scratch.path("saved"));
   job.text = replaced(job.text, "variables:\n",
                       "variables:\n  - {name: large, dtype: u8, shape: [200000], value: 1}\n");
+  // A snapshot copies only the variables that some graph writes to.
+  job.text = replaced(job.text, "    outputs: [probe]\nrun:",
+                      "      - written: assign(large, large)\n    outputs: [probe]\nrun:");
   job.memory_limit = 1 << 20;
   job.options.checkpoint->grace = {};
   CHECK(job.stopped_at(1).status().ok());

@@ -15,6 +15,8 @@ using Form = Expression::Kind;
 
 // The limit on tokens bounds the depth of the tree too.
 constexpr int most_tokens = 2048;
+// Each level of brackets, signs or powers takes several frames of the stack.
+constexpr int most_depth = 64;
 
 // By precedence, as in Python. Each level's operators start with the longer ones.
 constexpr std::array<std::array<std::string_view, 6>, 6> operator_levels{
@@ -91,7 +93,9 @@ class ExpressionParser {
 
  private:
   [[nodiscard]] Expression parse_within(const YamlValue& value) const {
-    return ExpressionParser(document_, value, params_, tokens_).parse();
+    ExpressionParser inner(document_, value, params_, tokens_);
+    inner.depth_ = depth_;
+    return inner.nested([&] { return inner.parse(); });
   }
 
   void count_token() {
@@ -101,6 +105,17 @@ class ExpressionParser {
         "with its params, the expression is past the limit of {} parts; give some of them "
         "nodes of their own",
         most_tokens);
+  }
+
+  template <class Parse>
+  Expression nested(const Parse& parse) {
+    if (++depth_ > most_depth) {
+      written_.fail(Code::resource_exhausted, "the expression is past the limit of {} levels",
+                    most_depth);
+    }
+    Expression inner = parse();
+    --depth_;
+    return inner;
   }
 
   std::size_t skip_spaces() {
@@ -148,7 +163,7 @@ class ExpressionParser {
     if (level == operator_levels.size()) return parse_signed();
     if (level == level_of_not && is_next("not")) {
       Expression negation{Form::operation, take(3)};
-      negation.arguments.push_back(parse_level(level));
+      negation.arguments.push_back(nested([&] { return parse_level(level); }));
       return negation;
     }
     Expression left = parse_level(level + 1);
@@ -165,6 +180,10 @@ class ExpressionParser {
   }
 
   Expression parse_signed() {
+    return nested([this] { return parse_signed_within(); });
+  }
+
+  Expression parse_signed_within() {
     if (skip("+")) count_token();
     if (is_next("-")) {
       const YamlValue minus = take(1);
@@ -291,6 +310,7 @@ class ExpressionParser {
   int& tokens_;
   std::string_view text_;
   std::size_t at_ = 0;
+  int depth_ = 0;
 };
 
 }  // namespace
